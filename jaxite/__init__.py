@@ -1,0 +1,40 @@
+"""Who benefits from a treatment, and which features predict: penalised regression on JAX."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from jaxite import core as core
+    from jaxite.errors import ConvergenceWarning as ConvergenceWarning
+    from jaxite.errors import DataWarning as DataWarning
+    from jaxite.errors import InputError as InputError
+    from jaxite.estimators.ite import ITE as ITE
+    from jaxite.estimators.paths import cv_elastic_net as cv_elastic_net
+    from jaxite.estimators.paths import elastic_net_path as elastic_net_path
+    from jaxite.study.study import Study as Study
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `jaxite.core` needs no pandas and `jaxite --help` no JAX.
+_HOMES = {
+    "ConvergenceWarning": "errors",
+    "DataWarning": "errors",
+    "ITE": "estimators.ite",
+    "InputError": "errors",
+    "Study": "study.study",
+    "cv_elastic_net": "estimators.paths",
+    "elastic_net_path": "estimators.paths",
+}
+__all__ = [*_HOMES, "core"]  # pyright: ignore[reportUnsupportedDunderAll]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "core":
+        return import_module("jaxite.core")
+    if name in _HOMES:
+        return getattr(import_module(f"jaxite.{_HOMES[name]}"), name)
+    raise AttributeError(f"module 'jaxite' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted([*__all__, "__version__"])

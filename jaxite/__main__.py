@@ -1,0 +1,3 @@
+from jaxite.cli.main import app
+
+app(prog_name="jaxite")

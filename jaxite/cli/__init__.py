@@ -1,0 +1,1 @@
+"""The command line. It uses the library's public names only."""

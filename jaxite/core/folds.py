@@ -1,0 +1,37 @@
+"""Cross-validation folds that follow the sampling unit."""
+
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+
+def _scramble(values: Array) -> Array:
+    """Hash integers. `jax.random` would add a third of a second to the first call."""
+    for multiplier in 0x9E3779B1, 0x85EBCA6B, 0xC2B2AE35:
+        values = (values ^ (values >> 15)) * jnp.uint32(multiplier)
+    return values ^ (values >> 16)
+
+
+def deal_folds(
+    weights: Float[Array, " units"],
+    order: Int[Array, " units"],
+    group: Int[Array, " units"],
+    n_folds: int,
+    seed: ArrayLike = 0,
+) -> Int[Array, " units"]:
+    """Deal units to folds like cards, taking them in `order` and each of two groups separately.
+
+    Every round of the deal starts at a random fold. Units of weight zero are passed over, so the
+    others get the folds they would have without them. A unit's copies share its fold.
+
+    >>> folds = deal_folds(jnp.ones(6), jnp.arange(6), jnp.array([0, 0, 0, 1, 1, 1]), 3)
+    >>> sorted(folds[:3].tolist())
+    [0, 1, 2]
+    """
+    member = jnp.asarray(group)[order, None] == jnp.arange(2)
+    counts = jnp.cumsum(member & (weights[order, None] > 0), axis=0, dtype=jnp.uint32)
+    place = jnp.where(member[:, 0], counts[:, 0], counts[:, 1]) - 1
+    start = _scramble(_scramble(jnp.asarray(seed).astype(jnp.uint32)) + place // n_folds)
+    dealt = ((place + start % n_folds) % n_folds).astype(jnp.int32)
+    return jnp.zeros_like(dealt).at[order].set(dealt)

@@ -1,0 +1,1 @@
+"""Generalised least squares for rows within subjects within clusters."""

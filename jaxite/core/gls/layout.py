@@ -1,0 +1,69 @@
+"""Which rows belong together."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from jaxite.core.numerics import pytree, static
+
+
+@pytree
+class Layout:
+    """Rows within subjects within *blocks*. Outcomes in different blocks are independent.
+
+    A block is a cluster, or a subject where there are no clusters. Rows lie flat and in any
+    order, so memory follows their number however unequal the blocks are.
+    """
+
+    subject: Int[Array, " rows"]
+    previous: Int[Array, " rows"]
+    """The subject's row before this one in time, or this row where it is the first."""
+    gap: Float[Array, " rows"]
+    """The time since that row."""
+    cluster: Int[Array, " subjects"] | None
+    n_subjects: int = static()
+    n_blocks: int = static()
+
+    @staticmethod
+    def of(
+        subject: ArrayLike,
+        time: ArrayLike | None = None,
+        cluster: ArrayLike | None = None,
+        n_subjects: int | None = None,
+    ) -> "Layout":
+        """Build a layout outside `jit`, from each row's subject and each subject's cluster.
+
+        Both are numbered from zero.
+
+        >>> Layout.of(subject=[0, 1, 0], time=[5.0, 1.0, 2.0]).gap.tolist()
+        [3.0, 0.0, 0.0]
+        """
+        subjects = np.asarray(subject, np.int32)
+        times = np.zeros(len(subjects)) if time is None else np.asarray(time, float)
+        order = np.lexsort((times, subjects))
+        follows = subjects[order[1:]] == subjects[order[:-1]]
+        previous = np.arange(len(subjects), dtype=np.int32)
+        previous[order[1:][follows]] = order[:-1][follows]
+        arrays = subjects, previous, times - times[previous]
+        if cluster is None:
+            count = n_subjects or int(subjects.max()) + 1
+            return Layout(*arrays, None, count, count)  # pyright: ignore[reportArgumentType]
+        clusters = np.asarray(cluster, np.int32)
+        return Layout(*arrays, clusters, len(clusters), int(clusters.max()) + 1)  # pyright: ignore[reportArgumentType]
+
+    def sum_by_subject(self, values: Float[Array, "rows ..."]) -> Float[Array, "subjects ..."]:
+        return jax.ops.segment_sum(values, self.subject, self.n_subjects)
+
+    def sum_by_block(self, values: Float[Array, "subjects ..."]) -> Float[Array, "blocks ..."]:
+        if self.cluster is None:
+            return values
+        return jax.ops.segment_sum(values, self.cluster, self.n_blocks)
+
+    def to_subjects(self, values: Float[Array, "blocks ..."]) -> Float[Array, "subjects ..."]:
+        return values if self.cluster is None else jnp.asarray(values)[self.cluster]
+
+    def to_rows(self, values: Float[Array, "blocks ..."]) -> Float[Array, "rows ..."]:
+        return jnp.asarray(self.to_subjects(values))[self.subject]

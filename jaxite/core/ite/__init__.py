@@ -1,0 +1,1 @@
+"""Individual treatment effects. `fit.py` is the entry."""

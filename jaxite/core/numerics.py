@@ -1,0 +1,83 @@
+"""Array helpers that every part of the core shares."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+T = TypeVar("T")
+
+
+def static(**options: Any) -> Any:
+    """Mark a field of a `pytree` class as fixed at compile time."""
+    return field(metadata={"static": True}, **options)
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+def pytree(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass that passes through `jit`, `vmap` and `grad`."""
+    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
+
+
+def dot(left: ArrayLike, right: ArrayLike) -> Array:
+    """Multiply matrices in full precision, where a GPU would round to TF32."""
+    return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+
+
+def floats(*arrays: ArrayLike | None) -> Any:
+    """Return the floating dtype that these inputs share."""
+    return jnp.result_type(float, *(array for array in arrays if array is not None))
+
+
+def epsilon(array: Array) -> float:
+    """Return the relative rounding error of this array's dtype."""
+    return float(jnp.finfo(array.dtype).eps)
+
+
+def divide(numerator: ArrayLike, denominator: ArrayLike) -> Array:
+    """Divide, giving zero and finite derivatives where the denominator is zero."""
+    nonzero = jnp.not_equal(denominator, 0)
+    return jnp.where(nonzero, jnp.divide(numerator, jnp.where(nonzero, denominator, 1)), 0)
+
+
+def root(square: ArrayLike) -> Array:
+    """Take a square root whose value and derivative are zero at or below zero."""
+    flat = jnp.less_equal(square, 0)
+    return jnp.where(flat, 0, jnp.sqrt(jnp.where(flat, 1, square)))
+
+
+def inverse_spread(mean_square: Array, mean: ArrayLike) -> Array:
+    """Return one over the standard deviation, or zero where only rounding error varies."""
+    variance = mean_square - jnp.square(mean)
+    constant = variance <= max(1000 * epsilon(mean_square), 1e-10) * mean_square
+    return divide(1, root(jnp.where(constant, 0, variance)))
+
+
+def conjugate_gradients(
+    multiply: Callable[[Array], Array], target: Array, max_steps: ArrayLike
+) -> tuple[Array, Array]:
+    """Solve a positive semi-definite system from zero; also return the relative residual."""
+    goal = (10 * epsilon(target)) ** 2 * dot(target, target)
+
+    def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
+        count, point, residual, direction, size, best, best_size = state
+        image = multiply(direction)
+        length = divide(size, dot(direction, image))
+        point, residual = point + length * direction, residual - length * image
+        new_size = dot(residual, residual)
+        direction = residual + divide(new_size, size) * direction
+        # On a singular system, rounding makes late iterates drift away again.
+        best = jnp.where(new_size < best_size, point, best)
+        return count + 1, point, residual, direction, new_size, best, jnp.fmin(new_size, best_size)
+
+    zero, size = jnp.zeros_like(target), dot(target, target)
+    *_, best, best_size = lax.while_loop(
+        lambda state: (state[0] < max_steps) & (state[4] > goal),
+        step,
+        (jnp.int32(0), zero, target, target, size, zero, size),
+    )
+    return best, root(divide(best_size, size))

@@ -1,0 +1,1 @@
+"""The one penalised solver. `path.py` is its entry; read that first."""

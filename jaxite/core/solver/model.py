@@ -1,0 +1,105 @@
+"""The quadratic model of a loss, which the inner steps minimise."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from jaxite.core.losses import GramLoss, Loss
+from jaxite.core.numerics import divide, dot, pytree
+from jaxite.core.penalties import Penalty
+
+
+def item(array: Array, index: Array) -> Array:
+    """Index the first axis without the bounds arithmetic that would dominate a scalar step."""
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+@pytree
+class DenseHessian:
+    """A Hessian held whole. The image of a move is the Hessian times that move."""
+
+    rows: Float[Array, "k k"]
+    diagonal: Float[Array, " k"]
+
+    def slope(self, image: Array, index: Array) -> Array:
+        return item(image, index)
+
+    def times(self, moves: Array) -> Array:
+        return dot(moves, self.rows)
+
+    def block(self, priority: Array) -> tuple[Array, Array]:
+        """Return the coefficients that a Newton step may move, and their Hessian."""
+        return jnp.arange(len(priority)), self.rows
+
+
+@pytree
+class FactoredHessian:
+    """The Hessian `rows rows'`, for many more coefficients than observations.
+
+    The image of a move is `rows'` times that move.
+    """
+
+    rows: Float[Array, "k n"]
+    diagonal: Float[Array, " k"]
+
+    def slope(self, image: Array, index: Array) -> Array:
+        return jnp.sum(item(self.rows, index) * image)
+
+    def times(self, moves: Array) -> Array:
+        return dot(dot(moves, self.rows), self.rows.T)
+
+    def block(self, priority: Array) -> tuple[Array, Array]:
+        """Return the coefficients that a Newton step may move, and their Hessian."""
+        _, index = lax.top_k(priority, largest_dense(self.rows.shape[1]))
+        return index, dot(self.rows[index], self.rows[index].T)
+
+
+Hessian = DenseHessian | FactoredHessian
+
+
+def largest_dense(n_rows: int) -> int:
+    """Return the number of coefficients beyond which the factored Hessian is the cheaper."""
+    return max(2 * n_rows, 256)
+
+
+def hessian_of(loss: Loss, coef: Array, rough: Array | None = None) -> Hessian:
+    """Form the Hessian at `coef`; where `rough` is true, from float32 products.
+
+    Those take less than half the time. The Hessian only steers the steps, so the answer keeps its
+    precision, but an ill-conditioned problem needs the exact one to make progress.
+    """
+    if isinstance(loss, GramLoss):
+        return DenseHessian(loss.gram, jnp.diagonal(loss.gram))
+    factor = loss.hessian_factor(coef)
+    if len(factor) > largest_dense(factor.shape[1]):
+        return FactoredHessian(factor, jnp.sum(jnp.square(factor), axis=1))
+
+    def exact() -> Array:
+        factor = loss.hessian_factor(coef)
+        return dot(factor, factor.T)
+
+    def single() -> Array:
+        unit = (loss.hessian_factor(coef) * divide(1, loss.norms)[:, None]).astype(jnp.float32)
+        return dot(unit, unit.T) * loss.norms * loss.norms[:, None]
+
+    worthwhile = coef.dtype == jnp.float64 and len(factor) * factor.size > 2**23
+    dense = lax.cond(rough, single, exact) if worthwhile and rough is not None else exact()
+    return DenseHessian(dense, jnp.diagonal(dense))
+
+
+@pytree
+class Model:
+    """For each entry of a window: `gradient' d + damping d' hessian d / 2 + penalty(anchor + d)`."""
+
+    hessian: Hessian
+    penalty: Penalty
+    anchor: Float[Array, "m k"]
+    gradient: Float[Array, "m k"]
+    damping: Float[Array, " m"]
+    strengths: Float[Array, "m k"]
+    limits: Float[Array, "m k"]
+    """The optimality residuals at which to stop."""
+
+    def residuals(self, coefs: Array, gradients: Array) -> Float[Array, "m k"]:
+        return jax.vmap(self.penalty.residual)(coefs, gradients, self.strengths)

@@ -1,0 +1,183 @@
+"""The solver's entry: one penalised problem, or a warm-started path of them.
+
+`working_set.py` slides a `window.py` of penalties down the path. Each step minimises a quadratic
+`model.py` by `coordinate.py` or `accelerated.py` steps, with `newton.py` steps where those stall.
+`problem.py` holds the stopping rule, and `implicit.py` the derivative.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float
+
+from jaxite.core.execution import is_traced, on_cpu
+from jaxite.core.losses import Loss, RowLoss
+from jaxite.core.numerics import divide, pytree, static
+from jaxite.core.penalties import Penalty
+from jaxite.core.solver.implicit import coef_tangent
+from jaxite.core.solver.problem import Problem, Solution, StoppingRule
+from jaxite.core.solver.window import Window
+from jaxite.core.solver.working_set import Progress, Stage, advance, working_set_sizes
+from jaxite.core.status import Status
+
+PATH_TOL = 1e-4
+SINGLE_TOL = 1e-11
+# One product serves eight vectors at little more than the cost of one.
+WINDOW = 8
+LEAD_IN = 8
+
+
+@pytree
+class Solver:
+    """The solver's settings.
+
+    Attributes:
+        tol: Bounds the optimality residual, relative to the largest useful lasso penalty. It
+            tightens for penalties below 1% of that, and stops at the dtype's rounding error.
+            The default is 1e-4 for a path and 1e-11 for one penalty.
+        max_steps: The most outer steps that one penalty may take.
+        max_working_set: The most coefficients to work on at once. Under `jit` every size up to
+            this is compiled, so a bound saves compile time. Outgrowing it is flagged.
+        inner: `"coordinate"` or `"gradient"` steps. `"auto"` takes the first for a separable
+            penalty on a CPU.
+    """
+
+    tol: ArrayLike | None = None
+    max_steps: ArrayLike = 200
+    max_working_set: int | None = static(default=None)
+    inner: Literal["auto", "coordinate", "gradient"] = static(default="auto")
+
+
+class _Plan(NamedTuple):
+    sizes: tuple[int, ...]
+    by_coordinates: bool
+    width: int
+    lead_in: int
+
+
+def _plan(loss: Loss, penalty: Penalty, solver: Solver, length: int) -> _Plan:
+    if solver.inner not in ("auto", "coordinate", "gradient"):
+        raise ValueError(f"inner must be 'auto', 'coordinate' or 'gradient', not {solver.inner!r}.")
+    if solver.inner == "coordinate" and not penalty.separable:
+        raise ValueError("Coordinate steps need a separable penalty; use inner='gradient'.")
+    sizes = tuple(working_set_sizes(loss, solver.max_working_set))
+    automatic = solver.inner == "auto" and penalty.separable and on_cpu()
+    width = WINDOW if length >= 2 * WINDOW else 1
+    lead_in = LEAD_IN if len(sizes) > 1 and width == 1 else 0
+    return _Plan(sizes, automatic or solver.inner == "coordinate", width, lead_in)
+
+
+@partial(jax.jit, static_argnames="plan")
+def _begin(
+    problem: Problem, start: Array, solver: Solver, plan: _Plan
+) -> tuple[Array, StoppingRule, Progress]:
+    value, gradient = problem.loss.evaluate(start[None])
+    scales, tol = problem.scales, jnp.full_like(problem.scales, solver.tol)
+    if plan.lead_in:
+        # A jump straight to a small penalty would pass through a huge support.
+        pull = problem.penalty.entry_strength(gradient[0])
+        top = jnp.maximum(jnp.max(divide(pull, problem.factors)), scales[0])
+        share = jnp.linspace(0, 1, plan.lead_in + 2, dtype=scales.dtype)[1:-1]
+        lead = top ** (1 - share) * jnp.maximum(scales[0], 1e-4 * top) ** share
+        scales = jnp.concatenate([lead, scales])
+        tol = jnp.concatenate([jnp.full_like(lead, 10 * PATH_TOL), tol])
+    rule = StoppingRule.of(problem, gradient[0], tol, jnp.asarray(solver.max_steps))
+    window = Window(start[None], gradient, value, jnp.ones_like(value))
+    spare = len(scales) + plan.width
+    unsolved = Solution(
+        jnp.zeros((spare, len(start)), start.dtype),
+        jnp.zeros(spare, jnp.int32),
+        jnp.zeros(spare, jnp.int32),
+        jnp.full(spare, jnp.inf, start.dtype),
+    )
+    window = Window(*(jnp.repeat(part, plan.width, axis=0) for part in window))
+    return scales, rule, Progress(jnp.int32(0), window, jnp.zeros(plan.width, jnp.int32), unsolved)
+
+
+@partial(jax.jit, static_argnames="plan")
+def _finish(problem: Problem, rule: StoppingRule, progress: Progress, plan: _Plan) -> Solution:
+    """Trim the path, and flag what a small residual does not reveal."""
+    loss, wanted = problem.loss, slice(plan.lead_in, plan.lead_in + len(problem.scales))
+    solution = Solution(*(part[wanted] for part in progress.solution))
+    reached = jnp.arange(wanted.start, wanted.stop) < progress.head
+    status = jnp.where(reached, solution.status, Status.WORKING_SET_FULL)
+
+    # A path descends, so what is free anywhere is free at its end.
+    last, strength = solution.coef[-1], problem.strengths(problem.scales[-1:])[0]
+    free = (strength <= rule.rounding(last[None])[0]) & (rule.norms > 0)
+    fault = jnp.where(jnp.sum(free) > loss.rows, Status.UNDETERMINED, Status.CONVERGED)
+    if isinstance(loss, RowLoss) and not loss.quadratic:
+        fault = jnp.where(loss.separates(last, free), Status.SEPARATED, fault)
+    tuned_is_free = jnp.any(free & (problem.factors > 0))
+    affected = ~tuned_is_free | (problem.scales <= problem.scales[-1])
+    status = jnp.maximum(status, jnp.where(affected, fault, Status.CONVERGED))
+
+    valid = (problem.scales >= 0) & jnp.all((problem.factors >= 0) & (problem.fixed >= 0))
+    return solution._replace(status=jnp.where(valid, status, Status.NOT_FINITE).astype(jnp.int32))
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _solve(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
+    scales, rule, progress = _begin(problem, start, solver, plan)
+    for size in plan.sizes:
+        room = 1 if size == plan.sizes[-1] else size // 8
+        stage = Stage(size, room, plan.by_coordinates)
+        progress = advance(replace(problem, scales=scales), rule, progress, stage)
+        # Outside a transform, sizes that are never needed are never compiled.
+        if size < plan.sizes[-1] and not is_traced(progress) and int(progress.head) >= len(scales):
+            break
+    return _finish(problem, rule, progress, plan)
+
+
+@_solve.defjvp
+def _solve_jvp(plan: _Plan, primals: tuple, tangents: tuple) -> tuple[Solution, Solution]:
+    solution = _solve(plan, *primals)
+    none = np.zeros(solution.status.shape, jax.dtypes.float0)
+    coef = coef_tangent(primals[0], tangents[0], solution)
+    return solution, Solution(coef, none, none, jnp.zeros_like(solution.residual))  # pyright: ignore[reportArgumentType]
+
+
+@jax.jit
+def _pose(
+    like: Array, penalty: Penalty, scales: Any, factors: Any, fixed: Any, start: Array | None
+) -> tuple[Array, Penalty, Array, Array, Array]:
+    """Give every input the loss's dtype. The loss stays outside, as `jit` would copy it."""
+
+    def cast(values: Any) -> Array:
+        floating = jnp.issubdtype(values.dtype, jnp.floating)
+        return values.astype(like.dtype) if floating else values
+
+    penalty = jax.tree.map(cast, penalty)
+    factors, fixed = (penalty.block_max(jnp.full_like(like, part)) for part in (factors, fixed))
+    start = jnp.zeros_like(like) if start is None else cast(start)
+    return start, penalty, jnp.asarray(scales, like.dtype), factors, fixed
+
+
+def solve_path(
+    loss: Loss,
+    penalty: Penalty,
+    scales: Float[ArrayLike, " path"],
+    factors: Float[ArrayLike, "*p"] = 1.0,
+    *,
+    fixed: Float[ArrayLike, "*p"] = 0.0,
+    start: Float[Array, " p"] | None = None,
+    solver: Solver = Solver(),
+) -> Solution:
+    """Minimise `loss(coef) + penalty.value(coef, fixed + scale * factors)` for each scale.
+
+    `scales` must not increase. `start` is the fit at an infinite scale, zero by default; the
+    gradient there sets the unit of the tolerance. The result is differentiable in the loss, the
+    penalty and the strengths, and the derivative of a failed entry is NaN.
+    """
+    origin, *posed = _pose(loss.norms, penalty, scales, factors, fixed, start)
+    problem = Problem(loss, *posed)
+    length = len(problem.scales)
+    if solver.tol is None:
+        solver = replace(solver, tol=SINGLE_TOL if length == 1 else PATH_TOL)
+    return _solve(_plan(loss, penalty, solver, length), problem, origin, solver)

@@ -1,0 +1,188 @@
+"""The outer loop: slide a window down the path, solving it on a working set of fixed size."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jaxite.core.execution import one_lane_at_a_time
+from jaxite.core.losses import GramLoss, Loss, RowLoss
+from jaxite.core.solver.model import Hessian, hessian_of
+from jaxite.core.solver.problem import Problem, Solution, StoppingRule
+from jaxite.core.solver.window import Goal, Window, proximal_newton_step
+from jaxite.core.status import Status
+
+# Up to this many coefficients, choosing among them costs more than it saves.
+ALWAYS_WHOLE = 256
+NEWTON_STEPS_PER_SET = 6
+# After this many steps on one penalty the Hessian is formed anew, and then in full precision.
+STALE_STEPS = 3
+ROUGH_STEPS = 5
+
+
+class Stage(NamedTuple):
+    """One compiled form of the loop."""
+
+    size: int
+    room: int
+    """It hands over to the next size when fewer places than this are left for new coefficients."""
+    by_coordinates: bool
+
+
+class Progress(NamedTuple):
+    head: Array
+    """How many entries of the path are finished."""
+    window: Window
+    ages: Array
+    solution: Solution
+    """The path so far, with a window's worth of spare entries at its end."""
+
+
+def working_set_sizes(loss: Loss, largest: int | None) -> list[int]:
+    """Return the sizes to try in turn. Each costs a compilation, so they are far apart."""
+    if isinstance(loss, GramLoss):
+        return [len(loss.cross)]
+    n_coef, n_rows = loss.columns.shape
+    largest = min(largest or n_coef, n_coef)
+    if largest <= ALWAYS_WHOLE:
+        return [largest]
+    # A lasso selects at most as many features as there are rows, so one size sits just above that.
+    size = min(32 * -(-5 * n_rows // 128), largest)
+    while size >= ALWAYS_WHOLE:
+        size = 32 * -(-size // 96)
+    size = max(size, 64)
+    sizes = []
+    while size < 0.75 * largest:
+        sizes.append(size)
+        size *= 3
+    return [*sizes, largest]
+
+
+def _in_use(problem: Problem, window: Window, strengths: Array) -> Array:
+    used = jnp.any((window.coef != 0) | (strengths == 0), axis=0)
+    return problem.penalty.block_max(used.astype(jnp.int32)) > 0
+
+
+class _Task(NamedTuple):
+    """What one outer step must solve the window to."""
+
+    strengths: Array
+    limits: Array
+    rough: Array | None
+    """Whether a rough Hessian will do."""
+
+
+def _step_on_working_set(problem: Problem, window: Window, task: _Task, stage: Stage) -> Window:
+    """Solve on the coefficients in use and those nearest to entering; update every gradient."""
+    assert isinstance(problem.loss, RowLoss)
+    pull = jnp.max(jax.vmap(problem.penalty.entry_strength)(window.gradient) / task.strengths, 0)
+    priority = jnp.where(_in_use(problem, window, task.strengths), jnp.inf, pull)
+    _, index = lax.top_k(priority.astype(jnp.float32), stage.size)  # Only float32's is fast.
+
+    loss, penalty = problem.loss.take(index), problem.penalty.take(index)
+    goal = Goal(penalty, task.strengths[:, index], task.limits[:, index])
+    part = Window(
+        window.coef[:, index], window.gradient[:, index], window.value, jnp.ones_like(window.value)
+    )
+    hessian = hessian_of(loss, part.middle, task.rough)
+
+    def step(part: Window) -> Window:
+        return proximal_newton_step(part, loss, hessian, goal, stage.by_coordinates)
+
+    if loss.quadratic:
+        part = step(part)
+    else:
+        _, part = lax.while_loop(
+            lambda state: (state[0] < NEWTON_STEPS_PER_SET) & ~state[1].meets(goal).all(),
+            lambda state: (state[0] + 1, step(state[1])),
+            (0, part),
+        )
+    return part._replace(
+        coef=jnp.zeros_like(window.coef).at[:, index].set(part.coef, unique_indices=True),
+        gradient=problem.loss.gradients_at(loss.predictors(part.coef)),
+    )
+
+
+def _entries(problem: Problem, progress: Progress) -> Array:
+    offsets = jnp.arange(len(progress.ages), dtype=jnp.int32)
+    return jnp.minimum(progress.head + offsets, len(problem.scales) - 1)
+
+
+def _task(problem: Problem, rule: StoppingRule, progress: Progress) -> _Task:
+    entries = _entries(problem, progress)
+    strengths = problem.strengths(problem.scales[entries])
+    rough = progress.ages[0] < ROUGH_STEPS if len(entries) > 1 else None
+    return _Task(strengths, rule.limits(entries, progress.window.coef, strengths), rough)
+
+
+def _record_and_slide(
+    problem: Problem, rule: StoppingRule, progress: Progress, window: Window, task: _Task
+) -> Progress:
+    """Store the window in the path, then move past its leading finished entries."""
+    width, ages = len(window.value), progress.ages + 1
+    residuals = jax.vmap(problem.penalty.residual)(window.coef, window.gradient, task.strengths)
+    solved = jnp.all(residuals <= task.limits, axis=1) & jnp.isfinite(window.value)
+    residual = jnp.max(residuals, axis=1)
+    failure = jnp.where(jnp.isfinite(residual), Status.STEP_LIMIT, Status.NOT_FINITE)
+    status = jnp.where(solved, Status.CONVERGED, failure).astype(jnp.int32)
+    solution = jax.tree.map(
+        lambda path, part: lax.dynamic_update_slice_in_dim(path, part, progress.head, 0),
+        progress.solution,
+        Solution(window.coef, status, ages, residual),
+    )
+    finished = (status != Status.STEP_LIMIT) | (ages >= rule.max_steps)
+    shift = jnp.min(jnp.where(finished, width, jnp.arange(width))).astype(jnp.int32)
+    ages = lax.dynamic_slice_in_dim(jnp.pad(ages, (0, width)), shift, width)
+    moved = Progress(progress.head + shift, window, ages, solution)
+    old, new = (problem.scales[_entries(problem, place)] for place in (progress, moved))
+    return moved._replace(window=window.slide(shift, old, new))
+
+
+def _advance_by_sets(
+    problem: Problem, rule: StoppingRule, start: Progress, stage: Stage
+) -> Progress:
+    def has_room(progress: Progress) -> Array:
+        strengths = problem.strengths(problem.scales[_entries(problem, progress)])
+        in_use = jnp.sum(_in_use(problem, progress.window, strengths))
+        return (progress.head < len(problem.scales)) & (in_use <= stage.size - stage.room)
+
+    def step(progress: Progress) -> Progress:
+        task = _task(problem, rule, progress)
+        window = _step_on_working_set(problem, progress.window, task, stage)
+        return _record_and_slide(problem, rule, progress, window, task)
+
+    return lax.while_loop(has_room, step, start)
+
+
+def _advance_whole(problem: Problem, rule: StoppingRule, start: Progress, stage: Stage) -> Progress:
+    """With every coefficient in the set, a Hessian is kept until progress slows."""
+    loss = problem.loss
+
+    def step(state: tuple[Progress, Hessian, Array]) -> tuple[Progress, Hessian, Array]:
+        progress, hessian, stale = state
+        window, task = progress.window, _task(problem, rule, progress)
+        if not loss.quadratic:
+            hessian = lax.cond(
+                stale, lambda: hessian_of(loss, window.middle, task.rough), lambda: hessian
+            )
+            window = window._replace(damping=jnp.where(stale, 1, window.damping))
+        goal = Goal(problem.penalty, task.strengths, task.limits)
+        window = proximal_newton_step(window, loss, hessian, goal, stage.by_coordinates)
+        progress = _record_and_slide(problem, rule, progress, window, task)
+        return progress, hessian, (progress.ages[0] >= STALE_STEPS) & ~stale
+
+    hessian = hessian_of(loss, start.window.middle)
+    if not loss.quadratic:  # The first step replaces it, so XLA need not compute it.
+        hessian = jax.tree.map(jnp.zeros_like, hessian)
+    return lax.while_loop(
+        lambda state: state[0].head < len(problem.scales), step, (start, hessian, jnp.asarray(True))
+    )[0]
+
+
+@partial(jax.jit, static_argnames="stage")
+def advance(problem: Problem, rule: StoppingRule, progress: Progress, stage: Stage) -> Progress:
+    """Go down the path until it ends or the working set is out of room."""
+    run = _advance_whole if stage.size == len(problem.factors) else _advance_by_sets
+    return one_lane_at_a_time(partial(run, stage=stage))(problem, rule, progress)

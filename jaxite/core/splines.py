@@ -1,0 +1,58 @@
+"""Weighted standardisation, and spline terms that let a main effect bend."""
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float
+
+from jaxite.core.numerics import divide, dot, epsilon, inverse_spread, root
+
+
+def standardize(
+    columns: Float[Array, "n p"], weights: Float[Array, " n"]
+) -> tuple[Float[Array, "n p"], Float[Array, " p"], Float[Array, " p"]]:
+    """Return columns of weighted mean zero and variance one, their means, and one over their spread.
+
+    A missing value is filled with the mean. Constant columns become zero.
+    """
+    seen = ~jnp.isnan(columns)
+    # Subtracting one of its own values first makes a constant column exactly zero.
+    example = jnp.max(jnp.where(seen & (weights > 0)[:, None], columns, -jnp.inf), axis=0)
+    example = lax.stop_gradient(jnp.where(jnp.isinf(example), 0, example))
+    shifted = jnp.where(seen, columns, example) - example
+    mean = divide(dot(weights, shifted), dot(weights, seen.astype(columns.dtype)))
+    centered = jnp.where(seen, shifted - mean, 0)
+    scale = inverse_spread(dot(weights, jnp.square(centered)) / jnp.sum(weights), 0)
+    return centered * scale, example + mean, scale
+
+
+def bends(columns: Float[Array, "n p"], weights: Float[Array, " n"]) -> Float[Array, "n 2*p"]:
+    """Return two natural cubic spline terms for each standardised column.
+
+    The knots are the extremes, and one semi-deviation on either side of the mean: those follow a
+    skewed column as quantiles would, but need no sort and move smoothly with the weights. The
+    terms are orthonormal to the line and to each other, the first a bowl and the second an S. They
+    are linear beyond the extremes, and zero where a column has too few values to bend.
+    """
+    weights = weights / jnp.sum(weights)
+    present = jnp.where((weights > 0)[:, None], columns, 0)
+    low, high = present.min(axis=0), present.max(axis=0)
+    lower = -root(dot(weights, jnp.square(jnp.minimum(columns, 0))))
+    upper = root(dot(weights, jnp.square(jnp.maximum(columns, 0))))
+
+    def cubic(knot: Array) -> Array:
+        cubes = jnp.maximum(columns - knot, 0) ** 3 - jnp.maximum(columns - high, 0) ** 3
+        return divide(cubes, high - knot)
+
+    def hat(left: Array, peak: Array) -> Array:
+        """The term whose curvature rises from `left` to `peak`, and is gone by `upper` or `high`."""
+        return cubic(left) - cubic(peak)
+
+    bowl = hat(low, lower) + hat(low, upper)
+    terms = [jnp.ones_like(columns), columns]
+    for term in bowl, hat(lower, upper):
+        size = dot(weights, jnp.square(term))
+        for earlier in terms:
+            term = term - earlier * dot(weights, term * earlier)
+        left = dot(weights, jnp.square(term))
+        terms.append(term * divide(1, root(jnp.where(left > epsilon(left) ** 0.7 * size, left, 0))))
+    return jnp.concatenate(terms[2:], axis=1)

@@ -1,0 +1,40 @@
+"""What the library raises and warns of."""
+
+import warnings
+from collections.abc import Iterable
+from inspect import currentframe
+from itertools import islice
+from typing import Any
+
+
+class InputError(ValueError):
+    """The data or an argument cannot be used. The message names the cause and the way out."""
+
+
+class DataWarning(UserWarning):
+    """The data can be used, but something in it deserves a look."""
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit did not converge."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn from the user's own line, however deep in the library this is called."""
+    frame, level = currentframe(), 1
+    while frame is not None and frame.f_globals.get("__name__", "").startswith("jaxite."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def plain(value: Any) -> Any:
+    """Turn NumPy's scalars into Python's, which print without their type."""
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
+    return value.item() if hasattr(value, "item") else value
+
+
+def examples(values: Iterable[Any], limit: int = 5) -> str:
+    """Quote the first few values for a message."""
+    shown = [repr(plain(value))[:80] for value in islice(values, limit + 1)]
+    return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")

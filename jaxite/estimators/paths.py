@@ -1,0 +1,275 @@
+"""Elastic-net paths and their cross-validation, for arrays and tables."""
+
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from scipy.special import expit
+
+from jaxite import core
+from jaxite.core.families import FAMILIES
+from jaxite.errors import ConvergenceWarning, InputError, examples, warn
+from jaxite.estimators.checks import check_between, check_choice, check_count
+from jaxite.study.matrix import as_column, by_feature, read_codes, read_matrix, read_vector
+from jaxite.study.table import Table
+
+MOST_PENALTIES = 10_000
+MOST_FOLDS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticNetPath:
+    """A fit for each penalty, in the units of the data."""
+
+    penalties: np.ndarray
+    coef: np.ndarray
+    """Penalties by features."""
+    intercept: np.ndarray
+    status: np.ndarray
+    """A `jaxite.core.Status` code for each penalty; zero means converged."""
+    residual: np.ndarray
+    family: str
+    features: list[Any] | None
+    classes: list[Any] | None
+    """For a logistic fit, the labels of zero and one."""
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Return the mean response, rows by penalties. A table's columns are matched by name."""
+        if self.features is not None and hasattr(X, "columns"):
+            for name in set(self.features) - set(X.columns):
+                Table.of(X)[name]  # Raises, with a suggestion.
+            X = X[self.features]
+        values, _ = read_matrix(X)
+        if values.shape[1] != self.coef.shape[1]:
+            raise InputError(
+                f"X has {values.shape[1]} columns, but the fit has {self.coef.shape[1]}."
+            )
+        predictor = values @ self.coef.T + self.intercept
+        if offset is not None:
+            predictor += read_vector("offset", offset, len(values))[:, None]
+        return predictor if self.family == "gaussian" else expit(predictor)
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticNetCV(ElasticNetPath):
+    """The path on all rows, with each penalty's held-out deviance."""
+
+    loss: np.ndarray
+    """The mean squared error, or twice the mean log loss; infinite where a fit failed."""
+    loss_stderr: np.ndarray
+    folds: np.ndarray
+    """Each row's fold, numbered from zero."""
+
+    @property
+    def best_index(self) -> int:
+        return int(np.argmin(self.loss))
+
+    @property
+    def best_penalty(self) -> float:
+        return float(self.penalties[self.best_index])
+
+
+class _Job(NamedTuple):
+    """Checked arguments for the core."""
+
+    X: np.ndarray
+    y: np.ndarray
+    present: np.ndarray
+    options: dict[str, Any]
+    restore: Any
+    """The index that returns the core's decreasing penalties to the user's order."""
+    labels: dict[str, Any]
+
+
+def _read_response(y: Any, family: str, present: np.ndarray) -> tuple[np.ndarray, list[Any] | None]:
+    if family == "gaussian":
+        values = read_vector("y", y, len(present))
+        if np.ptp(values[present]) == 0:
+            raise InputError(
+                f"y is {values[present][0]:g} in all {present.sum()} rows: nothing to fit."
+            )
+        return values, None
+    codes, classes = read_codes("y", y, len(present))
+    counts = np.bincount(codes[present], minlength=len(classes))
+    if len(classes) != 2 or not counts.all():
+        raise InputError(
+            "A logistic fit needs two classes, but y has these labels and counts: "
+            f"{examples(zip(classes, counts, strict=True))}."
+        )
+    return codes.astype(float), classes
+
+
+def _read_strengths(name: str, values: Any, length: int) -> np.ndarray:
+    """Read penalties, which may be infinite."""
+    column = as_column(name, values, length)
+    infinite = (column == np.inf).to_numpy()
+    return np.where(infinite, np.inf, read_vector(name, column.mask(infinite, 0), length, least=0))
+
+
+def _check(
+    X: Any,
+    y: Any,
+    family: str,
+    l1_ratio: float,
+    penalties: Any,
+    standardize: bool,
+    tol: float,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    penalty_factors: Any = None,
+    groups: Any = None,
+    n_penalties: int = 100,
+    min_ratio: float | None = None,
+    intercept: bool = True,
+    max_steps: int = 200,
+) -> _Job:
+    check_choice("family", family, tuple(FAMILIES))
+    check_between("l1_ratio", l1_ratio, 0, 1)
+    check_between("tol", tol, 0, 1)
+    check_count("n_penalties", n_penalties, 1, MOST_PENALTIES)
+    check_count("max_steps", max_steps, 1)
+    values, features = read_matrix(X)
+    n_rows, n_features = values.shape
+    if weights is not None:
+        weights = read_vector("weights", weights, n_rows, least=0)
+    present = np.ones(n_rows, bool) if weights is None else weights > 0
+    if present.sum() < 2:
+        raise InputError(f"A fit needs at least 2 rows with weight, but there are {present.sum()}.")
+    response, classes = _read_response(y, family, present)
+    if min_ratio is None:
+        min_ratio = 1e-4 if present.sum() > n_features else 1e-2
+    check_between("min_ratio", min_ratio, 1e-300, 1)
+
+    restore: Any = slice(None)
+    if penalties is not None:
+        check_count("The number of penalties", np.size(penalties), 1, MOST_PENALTIES)
+        penalties = _read_strengths("penalties", np.atleast_1d(penalties), np.size(penalties))
+        if (penalties[1:] > penalties[:-1]).any():
+            order = np.argsort(-penalties, kind="stable")
+            penalties, restore = penalties[order], np.argsort(order)
+    if penalty_factors is not None:
+        factors = by_feature("penalty_factors", penalty_factors, features)
+        penalty_factors = _read_strengths("penalty_factors", factors, n_features)
+    if groups is not None:
+        groups = read_codes("groups", by_feature("groups", groups, features), n_features)[0]
+    options = dict(
+        penalties=penalties,
+        family=family,
+        l1_ratio=float(l1_ratio),
+        weights=weights,
+        offset=None if offset is None else read_vector("offset", offset, n_rows),
+        penalty_factors=penalty_factors,
+        groups=groups,
+        n_penalties=int(n_penalties),
+        min_ratio=float(min_ratio),
+        intercept=bool(intercept),
+        standardize=bool(standardize),
+        tol=float(tol),
+        max_steps=int(max_steps),
+    )
+    labels = dict(family=family, features=features, classes=classes)
+    return _Job(values, response, present, options, restore, labels)
+
+
+def _collect(job: _Job, fit: core.Path | core.CrossValidation, *more: str) -> dict[str, Any]:
+    """Return the result's fields in NumPy, and warn once of any failure."""
+    names = "penalties", "coef", "intercept", "status", "residual", *more
+    fields = {name: np.array(getattr(fit, name))[job.restore] for name in names}
+    failed = fields["status"] != core.Status.CONVERGED
+    if failed.any():
+        warn(
+            f"{failed.sum()} of {len(failed)} penalties have no trustworthy fit (see .status): "
+            f"{core.Status(fields['status'].max()).explanation}.",
+            ConvergenceWarning,
+        )
+    return fields | job.labels
+
+
+def elastic_net_path(
+    X: Any,
+    y: Any,
+    family: str = "gaussian",
+    l1_ratio: float = 1.0,
+    penalties: Any = None,
+    standardize: bool = True,
+    tol: float = 1e-4,
+    **options: Any,
+) -> ElasticNetPath:
+    """Fit the lasso or elastic net along a path of penalties.
+
+    For each penalty it minimises the weighted mean loss plus
+
+        penalty * sum(penalty_factors * (l1_ratio |b| + (1 - l1_ratio) b² / 2))
+
+    where `b` are the coefficients of the standardised columns. Nothing else is rescaled.
+
+    Args:
+        family: `"gaussian"`, with loss `(y - eta)² / 2`, or `"logistic"` (also `"binomial"`),
+            for the second of the two sorted labels.
+        penalties: In any order. By default `n_penalties` (100) values, from the smallest that
+            selects nothing down to `min_ratio` of it: 1e-4 with more rows than columns, else 0.01.
+        tol: Bounds the optimality residual, relative to the largest useful penalty.
+        options: `weights` and `offset` by row; `penalty_factors` and `groups` (for a group lasso)
+            by column; `n_penalties`, `min_ratio`, `intercept` and `max_steps`.
+
+    >>> elastic_net_path([[-1.0], [1.0]], [-2.0, 2.0], penalties=[2.0, 0.5]).coef.tolist()
+    [[0.0], [1.5]]
+    """
+    job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
+    with jax.enable_x64(True):
+        return ElasticNetPath(**_collect(job, core.elastic_net_path(job.X, job.y, **job.options)))
+
+
+def _make_folds(job: _Job, folds: Any, seed: int) -> np.ndarray:
+    logistic = job.labels["classes"] is not None
+    if isinstance(folds, Integral):
+        check_count("folds", folds, 2, MOST_FOLDS)
+        check_count("seed", seed, 0, 2**32 - 1)
+        # Dealing in order of the response balances it, and does not depend on the order of rows.
+        rows = np.flatnonzero(job.present)
+        rows = rows[np.lexsort([*job.X[rows, :3].T, job.y[rows]])]
+        count = min(int(folds), len(rows))
+        rounds = np.tile(np.arange(count, dtype=np.int32), (-(-len(rows) // count), 1))
+        codes = np.zeros(len(job.y), np.int32)
+        codes[rows] = np.random.default_rng(seed).permuted(rounds, axis=1).ravel()[: len(rows)]
+    else:
+        codes = read_codes("folds", folds, len(job.y))[0]
+    check_count("The number of folds", len(np.unique(codes[job.present])), 2, MOST_FOLDS)
+    for code, name in enumerate(job.labels["classes"] if logistic else ()):
+        members = codes[job.present & (job.y == code)]
+        if np.ptp(members) == 0:
+            raise InputError(
+                f"Cross-validation needs each class in at least two folds, but all {len(members)} "
+                f"rows of class {name!r} (of {job.present.sum()} rows) are in one."
+            )
+    return codes
+
+
+def cv_elastic_net(
+    X: Any,
+    y: Any,
+    folds: Any = 10,
+    family: str = "gaussian",
+    l1_ratio: float = 1.0,
+    penalties: Any = None,
+    standardize: bool = True,
+    tol: float = 1e-4,
+    seed: int = 0,
+    **options: Any,
+) -> ElasticNetCV:
+    """Cross-validate `elastic_net_path`, whose arguments it takes.
+
+    Args:
+        folds: A count, for folds balanced on `y` and drawn with `seed`; or a label for each row.
+    """
+    job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
+    codes = _make_folds(job, folds, seed)
+    with jax.enable_x64(True):
+        fit = core.cv_elastic_net(job.X, job.y, codes, int(codes.max()) + 1, **job.options)
+        if not np.isfinite(np.asarray(fit.loss)).any():
+            reason = core.Status(np.max(np.asarray(fit.status))).explanation
+            raise InputError(f"No penalty could be cross-validated: {reason}.")
+        return ElasticNetCV(**_collect(job, fit, "loss", "loss_stderr"), folds=codes)

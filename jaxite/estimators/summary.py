@@ -1,0 +1,54 @@
+"""A printable summary, for a terminal or a notebook."""
+
+import textwrap
+from dataclasses import dataclass
+from html import escape
+
+import pandas as pd
+
+Block = str | pd.DataFrame
+
+
+def _visible(text: object) -> str:
+    """Spell out control characters, so that a label cannot steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def _as_text(table: pd.DataFrame) -> pd.DataFrame:
+    cells = table.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else _visible(cell))
+    return cells.rename(index=_visible, columns=_visible)
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    """Headed sections of sentences and tables. Users' text stays text in both forms."""
+
+    sections: dict[str, list[Block]]
+
+    def __repr__(self) -> str:
+        def show(block: Block) -> str:
+            if isinstance(block, str):
+                return textwrap.fill(
+                    _visible(block), 98, subsequent_indent="  ", break_on_hyphens=False
+                )
+            return _as_text(block).to_string()
+
+        return "\n\n".join(
+            heading + "\n" + textwrap.indent("\n".join(map(show, blocks)), "  ")
+            for heading, blocks in self.sections.items()
+            if blocks
+        )
+
+    def _repr_html_(self) -> str:
+        def show(block: Block) -> str:
+            if isinstance(block, str):
+                return f"<p>{escape(_visible(block))}</p>"
+            return _as_text(block).to_html(escape=True)
+
+        body = "".join(
+            f"<h4>{escape(heading)}</h4>" + "".join(map(show, blocks))
+            for heading, blocks in self.sections.items()
+            if blocks
+        )
+        # These classes stop Jupyter from reading `$x$` as mathematics.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

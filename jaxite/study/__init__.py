@@ -1,0 +1,1 @@
+"""The one place where a table becomes arrays. `study.py` is the entry."""

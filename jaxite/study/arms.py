@@ -1,0 +1,68 @@
+"""Which arm is which."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import InputError, examples
+from jaxite.study.cells import Labels, label, read_labels, require_present
+
+_SELF_EVIDENT = [{"0", "1"}, {"-1", "1"}, {"-1", "+1"}, {"False", "True"}, {"FALSE", "TRUE"}]
+
+
+@dataclass(frozen=True)
+class Arms:
+    column: Any
+    labels: tuple[Any, ...]
+    """Control first."""
+
+    def describe_contrast(self) -> str:
+        control, *others = self.labels
+        return f"{examples(others, 20)} minus {control!r}, in column {self.column!r}"
+
+
+def _find(found: Labels, wanted: Any, column: pd.Series, argument: str) -> int:
+    for place, (name, value) in enumerate(zip(found.names, found.values, strict=True)):
+        if name == label(wanted) or value == wanted:
+            return place
+    raise InputError(
+        f"{argument}={wanted!r} is not in column {column.name!r}, which has {examples(found.values, 10)}."
+    )
+
+
+def read_arms(column: pd.Series, treated: Any, control: Any) -> tuple[Arms, np.ndarray, np.ndarray]:
+    """Return the arms in use, each row's arm among all arms, and each row's among those in use.
+
+    The last is -1 for a row of an arm that is left out.
+    """
+    found = read_labels(column)
+    require_present(column, found.codes < 0, "arm")
+    count, listed = len(found.names), examples(found.values, 10)
+    if count < 2:
+        raise InputError(
+            f"Column {column.name!r} has only one arm, {listed}. A comparison needs two."
+        )
+    if treated is None and control is None:
+        if set(found.names) not in _SELF_EVIDENT:
+            more = " and control=" if count > 2 else ""
+            raise InputError(
+                f"Column {column.name!r} has the arms {listed}. Say which is which with treated={more}."
+            )
+        treated = next(name for name in found.names if name in ("1", "+1", "True", "TRUE"))
+    if control is None and count > 2:
+        raise InputError(
+            f"Column {column.name!r} has {count} arms: {listed}. "
+            f"Name the one to compare {treated!r} against with control=."
+        )
+
+    chosen = None if treated is None else _find(found, treated, column, "treated")
+    base = 1 - (chosen or 0) if control is None else _find(found, control, column, "control")
+    if chosen == base:
+        raise InputError(f"treated and control are both {treated!r}. They must differ.")
+    order = [base, *(arm for arm in range(count) if arm != base and chosen in (None, arm))]
+    recoded = np.full(count, -1)
+    recoded[order] = np.arange(len(order))
+    arms = Arms(column.name, tuple(found.values[arm] for arm in order))
+    return arms, found.codes, recoded[found.codes]

@@ -1,0 +1,75 @@
+"""Subjects, clusters and strata: numbering them, and reading one value for each."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import InputError, examples
+from jaxite.study.cells import read_labels, require_present
+from jaxite.study.table import Table
+
+
+@dataclass(frozen=True)
+class Groups:
+    """A partition of rows, numbered in the order of the sorted ids."""
+
+    codes: np.ndarray
+    ids: pd.Index
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @staticmethod
+    def read(table: Table, columns: Sequence[Hashable], role: str) -> "Groups":
+        parts = [_read_ids(table[name], role) for name in columns]
+        if len(parts) == 1:
+            return parts[0]
+        whole = pd.MultiIndex([part.ids for part in parts], [part.codes for part in parts])
+        codes = np.zeros(len(table), np.int64)
+        for part in parts:
+            codes = pd.factorize(codes * len(part) + part.codes, sort=True)[0]
+        return Groups(codes, whole[np.unique(codes, return_index=True)[1]].set_names(columns))
+
+    @staticmethod
+    def singletons(ids: pd.Index) -> "Groups":
+        return Groups(np.arange(len(ids)), ids)
+
+    def pick(self, values: np.ndarray) -> np.ndarray:
+        """Return one value for each group, or NaN where all its rows lack one."""
+        picked, seen = np.full(len(self), np.nan), ~np.isnan(values)
+        picked[self.codes[seen]] = values[seen]
+        return picked
+
+    def varying(self, values: np.ndarray) -> np.ndarray:
+        """Return the numbers of the groups that hold several values."""
+        return np.unique(self.codes[(values != self.pick(values)[self.codes]) & ~np.isnan(values)])
+
+    def refuse(self, offenders: np.ndarray, fault: str) -> None:
+        """Raise if any subject has this fault, with advice that depends on how common it is."""
+        if not len(offenders):
+            return
+        advice = "Correct those rows."
+        if len(offenders) > max(3, 0.05 * len(self)):
+            advice = (
+                "If ids repeat across centres or clusters, give a compound id, "
+                "such as subject=['centre', 'id']."
+            )
+        raise InputError(
+            f"{len(offenders)} of {len(self)} subjects {fault}: {examples(self.ids[offenders])}. {advice}"
+        )
+
+
+def _read_ids(column: pd.Series, role: str) -> Groups:
+    if column.dtype.kind == "f" and (column.abs() >= 2**53).any():
+        raise InputError(
+            f"Column {column.name!r} has ids that are infinite or too large to be exact as floats. "
+            "Read the column as text."
+        )
+    if column.dtype.kind in "iuf":
+        codes, ids = pd.factorize(column, sort=True)
+    else:
+        codes, _, ids = read_labels(column)
+    require_present(column, codes < 0, role)
+    return Groups(codes, pd.Index(ids, name=column.name))

@@ -1,0 +1,86 @@
+"""What a fitted model remembers of its study, in order to read new tables the same way."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import DataWarning, InputError, examples, warn
+from jaxite.study.arms import Arms
+from jaxite.study.clock import Clock
+from jaxite.study.covariates import Covariate, at_baseline
+from jaxite.study.groups import Groups
+from jaxite.study.table import Table
+
+
+@dataclass(frozen=True)
+class Schema:
+    arms: Arms
+    covariates: tuple[Covariate, ...]
+    subject: tuple[Hashable, ...]
+    time_term: str | None
+    clock: Clock | None
+    """None where new tables cannot give a time."""
+    mean_time: float
+    """The mean of the study's distinct follow-up times."""
+    baseline_outcome: Hashable | None
+    """In a long table, the outcome column whose baseline rows give the last covariate."""
+    higher_is_better: bool | None
+
+    @property
+    def terms(self) -> list[str]:
+        lead = ["intercept"] if self.time_term is None else ["intercept", self.time_term]
+        return lead + [term for covariate in self.covariates for term in covariate.terms]
+
+    def encode(self, values: list[np.ndarray], length: int) -> np.ndarray:
+        """Return the covariates' terms side by side."""
+        pairs = zip(self.covariates, values, strict=True)
+        columns = [column for covariate, value in pairs for column in covariate.encode(value)]
+        return np.stack(columns).T if columns else np.zeros((length, 0))
+
+    def read(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """Return each new row's terms, and its time: the mean time if it is not a follow-up visit."""
+        subjects = Groups.singletons(pd.RangeIndex(len(table)))
+        if self.subject and all(
+            name in table and table[name].notna().all() for name in self.subject
+        ):
+            subjects = Groups.read(table, self.subject, "subject")
+        times, baseline_rows = np.full(len(table), self.mean_time), None
+        if self.clock is not None and self.clock.column in table:
+            given = self.clock.read(table, subjects)
+            times = np.where(self.clock.after_baseline(given), given, times)
+            if self.clock.baseline is not None:
+                baseline_rows = self.clock.at_baseline(given, subjects)
+
+        values = [self._values(table, each, subjects, baseline_rows) for each in self.covariates]
+        pairs = zip(self.covariates, values, strict=True)
+        gaps = [each.name for each, value in pairs if not each.missing and np.isnan(value).any()]
+        if gaps:
+            warn(
+                f"Missing values in {examples(gaps)} were filled with the study's means. "
+                "The study itself had none there.",
+                DataWarning,
+            )
+        return self.encode(values, len(table)), times
+
+    def _values(
+        self, table: Table, covariate: Covariate, subjects: Groups, baseline_rows: np.ndarray | None
+    ) -> np.ndarray:
+        name = covariate.name
+        derived = self.baseline_outcome is not None and covariate is self.covariates[-1]
+        if derived and name not in table:
+            name = self.baseline_outcome
+            if name not in table or baseline_rows is None or not baseline_rows.any():
+                raise InputError(
+                    f"The model needs each subject's baseline {name!r}. Give it in a column "
+                    f"{covariate.name!r}, or include the baseline rows with their subject and time."
+                )
+        values = covariate.read(table[name])
+        if covariate.varies and baseline_rows is not None and baseline_rows.any():
+            if not derived or name != covariate.name:
+                return at_baseline(values, subjects, baseline_rows, True)[subjects.codes]
+        # As in the study, a value given on one of a subject's rows serves for their blank ones.
+        shared = subjects.pick(values)
+        shared[subjects.varying(values)] = np.nan
+        return np.where(np.isnan(values), shared[subjects.codes], values)

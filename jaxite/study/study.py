@@ -1,0 +1,250 @@
+"""A table with its roles: the input of every treatment-effect estimator."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from jaxite.core import Layout, StudyArrays
+from jaxite.errors import DataWarning, InputError, examples, warn
+from jaxite.study.assignment import read_assignment
+from jaxite.study.cohort import Cohort, read_cohort
+from jaxite.study.facts import Facts, count_by_arm, missing_by_visit
+from jaxite.study.groups import Groups
+from jaxite.study.ordering import order_units
+from jaxite.study.roles import Roles, as_tuple
+from jaxite.study.schema import Schema
+from jaxite.study.table import Table
+
+Names = Hashable | Sequence[Hashable] | None
+
+
+class Study:
+    """A trial or cohort, checked and encoded. The table itself is never changed.
+
+    Args:
+        table: A pandas or polars DataFrame.
+        outcome: A column; or, for a wide table, a mapping of each time to its column.
+        treatment: The column of arms.
+        covariates: Columns measured before treatment.
+        treated: The treated arm. It is needed unless arms are 0/1, ±1 or boolean.
+        control: The control arm. With `treated` it picks a pair; alone it keeps every arm.
+        categorical: Covariates whose numbers are codes.
+        subject: The column or columns that identify a subject. By default each row is one.
+        time: In a long table, the time of each row.
+        cluster: The column or columns that identify a cluster, such as a litter or a site.
+        baseline: The time of the visit before treatment. Its rows give the covariates and a
+            baseline outcome, and leave the outcome. `"none"` says that time zero follows
+            treatment. Where times are dates, the column with each subject's baseline date.
+        propensity: The probability of the treated arm: a number, a column, a mapping by arm, or
+            `"randomized"` for the arms' shares. By default it is estimated from the covariates.
+        strata: The column or columns within which treatment was allocated.
+        higher_is_better: Which way the outcome improves. Recommendations need it.
+        time_unit: What dates and durations are counted in, from `"hours"` to `"years"`.
+        missing: More marks for a missing outcome or covariate: a list, or a mapping by column.
+        missing_covariates: `"fill"` them in and add an indicator, `"drop"` those subjects, or
+            raise an `"error"`.
+
+    Attributes:
+        units: The ids of the sampling units, in the order that the core's weights take.
+        terms: The names of the effect's coefficients.
+
+    >>> table = pd.DataFrame({"y": [1, 2, 3, 5], "arm": [0, 0, 1, 1], "site": list("abab")})
+    >>> Study(table, outcome="y", treatment="arm", covariates=["site"]).terms
+    ['intercept', 'site[b]']
+    """
+
+    def __init__(
+        self,
+        table: Any,
+        outcome: Hashable | Mapping[Any, Hashable],
+        treatment: Hashable,
+        covariates: Names = (),
+        *,
+        treated: Any = None,
+        control: Any = None,
+        categorical: Names = None,
+        subject: Names = None,
+        time: Hashable | None = None,
+        cluster: Names = None,
+        baseline: Any = None,
+        propensity: Any = None,
+        strata: Names = None,
+        higher_is_better: bool | None = None,
+        time_unit: str = "days",
+        missing: Any = None,
+        missing_covariates: Literal["fill", "drop", "error"] = "fill",
+    ) -> None:
+        if not isinstance(higher_is_better, bool | np.bool_ | None):
+            raise InputError(f"higher_is_better must be True or False, not {higher_is_better!r}.")
+        lists = map(as_tuple, (covariates, categorical, subject, cluster, strata))
+        roles = Roles(outcome, treatment, *lists, time=time, missing=missing)
+        self._notes: list[str] = []
+
+        def read(rows: Table) -> Cohort:
+            return read_cohort(rows, roles, treated, control, baseline, time_unit)
+
+        whole = Table.of(table)
+        cohort = read(whole)
+        if len(cohort.table) < len(whole):
+            self._notes.append(f"{len(whole) - len(cohort.table)} rows are blank or of other arms.")
+        complete = self._screen_covariates(cohort, missing_covariates)
+        if not complete.all():
+            cohort = read(cohort.table.where(complete[cohort.subjects.codes]))
+
+        used = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
+        arm = cohort.subjects.pick(cohort.arm.astype(float)).astype(np.int32)
+        counts = count_by_arm(cohort, arm)
+        _require_outcomes(cohort, roles, used, counts)
+        self.schema = self._make_schema(cohort, roles, used, higher_is_better)
+        self.units: pd.Index = (cohort.clusters or cohort.subjects).ids
+        self._arrays, source = self._make_arrays(cohort, roles, used, propensity)
+        self.facts = Facts(
+            outcome=examples(roles.outcomes, 10),
+            assignment="subject" if self._arrays.layout.cluster is None else "cluster",
+            propensity=source,
+            counts=counts,
+            missing_by_visit=missing_by_visit(cohort, arm),
+            notes=tuple(self._notes),
+        )
+
+    @property
+    def terms(self) -> list[str]:
+        return self.schema.terms
+
+    def arrays(self) -> StudyArrays:
+        """Return the study as the core's procedures take it, in NumPy arrays."""
+        if len(self.schema.arms.labels) > 2:
+            raise InputError(
+                f"The study has the arms {examples(self.schema.arms.labels, 10)}, and effects are "
+                "estimated for two. Pick a pair with treated= and control=."
+            )
+        return self._arrays
+
+    def __repr__(self) -> str:
+        total = self.facts.counts.sum(axis=1)
+        sizes = ", ".join(f"{total[name]} {name}" for name in ("subjects", "outcomes used"))
+        return f"Study({sizes}; {self.schema.arms.describe_contrast()})"
+
+    def _point_out(self, message: str) -> None:
+        self._notes.append(message)
+        warn(message, DataWarning)
+
+    def _screen_covariates(self, cohort: Cohort, policy: str) -> np.ndarray:
+        """Apply the policy for missing covariates, and return which subjects stay."""
+        if policy not in ("fill", "drop", "error"):
+            raise InputError(
+                f"missing_covariates must be 'fill', 'drop' or 'error', not {policy!r}."
+            )
+        complete, total = np.ones(len(cohort.subjects), bool), len(cohort.subjects)
+        for covariate, values in zip(cohort.covariates, cohort.values, strict=True):
+            lack = f"Covariate {covariate.name!r} is missing for {covariate.missing} of {total} subjects"
+            if covariate.missing and policy == "error":
+                raise InputError(
+                    f"{lack}: {examples(cohort.subjects.ids[np.isnan(values)])}. "
+                    "Fill it in, or pass missing_covariates='fill' or 'drop'."
+                )
+            if covariate.missing > total / 2:
+                self._point_out(f"{lack}. If a blank means zero or none, write that in.")
+            if policy == "drop":
+                complete &= ~np.isnan(values)
+        if not complete.any():
+            raise InputError(
+                "No subject has every covariate. Use fewer, or missing_covariates='fill'."
+            )
+        if not complete.all():
+            self._notes.append(
+                f"{np.sum(~complete)} subjects with a missing covariate are left out."
+            )
+        return complete
+
+    def _make_schema(self, cohort: Cohort, roles: Roles, used: np.ndarray, better: Any) -> Schema:
+        time, clock = cohort.visits.time, cohort.visits.clock
+        if clock is not None and clock.baseline is not None:
+            self._notes.append(
+                f"{np.sum(~cohort.visits.follow_up())} visits are at or before baseline."
+            )
+        # In a wide table, a column that happens to be called "time" means something else.
+        misleading = roles.wide and "time" in cohort.table
+        schema = Schema(
+            arms=cohort.arms,
+            covariates=cohort.covariates,
+            subject=() if roles.wide else roles.subject,
+            time_term=None if clock is None else str(clock.column),
+            clock=None if misleading else clock,
+            mean_time=0.0 if time is None else float(np.unique(time[used]).mean()),
+            baseline_outcome=roles.outcomes[0] if cohort.derives_baseline else None,
+            higher_is_better=None if better is None else bool(better),
+        )
+        terms = pd.Index(schema.terms)
+        if terms.has_duplicates:
+            raise InputError(
+                f"Two terms would be named {examples(terms[terms.duplicated()])}. Rename a column."
+            )
+        return schema
+
+    def _make_arrays(
+        self, cohort: Cohort, roles: Roles, used: np.ndarray, propensity: Any
+    ) -> tuple[StudyArrays, str]:
+        subjects, visits = cohort.subjects, cohort.visits
+        units = cohort.clusters or subjects
+        whole_units = not len(units.varying(cohort.arm.astype(float)))
+        blocks = units if whole_units else subjects
+
+        def of(groups: Groups, values: np.ndarray) -> np.ndarray:
+            return groups.pick(values.astype(float)).astype(np.int32)
+
+        keys = [
+            visits.outcome,
+            *([] if visits.time is None else [visits.time]),
+            visits.subjects.codes,
+        ]
+        rows = np.flatnonzero(used)[np.lexsort([key[used] for key in keys])]
+        outcome, subject = visits.outcome[rows], visits.subjects.codes[rows]
+        time = None if visits.time is None else visits.time[rows]
+        subject_unit = of(subjects, units.codes)
+        terms = self.schema.encode(cohort.values, len(subjects))
+        varied = ((terms > np.nanmin(terms, axis=0)) & (terms < np.nanmax(terms, axis=0))).any(
+            axis=0
+        )
+
+        named = pd.DataFrame(
+            terms, columns=self.terms[len(self.terms) - terms.shape[1] :], copy=False
+        )
+        by_block = named if blocks is subjects else named.groupby(subject_unit).mean()
+        plan = read_assignment(cohort, roles, blocks, propensity, by_block)
+        for message in plan.concerns:
+            self._point_out(message)
+        fields: dict[str, Any] = dict(
+            outcome=outcome,
+            time=time,
+            layout=Layout.of(
+                subject, time, None if blocks is subjects else subject_unit, len(subjects)
+            ),
+            covariates=terms,
+            continuous=np.flatnonzero(varied).astype(np.int32),
+            arm=plan.arm,
+            propensity=plan.propensity,
+            stratum=plan.stratum,
+            unit=of(blocks, units.codes),
+            unit_order=order_units(
+                len(units), subject_unit[subject], outcome, time, subject_unit, terms
+            ),
+            unit_group=plan.arm if whole_units else np.zeros(len(units), np.int32),
+        )
+        return StudyArrays(**fields, randomized=plan.randomized), plan.description
+
+
+def _require_outcomes(cohort: Cohort, roles: Roles, used: np.ndarray, counts: pd.DataFrame) -> None:
+    outcome, by_arm = cohort.visits.outcome[used], counts.loc["outcomes used"]
+    if (by_arm == 0).any():
+        raise InputError(
+            f"Every arm needs outcomes after baseline, but {examples(roles.outcomes)} has "
+            f"{examples(by_arm.items())} by arm."
+        )
+    if outcome.min() == outcome.max():
+        raise InputError(
+            f"The outcome {examples(roles.outcomes)} is {outcome[0]:g} in all {len(outcome)} rows, "
+            "so there is no effect to estimate."
+        )

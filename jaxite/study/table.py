@@ -1,0 +1,69 @@
+"""Columns by name, from a pandas or polars table."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import InputError, examples
+
+
+@dataclass(frozen=True)
+class Table:
+    """A view of some rows of the user's table. Columns are converted only when asked for."""
+
+    source: Any
+    rows: np.ndarray | None = None
+
+    @staticmethod
+    def of(table: Any) -> "Table":
+        if isinstance(table, pd.DataFrame):
+            return Table(table)
+        try:
+            return Table(nw.from_native(table, eager_only=True))
+        except TypeError:
+            raise InputError(
+                f"Expected a pandas or polars DataFrame, not {type(table).__name__}."
+            ) from None
+
+    def __len__(self) -> int:
+        return len(self.source if self.rows is None else self.rows)
+
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self.source.columns
+
+    def where(self, keep: np.ndarray) -> "Table":
+        if keep.all():
+            return self
+        return replace(self, rows=np.flatnonzero(keep) if self.rows is None else self.rows[keep])
+
+    def __getitem__(self, name: Hashable) -> pd.Series:
+        if name not in self:
+            names = [str(column) for column in self.source.columns]
+            close = [other for other in names if other.strip().lower() == str(name).lower()]
+            close = close or get_close_matches(str(name), names, 3)
+            hint = f"Did you mean {examples(close)}?" if close else f"It has {examples(names, 10)}."
+            raise InputError(f"The table has no column {name!r}. {hint}")
+        column = self.source[name]
+        if isinstance(column, pd.DataFrame):
+            raise InputError(f"The table has several columns named {name!r}. Rename or drop one.")
+        if not isinstance(column, pd.Series):
+            column = _to_pandas(column)
+        return column if self.rows is None else column.iloc[self.rows]
+
+
+def _to_pandas(column: nw.Series) -> pd.Series:
+    """Convert without pyarrow, which polars' own conversion needs."""
+    if isinstance(column.dtype, nw.Enum):
+        return pd.Series(
+            pd.Categorical(column.to_list(), column.dtype.categories), name=column.name
+        )
+    if column.dtype == nw.Categorical:
+        return pd.Series(column.to_list(), dtype="category", name=column.name)
+    if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):
+        return pd.Series(column.to_numpy(), name=column.name)
+    return pd.Series(column.to_list(), dtype=object, name=column.name).infer_objects()
