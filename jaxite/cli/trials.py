@@ -83,9 +83,10 @@ def simulated_trial(patients: int = 600) -> Trial:
         higher_is_better=False,
     )
     return Trial(
-        f"A SIMULATED trial, not real patients: {patients} people were randomised to a blood-pressure "
-        "drug or placebo, and measured three times. In truth the drug gains 3 mmHg for each 10 mmHg "
-        "at baseline, loses 5 mmHg with diabetes, and does not depend on age.",
+        f"A SIMULATED trial, not real patients: {patients} people were randomised to a "
+        "blood-pressure drug or placebo, and measured three times. In truth the drug gains 3 "
+        "mmHg for each 10 mmHg at baseline, loses 5 mmHg with diabetes, and does not depend on "
+        "age.",
         table,
         study,
         outcome="systolic pressure",
@@ -94,5 +95,5 @@ def simulated_trial(patients: int = 600) -> Trial:
             "pressure": (10, "for each 10 mmHg higher that pressure is at baseline"),
             "age": (10, "for each 10 years of age"),
         },
-        credit='For a real trial, install the examples extra: pip install ".[examples]" in a clone.',
+        credit='For a real trial, add the examples extra: pip install ".[examples]" in a clone.',
     )

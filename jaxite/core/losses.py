@@ -11,10 +11,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from jaxite.core.families import Family
-from jaxite.core.numerics import conjugate_gradients, dot, epsilon, pytree, root, static
-
-# XLA would fold a transpose into the product beside it, which is then twice as slow on a CPU.
-_pinned = lax.optimization_barrier
+from jaxite.core.numerics import conjugate_gradients, dot, epsilon, pin, pytree, root, static
 
 
 @pytree
@@ -74,11 +71,12 @@ class RowLoss:
     def predictors(self, coefs: Float[Array, "m p"]) -> Float[Array, "n m"]:
         if len(coefs) == 1:  # For a lone vector, XLA would copy the transposed design.
             return self.predictor(coefs[0])[:, None]
-        return self.offset[:, None] + dot(self.columns.T, _pinned((coefs * self.scale).T))
+        # A product with a transpose folded into it is twice as slow on a CPU.
+        return self.offset[:, None] + dot(self.columns.T, pin((coefs * self.scale).T))
 
     def gradients_at(self, predictors: Float[Array, "n m"]) -> Float[Array, "m p"]:
         slopes = self.weights[:, None] * (self.family.mean(predictors) - self.y[:, None])
-        return _pinned(dot(self.columns, slopes)).T * self.scale
+        return pin(dot(self.columns, slopes)).T * self.scale
 
     def evaluate(self, coefs: Float[Array, "m p"]) -> tuple[Array, Array]:
         """Return the value and the gradient at each row of `coefs`."""

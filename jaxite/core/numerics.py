@@ -33,6 +33,11 @@ def floats(*arrays: ArrayLike | None) -> Any:
     return jnp.result_type(float, *(array for array in arrays if array is not None))
 
 
+def pin(array: Array) -> Array:
+    """Stop XLA from folding the work that makes this array into the work that uses it."""
+    return lax.optimization_barrier(array)
+
+
 def epsilon(array: Array) -> float:
     """Return the relative rounding error of this array's dtype."""
     return float(jnp.finfo(array.dtype).eps)

@@ -43,7 +43,7 @@ def fit_propensity(
     n_folds: int,
     tol: float | None = None,
 ) -> Propensity:
-    """Return each block's probability of treatment. A cluster is one row, of its subjects' means."""
+    """Return each block's probability of treatment. A cluster is one row, of its means."""
     treated, layout, status = (arrays.arm > 0).astype(weights.dtype), arrays.layout, jnp.int32(0)
     if arrays.propensity is not None:
         chance = arrays.propensity.astype(weights.dtype)

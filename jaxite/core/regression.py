@@ -101,8 +101,8 @@ def _model(
     **data: Any,
 ) -> _Model:
     design = make_design(X, y, intercept=intercept, **data)
-    penalty, factors = _penalize(design.center, factors, l1_ratio, groups, intercept)
-    return _Model(design, penalty, factors, design.null, solver, intercept)
+    penalty, extended = _penalize(design.center, factors, l1_ratio, groups, intercept)
+    return _Model(design, penalty, extended, design.null, solver, intercept)
 
 
 @partial(jax.jit, static_argnames="intercept")

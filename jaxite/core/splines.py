@@ -10,7 +10,7 @@ from jaxite.core.numerics import divide, dot, epsilon, inverse_spread, root
 def standardize(
     columns: Float[Array, "n p"], weights: Float[Array, " n"]
 ) -> tuple[Float[Array, "n p"], Float[Array, " p"], Float[Array, " p"]]:
-    """Return columns of weighted mean zero and variance one, their means, and one over their spread.
+    """Return columns of weighted mean zero and variance one, their means and inverse spreads.
 
     A missing value is filled with the mean. Constant columns become zero.
     """
@@ -43,13 +43,10 @@ def bends(columns: Float[Array, "n p"], weights: Float[Array, " n"]) -> Float[Ar
         cubes = jnp.maximum(columns - knot, 0) ** 3 - jnp.maximum(columns - high, 0) ** 3
         return divide(cubes, high - knot)
 
-    def hat(left: Array, peak: Array) -> Array:
-        """The term whose curvature rises from `left` to `peak`, and is gone by `upper` or `high`."""
-        return cubic(left) - cubic(peak)
-
-    bowl = hat(low, lower) + hat(low, upper)
+    # Any difference of two of these is a natural spline.
+    first, second, third = cubic(low), cubic(lower), cubic(upper)
     terms = [jnp.ones_like(columns), columns]
-    for term in bowl, hat(lower, upper):
+    for term in 2 * first - second - third, second - third:
         size = dot(weights, jnp.square(term))
         for earlier in terms:
             term = term - earlier * dot(weights, term * earlier)

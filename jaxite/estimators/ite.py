@@ -90,7 +90,7 @@ class ITE(BaseEstimator):
         terms, n_covariates = study.terms, arrays.covariates.shape[1]
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
         self.coef_ = pd.Series(fit.coef[: len(terms)] + 0.0, terms, name="coefficient")
-        self.fill_ = pd.Series(fit.fill[:n_covariates], terms[len(terms) - n_covariates :])
+        self.fill_ = pd.Series(fit.fill[:n_covariates], study.schema.covariate_terms)
         self.mean_effect_ = float(self._effect(np.full((1, n_covariates), np.nan), None)[0])
         self.covariance_ = core.Covariance(*map(float, fit.covariance))
         self.penalty_, self.adaptive_ = float(fit.penalty), bool(fit.adaptive)
@@ -143,8 +143,9 @@ class ITE(BaseEstimator):
         subjects, terms = len(np.unique(arrays.layout.subject)), arrays.covariates.shape[1] + 1
         if subjects <= terms and (self.method == "two-step" or self.main_effect == "linear"):
             raise InputError(
-                f"An unpenalised main effect needs more subjects than terms, but there are {subjects} "
-                f"and {terms}. Use method='joint' with main_effect='auto', or fewer covariates."
+                "An unpenalised main effect needs more subjects than terms, but there are "
+                f"{subjects} and {terms}. Use method='joint' with main_effect='auto', or fewer "
+                "covariates."
             )
 
 
@@ -171,7 +172,7 @@ def _check_covariance(covariance: Any, arrays: core.StudyArrays) -> None:
 
 
 def _most_folds(study: Study) -> int:
-    """Return how many folds can each get a unit, or raise if some training set would lack an arm."""
+    """Return how many folds can get a unit; raise if a training set would lack an arm."""
     arrays = study.arrays()
     block = np.asarray(arrays.layout.subject)
     if arrays.layout.cluster is not None:
@@ -193,8 +194,9 @@ def _check_overlap(treated: np.ndarray, propensity: np.ndarray, clipped: np.ndar
     decisive = np.mean(propensity * (1 - propensity)) < 0.35 * treated.var()
     if clipped.mean() > 0.5 or (apart and decisive):
         raise InputError(
-            "The arms have no overlap: the propensity all but decides who is treated. Keep only those "
-            "who could have had either arm, or drop covariates that only reflect the assignment."
+            "The arms have no overlap: the propensity all but decides who is treated. Keep only "
+            "those who could have had either arm, or drop covariates that only reflect the "
+            "assignment."
         )
     if clipped.any():
         warn(

@@ -50,7 +50,7 @@ def _model(ite: "ITE") -> list[Block]:
 
 
 def _effect(ite: "ITE") -> list[Block]:
-    chosen = ite.coef_[(ite.coef_ != 0) | (ite.coef_.index == "intercept")]
+    chosen = ite.coef_.loc[(ite.coef_ != 0) | (ite.coef_.index == "intercept")]
     return [
         chosen.to_frame("coefficient").rename_axis(None),
         f"{len(ite.coef_) - len(chosen)} other terms are zero. At the covariates' means"
@@ -83,9 +83,9 @@ def _dropout(ite: "ITE") -> list[Block]:
     ):
         return []
     assumption = (
-        "Missing outcomes are left out. Double robustness assumes that whether an outcome is missing "
-        "depends only on baseline covariates; if it depends on earlier outcomes, the main effect and "
-        "the covariance must be right."
+        "Missing outcomes are left out. Double robustness assumes that whether an outcome is "
+        "missing depends only on baseline covariates; if it depends on earlier outcomes, the "
+        "main effect and the covariance must be right."
     )
     return (
         [assumption]

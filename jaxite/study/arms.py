@@ -28,7 +28,8 @@ def _find(found: Labels, wanted: Any, column: pd.Series, argument: str) -> int:
         if name == label(wanted) or value == wanted:
             return place
     raise InputError(
-        f"{argument}={wanted!r} is not in column {column.name!r}, which has {examples(found.values, 10)}."
+        f"{argument}={wanted!r} is not in column {column.name!r}, which has "
+        f"{examples(found.values, 10)}."
     )
 
 
@@ -48,7 +49,8 @@ def read_arms(column: pd.Series, treated: Any, control: Any) -> tuple[Arms, np.n
         if set(found.names) not in _SELF_EVIDENT:
             more = " and control=" if count > 2 else ""
             raise InputError(
-                f"Column {column.name!r} has the arms {listed}. Say which is which with treated={more}."
+                f"Column {column.name!r} has the arms {listed}. Say which is which with "
+                f"treated={more}."
             )
         treated = next(name for name in found.names if name in ("1", "+1", "True", "TRUE"))
     if control is None and count > 2:

@@ -89,8 +89,8 @@ def _require_overlap(arm: np.ndarray, stratum: np.ndarray, strata: Groups) -> No
     lone = np.setdiff1d(stratum, Groups(stratum, strata.ids).varying(arm.astype(float)))
     if len(lone):
         raise InputError(
-            f"There is no overlap in the strata {examples(strata.ids[lone])}: each holds one arm only. "
-            "Merge them with others, or give the design's propensity as a number."
+            f"There is no overlap in the strata {examples(strata.ids[lone])}: each holds one arm "
+            "only. Merge them with others, or give the design's propensity as a number."
         )
 
 
@@ -126,14 +126,16 @@ def _unbalanced(treated: np.ndarray, terms: pd.DataFrame, stratum: np.ndarray) -
 def _refuse_copies_of_the_arm(treated: np.ndarray, terms: pd.DataFrame) -> None:
     # In a very small study, a binary covariate can match the arm by chance.
     if len(treated) >= 20:
-        by_arm = terms.groupby(treated)
-        copies = (
-            (by_arm.min() == by_arm.max()).all() & (terms.min() < terms.max()) & terms.notna().all()
+        values = terms.to_numpy()
+        first, second = values[np.argmin(treated)], values[np.argmax(treated)]
+        copies = (values == np.where(treated[:, None], second, first)).all(axis=0) & (
+            first != second
         )
         if copies.any():
             raise InputError(
                 f"There is no overlap: {examples(terms.columns[copies])} is the arm under another "
-                "name. Take it out of covariates, which are measured before treatment (see baseline=)."
+                "name. Take it out of covariates, which are measured before treatment (see "
+                "baseline=)."
             )
 
 
@@ -167,8 +169,9 @@ def read_assignment(
         unbalanced = terms.columns[_unbalanced(treated, terms, stratum)]
         if len(unbalanced):
             concerns.append(
-                f"Treatment is taken as randomised, but {examples(unbalanced)} clearly predict the arm. "
-                "If allocation differed by stratum, pass strata=; to estimate it, propensity=None."
+                f"Treatment is taken as randomised, but {examples(unbalanced)} clearly predict "
+                "the arm. If allocation differed by stratum, pass strata=; to estimate it, "
+                "propensity=None."
             )
     return Assignment(
         arm, chance, stratum if roles.strata else None, randomized, description, concerns

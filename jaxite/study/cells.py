@@ -48,23 +48,23 @@ def _distinct(column: pd.Series, missing: Collection[Any]) -> Labels:
     return Labels(recoded, list(found), [own for _, own in found.values()])
 
 
+def _number(value: Any) -> float:
+    """Return the number that a value spells, or NaN."""
+    if isinstance(value, date | timedelta) or "_" in str(value):
+        return np.nan
+    try:
+        return float(value.replace("\u2212", "-") if isinstance(value, str) else value)
+    except (TypeError, ValueError):
+        return np.nan
+
+
 def _parse(cells: Labels) -> np.ndarray:
-    """Return each label's number, or NaN where it is not one."""
-
-    def number(value: Any) -> float:
-        if isinstance(value, date | timedelta) or "_" in str(value):
-            return np.nan
-        try:
-            return float(value.replace("\u2212", "-") if isinstance(value, str) else value)
-        except (TypeError, ValueError):
-            return np.nan
-
-    return np.array([number(value) for value in cells.values], float)
+    return np.array([_number(value) for value in cells.values], float)
 
 
 def cited(column: pd.Series, bad: np.ndarray) -> str:
     """Point to the first few of these cells."""
-    rows = np.flatnonzero(bad)
+    rows = np.flatnonzero(bad).tolist()
     shown = [
         f"{examples([column.iloc[row]])} in row {plain(column.index[row])!r}" for row in rows[:3]
     ]
@@ -109,7 +109,7 @@ def read_numbers(column: pd.Series, missing: Collection[Any] = (), advice: str =
     if column.dtype.kind in "biuf":
         numbers = column.to_numpy(float, na_value=np.nan)
         if missing:
-            marks = pd.to_numeric(pd.Series(list(missing)), errors="coerce")
+            marks = [_number(mark) for mark in missing]
             numbers = np.where(np.isin(numbers, marks), np.nan, numbers)
     else:
         cells = _distinct(column, missing)
@@ -150,6 +150,6 @@ def means_numbers(column: pd.Series, missing: Collection[Any] = ()) -> bool:
 def require_present(column: pd.Series, absent: np.ndarray, role: str) -> None:
     if absent.any():
         raise InputError(
-            f"Column {column.name!r} gives the {role}, but is missing in {absent.sum()} of its rows: "
-            f"{examples(column.index[absent])}. Fill it in or drop those rows."
+            f"Column {column.name!r} gives the {role}, but is missing in {absent.sum()} of its "
+            f"rows: {examples(column.index[absent])}. Fill it in or drop those rows."
         )

@@ -132,7 +132,7 @@ def read_cohort(
     if derived:
         name, absent = f"baseline_{roles.outcome}", int(np.isnan(first_outcome).sum())
         read.append(
-            (Covariate(name, None, roles.marks(roles.outcome), absent, True), first_outcome)
+            (Covariate(name, None, roles.marks(roles.outcomes[0]), absent, True), first_outcome)
         )
     covariates, values = tuple(pair[0] for pair in read), [pair[1] for pair in read]
     _refuse_oversize(len(subjects), sum(len(covariate.terms) for covariate in covariates))

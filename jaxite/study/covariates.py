@@ -41,8 +41,8 @@ class Covariate:
         """Return each cell's number, or its level's place; NaN where it is missing."""
         if self.levels is None:
             advice = (
-                "Correct those cells, name marks for missing values in missing=, or list the column "
-                "in categorical=. Numbers take a decimal point and no thousands separator."
+                "Correct those cells, name marks for missing values in missing=, or list the "
+                "column in categorical=. Numbers take a decimal point and no thousands separator."
             )
             return read_numbers(column, self.marks, advice)
         codes, names, _ = read_labels(column, self.marks, check_case=False)
@@ -76,7 +76,8 @@ def inspect(column: pd.Series, declared: bool, marks: tuple[Any, ...]) -> Covari
     if len(levels) > (MOST_LEVELS if declared else MOST_UNDECLARED_LEVELS):
         advice = "If it really is a category, list it in categorical=."
         raise InputError(
-            f"Column {column.name!r} has {len(levels)} different labels, such as {examples(levels)}. "
+            f"Column {column.name!r} has {len(levels)} different labels, such as "
+            f"{examples(levels)}. "
             + (f"The limit is {MOST_LEVELS}; merge some." if declared else advice)
         )
     return Covariate(column.name, tuple(levels), marks)

@@ -26,11 +26,12 @@ class Groups:
         parts = [_read_ids(table[name], role) for name in columns]
         if len(parts) == 1:
             return parts[0]
-        whole = pd.MultiIndex([part.ids for part in parts], [part.codes for part in parts])
         codes = np.zeros(len(table), np.int64)
         for part in parts:
             codes = pd.factorize(codes * len(part) + part.codes, sort=True)[0]
-        return Groups(codes, whole[np.unique(codes, return_index=True)[1]].set_names(columns))
+        first = np.unique(codes, return_index=True)[1]
+        ids = [part.ids[part.codes[first]] for part in parts]
+        return Groups(codes, pd.MultiIndex.from_arrays(ids, names=columns))
 
     @staticmethod
     def singletons(ids: pd.Index) -> "Groups":
@@ -57,7 +58,8 @@ class Groups:
                 "such as subject=['centre', 'id']."
             )
         raise InputError(
-            f"{len(offenders)} of {len(self)} subjects {fault}: {examples(self.ids[offenders])}. {advice}"
+            f"{len(offenders)} of {len(self)} subjects {fault}: {examples(self.ids[offenders])}. "
+            f"{advice}"
         )
 
 

@@ -30,7 +30,7 @@ class Roles:
     missing: Any
 
     def __post_init__(self) -> None:
-        if not isinstance(self.outcome, Hashable | Mapping):
+        if isinstance(self.outcome, list | tuple):
             raise InputError("outcome must be a column's name, or a mapping of times to columns.")
         repeated = [name for name, count in Counter(self.covariates).items() if count > 1]
         if repeated:
@@ -73,6 +73,7 @@ class Roles:
         leaks = [name for name in self.covariates if name in later]
         if leaks:
             raise InputError(
-                f"covariates lists {examples(leaks)}, which is the outcome or the arm. Covariates are "
-                "measured before treatment; to adjust for the outcome's first value, use baseline=."
+                f"covariates lists {examples(leaks)}, which is the outcome or the arm. Covariates "
+                "are measured before treatment; to adjust for the outcome's first value, use "
+                "baseline=."
             )

@@ -31,7 +31,11 @@ class Schema:
     @property
     def terms(self) -> list[str]:
         lead = ["intercept"] if self.time_term is None else ["intercept", self.time_term]
-        return lead + [term for covariate in self.covariates for term in covariate.terms]
+        return lead + self.covariate_terms
+
+    @property
+    def covariate_terms(self) -> list[str]:
+        return [term for covariate in self.covariates for term in covariate.terms]
 
     def encode(self, values: list[np.ndarray], length: int) -> np.ndarray:
         """Return the covariates' terms side by side."""
@@ -40,7 +44,7 @@ class Schema:
         return np.stack(columns).T if columns else np.zeros((length, 0))
 
     def read(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Return each new row's terms, and its time: the mean time if it is not a follow-up visit."""
+        """Return each new row's terms, and its time: the mean time unless it is a follow-up."""
         subjects = Groups.singletons(pd.RangeIndex(len(table)))
         if self.subject and all(
             name in table and table[name].notna().all() for name in self.subject
@@ -77,9 +81,9 @@ class Schema:
                     f"{covariate.name!r}, or include the baseline rows with their subject and time."
                 )
         values = covariate.read(table[name])
-        if covariate.varies and baseline_rows is not None and baseline_rows.any():
-            if not derived or name != covariate.name:
-                return at_baseline(values, subjects, baseline_rows, True)[subjects.codes]
+        from_rows = covariate.varies and not (derived and name == covariate.name)
+        if from_rows and baseline_rows is not None and baseline_rows.any():
+            return at_baseline(values, subjects, baseline_rows, True)[subjects.codes]
         # As in the study, a value given on one of a subject's rows serves for their blank ones.
         shared = subjects.pick(values)
         shared[subjects.varying(values)] = np.nan

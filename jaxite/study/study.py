@@ -6,13 +6,11 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from jaxite.core import Layout, StudyArrays
+from jaxite.core import StudyArrays
 from jaxite.errors import DataWarning, InputError, examples, warn
-from jaxite.study.assignment import read_assignment
+from jaxite.study.arrays import make_arrays
 from jaxite.study.cohort import Cohort, read_cohort
 from jaxite.study.facts import Facts, count_by_arm, missing_by_visit
-from jaxite.study.groups import Groups
-from jaxite.study.ordering import order_units
 from jaxite.study.roles import Roles, as_tuple
 from jaxite.study.schema import Schema
 from jaxite.study.table import Table
@@ -99,11 +97,13 @@ class Study:
         _require_outcomes(cohort, roles, used, counts)
         self.schema = self._make_schema(cohort, roles, used, higher_is_better)
         self.units: pd.Index = (cohort.clusters or cohort.subjects).ids
-        self._arrays, source = self._make_arrays(cohort, roles, used, propensity)
+        self._arrays, assignment = make_arrays(cohort, roles, self.schema, used, propensity)
+        for concern in assignment.concerns:
+            self._point_out(concern)
         self.facts = Facts(
             outcome=examples(roles.outcomes, 10),
             assignment="subject" if self._arrays.layout.cluster is None else "cluster",
-            propensity=source,
+            propensity=assignment.description,
             counts=counts,
             missing_by_visit=missing_by_visit(cohort, arm),
             notes=tuple(self._notes),
@@ -139,14 +139,14 @@ class Study:
             )
         complete, total = np.ones(len(cohort.subjects), bool), len(cohort.subjects)
         for covariate, values in zip(cohort.covariates, cohort.values, strict=True):
-            lack = f"Covariate {covariate.name!r} is missing for {covariate.missing} of {total} subjects"
+            lack = f"Covariate {covariate.name!r} is missing for {covariate.missing} of {total}"
             if covariate.missing and policy == "error":
                 raise InputError(
-                    f"{lack}: {examples(cohort.subjects.ids[np.isnan(values)])}. "
+                    f"{lack} subjects: {examples(cohort.subjects.ids[np.isnan(values)])}. "
                     "Fill it in, or pass missing_covariates='fill' or 'drop'."
                 )
             if covariate.missing > total / 2:
-                self._point_out(f"{lack}. If a blank means zero or none, write that in.")
+                self._point_out(f"{lack} subjects. If a blank means zero or none, write that in.")
             if policy == "drop":
                 complete &= ~np.isnan(values)
         if not complete.any():
@@ -183,57 +183,6 @@ class Study:
                 f"Two terms would be named {examples(terms[terms.duplicated()])}. Rename a column."
             )
         return schema
-
-    def _make_arrays(
-        self, cohort: Cohort, roles: Roles, used: np.ndarray, propensity: Any
-    ) -> tuple[StudyArrays, str]:
-        subjects, visits = cohort.subjects, cohort.visits
-        units = cohort.clusters or subjects
-        whole_units = not len(units.varying(cohort.arm.astype(float)))
-        blocks = units if whole_units else subjects
-
-        def of(groups: Groups, values: np.ndarray) -> np.ndarray:
-            return groups.pick(values.astype(float)).astype(np.int32)
-
-        keys = [
-            visits.outcome,
-            *([] if visits.time is None else [visits.time]),
-            visits.subjects.codes,
-        ]
-        rows = np.flatnonzero(used)[np.lexsort([key[used] for key in keys])]
-        outcome, subject = visits.outcome[rows], visits.subjects.codes[rows]
-        time = None if visits.time is None else visits.time[rows]
-        subject_unit = of(subjects, units.codes)
-        terms = self.schema.encode(cohort.values, len(subjects))
-        varied = ((terms > np.nanmin(terms, axis=0)) & (terms < np.nanmax(terms, axis=0))).any(
-            axis=0
-        )
-
-        named = pd.DataFrame(
-            terms, columns=self.terms[len(self.terms) - terms.shape[1] :], copy=False
-        )
-        by_block = named if blocks is subjects else named.groupby(subject_unit).mean()
-        plan = read_assignment(cohort, roles, blocks, propensity, by_block)
-        for message in plan.concerns:
-            self._point_out(message)
-        fields: dict[str, Any] = dict(
-            outcome=outcome,
-            time=time,
-            layout=Layout.of(
-                subject, time, None if blocks is subjects else subject_unit, len(subjects)
-            ),
-            covariates=terms,
-            continuous=np.flatnonzero(varied).astype(np.int32),
-            arm=plan.arm,
-            propensity=plan.propensity,
-            stratum=plan.stratum,
-            unit=of(blocks, units.codes),
-            unit_order=order_units(
-                len(units), subject_unit[subject], outcome, time, subject_unit, terms
-            ),
-            unit_group=plan.arm if whole_units else np.zeros(len(units), np.int32),
-        )
-        return StudyArrays(**fields, randomized=plan.randomized), plan.description
 
 
 def _require_outcomes(cohort: Cohort, roles: Roles, used: np.ndarray, counts: pd.DataFrame) -> None:

@@ -58,7 +58,8 @@ def read_wide(
     distinct = len(set(times)) == len(set(outcome.values())) == len(outcome)
     if not outcome or not distinct or not np.isfinite(times).all():
         raise InputError(
-            f"outcome must map each time, a number, to its own column; got {examples(outcome.items())}."
+            "outcome must map each time, a number, to its own column; got "
+            f"{examples(outcome.items())}."
         )
     subjects.refuse(
         np.flatnonzero(np.bincount(subjects.codes) > 1), "have several rows in a wide table"
@@ -80,8 +81,9 @@ def check_baseline(visits: Visits, baseline: Any) -> None:
         return
     if baseline is None and np.sum(visits.time == 0) >= 0.9 * len(visits.subjects):
         raise InputError(
-            f"Subjects have a visit at {visits.clock.column!r} 0. If it comes before treatment, pass "
-            "baseline=0 to use it as a covariate. If it follows treatment, pass baseline='none'."
+            f"Subjects have a visit at {visits.clock.column!r} 0. If it comes before treatment, "
+            "pass baseline=0 to use it as a covariate. If it follows treatment, pass "
+            "baseline='none'."
         )
     if (
         visits.clock.baseline is not None
@@ -89,5 +91,6 @@ def check_baseline(visits: Visits, baseline: Any) -> None:
         and not visits.baseline().any()
     ):
         raise InputError(
-            f"No visit is at baseline={baseline!r}. The times are {examples(np.unique(visits.time), 10)}."
+            f"No visit is at baseline={baseline!r}. The times are "
+            f"{examples(np.unique(visits.time), 10)}."
         )

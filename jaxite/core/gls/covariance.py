@@ -39,14 +39,14 @@ class Covariance(NamedTuple):
         columns = jnp.reshape(values, (len(values), -1))
         whitener = Whitener.of(self, layout, columns.dtype)
         means, within = whitener.split(columns)
-        direction = whitener.ones * divide(1, root(whitener.count))[layout.subject]
+        direction = whitener.ones * divide(1, root(whitener.information))[layout.subject]
         between = direction[:, None] * whitener.between(means)[layout.subject]
         return (within + between).reshape(values.shape)
 
     def log_determinant(self, layout: Layout) -> Float[Array, " blocks"]:
         whitener = Whitener.of(self, layout, jnp.result_type(float, *self))
         of_subjects = 2 * layout.sum_by_subject(jnp.log(whitener.spread))
-        of_subjects += jnp.log1p(self.subject * whitener.count)
+        of_subjects += jnp.log1p(self.subject * whitener.information)
         of_clusters = jnp.log1p(self.cluster * layout.sum_by_block(whitener.precision))
         return layout.sum_by_block(of_subjects) + of_clusters
 
@@ -70,7 +70,7 @@ class Whitener(NamedTuple):
     """The standard deviation of what is new in each row."""
     ones: Float[Array, " rows"]
     """A filtered column of ones."""
-    count: Float[Array, " subjects"]
+    information: Float[Array, " subjects"]
     """Its squared length: the precision of a subject's mean, given the random intercepts."""
     precision: Float[Array, " subjects"]
     """The same, given only the cluster's intercept."""
@@ -82,9 +82,15 @@ class Whitener(NamedTuple):
         carried, new = serial_decay(jnp.asarray(layout.gap, dtype), timescale)
         spread = jnp.sqrt(new * (1 - cluster - subject))
         ones = (1 - carried) / spread
-        count = layout.sum_by_subject(jnp.square(ones))
+        information = layout.sum_by_subject(jnp.square(ones))
         return Whitener(
-            layout, carried, spread, ones, count, count / (1 + subject * count), cluster
+            layout,
+            carried,
+            spread,
+            ones,
+            information,
+            information / (1 + subject * information),
+            cluster,
         )
 
     def split(self, columns: Float[Array, "rows m"]) -> tuple[Array, Array]:
@@ -93,7 +99,7 @@ class Whitener(NamedTuple):
         filtered = (columns - self.carried[:, None] * columns[layout.previous]) / self.spread[
             :, None
         ]
-        means = divide(layout.sum_by_subject(ones * filtered), self.count[:, None])
+        means = divide(layout.sum_by_subject(ones * filtered), self.information[:, None])
         return means, filtered - ones * means[layout.subject]
 
     def between(self, means: Float[Array, "subjects m"]) -> Float[Array, "subjects m"]:

@@ -12,7 +12,7 @@ from jaxtyping import Float, Int
 from jaxite.core.design import Design, make_design
 from jaxite.core.gls.covariance import Covariance, Whitener
 from jaxite.core.gls.layout import Layout
-from jaxite.core.numerics import divide, dot, epsilon, floats, root
+from jaxite.core.numerics import divide, dot, epsilon, floats, pin, root
 from jaxite.core.penalties import ElasticNet
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
@@ -27,7 +27,7 @@ class Columns(NamedTuple):
     by_row: Float[Array, "rows q"]
     by_subject: Float[Array, "subjects p"]
 
-    def times(self, layout: Layout, coef: Float[Array, "q+p *m"]) -> Float[Array, "rows *m"]:
+    def times(self, layout: Layout, coef: Float[Array, "terms ..."]) -> Float[Array, "rows ..."]:
         split = self.by_row.shape[1]
         return dot(self.by_row, coef[:split]) + dot(self.by_subject, coef[split:])[layout.subject]
 
@@ -63,7 +63,7 @@ def gls_design(
     dtype = floats(y, *columns)
     weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, dtype)
     folds = jnp.full(layout.n_blocks, 0 if folds is None else folds, jnp.int32)
-    weights, folds = lax.optimization_barrier((weights, folds))
+    weights, folds = pin(weights), pin(folds)
     whitener = Whitener.of(covariance, layout, dtype)
     means, within = whitener.split(jnp.column_stack([columns.by_row, y]).astype(dtype))
     between = whitener.between(jnp.column_stack([means[:, :-1], columns.by_subject, means[:, -1]]))

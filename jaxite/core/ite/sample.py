@@ -22,7 +22,7 @@ from jaxite.core.splines import bends, standardize
 
 
 class Scaling(NamedTuple):
-    """How to return from standardised values to the data's own. Time comes before the covariates."""
+    """The way back from standardised values to the data's. Time precedes the covariates."""
 
     outcome_mean: Float[Array, ""]
     outcome_spread: Float[Array, ""]
@@ -88,7 +88,8 @@ def prepare(
     layout, dtype = arrays.layout, floats(arrays.outcome, arrays.covariates)
     if weights is not None and weights.shape != (arrays.n_units,):
         raise ValueError(
-            f"weights needs one entry for each of {arrays.n_units} units, not shape {weights.shape}."
+            f"weights needs one entry for each of {arrays.n_units} units, not shape "
+            f"{weights.shape}."
         )
     weights = jnp.full(arrays.n_units, 1 if weights is None else weights, dtype)
     # Weights count units. Those scaled to a small total, such as one, are scaled back up.

@@ -14,7 +14,7 @@ STEP_BUDGET = 1000
 
 
 class _State(NamedTuple):
-    count: Array
+    steps: Array
     coef: Array
     gradient: Array
     ahead: Array
@@ -55,7 +55,7 @@ def accelerated_steps(
         streak = jnp.where(stay | uphill, 0, state.streak + 1)
         momentum = streak / (streak + 3)
         return _State(
-            state.count + 1,
+            state.steps + 1,
             coef,
             gradient,
             coef + momentum * (coef - state.coef),
@@ -67,7 +67,7 @@ def accelerated_steps(
 
     here = model.anchor, model.gradient
     end = lax.while_loop(
-        lambda state: (state.count < STEP_BUDGET) & ~state.done.all(),
+        lambda state: (state.steps < STEP_BUDGET) & ~state.done.all(),
         step,
         _State(
             jnp.int32(0), *here, *here, jnp.zeros_like(damping), jnp.ones_like(damping), settled

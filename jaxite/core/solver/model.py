@@ -3,16 +3,21 @@
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.scipy.linalg import cho_solve
 from jaxtyping import Float
 
 from jaxite.core.losses import GramLoss, Loss
-from jaxite.core.numerics import divide, dot, pytree
+from jaxite.core.numerics import divide, dot, epsilon, pytree
 from jaxite.core.penalties import Penalty
 
 
 def item(array: Array, index: Array) -> Array:
     """Index the first axis without the bounds arithmetic that would dominate a scalar step."""
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def _solve(matrix: Array, target: Array) -> Array:
+    return cho_solve((lax.linalg.cholesky(matrix, symmetrize_input=False), True), target)
 
 
 @pytree
@@ -28,9 +33,9 @@ class DenseHessian:
     def times(self, moves: Array) -> Array:
         return dot(moves, self.rows)
 
-    def block(self, priority: Array) -> tuple[Array, Array]:
-        """Return the coefficients that a Newton step may move, and their Hessian."""
-        return jnp.arange(len(priority)), self.rows
+    def solve(self, unit: Array, extra: Array, target: Array) -> Array:
+        """Solve `(U H U + diag(extra)) x = target`, where `U` is `diag(unit)`."""
+        return _solve(self.rows * unit * unit[:, None] + jnp.diag(extra), target)
 
 
 @pytree
@@ -49,10 +54,12 @@ class FactoredHessian:
     def times(self, moves: Array) -> Array:
         return dot(dot(moves, self.rows), self.rows.T)
 
-    def block(self, priority: Array) -> tuple[Array, Array]:
-        """Return the coefficients that a Newton step may move, and their Hessian."""
-        _, index = lax.top_k(priority, largest_dense(self.rows.shape[1]))
-        return index, dot(self.rows[index], self.rows[index].T)
+    def solve(self, unit: Array, extra: Array, target: Array) -> Array:
+        """Solve `(U H U + diag(extra)) x = target` approximately, by Woodbury's identity."""
+        extra = jnp.maximum(extra, epsilon(extra) ** 0.5)  # The identity divides by it.
+        rows = self.rows * unit[:, None]
+        small = dot(rows.T / extra, rows) + jnp.eye(rows.shape[1], dtype=rows.dtype)
+        return (target - dot(rows, _solve(small, dot(target / extra, rows)))) / extra
 
 
 Hessian = DenseHessian | FactoredHessian
@@ -90,7 +97,7 @@ def hessian_of(loss: Loss, coef: Array, rough: Array | None = None) -> Hessian:
 
 @pytree
 class Model:
-    """For each entry of a window: `gradient' d + damping d' hessian d / 2 + penalty(anchor + d)`."""
+    """For each entry of a window, `gradient' d + damping d' H d / 2 + penalty(anchor + d)`."""
 
     hessian: Hessian
     penalty: Penalty

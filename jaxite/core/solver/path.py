@@ -78,7 +78,10 @@ def _begin(
     problem: Problem, start: Array, solver: Solver, plan: _Plan
 ) -> tuple[Array, StoppingRule, Progress]:
     value, gradient = problem.loss.evaluate(start[None])
-    scales, tol = problem.scales, jnp.full_like(problem.scales, solver.tol)
+    tol = (
+        (SINGLE_TOL if len(problem.scales) == 1 else PATH_TOL) if solver.tol is None else solver.tol
+    )
+    scales, tol = problem.scales, jnp.full_like(problem.scales, tol)
     if plan.lead_in:
         # A jump straight to a small penalty would pass through a huge support.
         pull = problem.penalty.entry_strength(gradient[0])
@@ -88,7 +91,6 @@ def _begin(
         scales = jnp.concatenate([lead, scales])
         tol = jnp.concatenate([jnp.full_like(lead, 10 * PATH_TOL), tol])
     rule = StoppingRule.of(problem, gradient[0], tol, jnp.asarray(solver.max_steps))
-    window = Window(start[None], gradient, value, jnp.ones_like(value))
     spare = len(scales) + plan.width
     unsolved = Solution(
         jnp.zeros((spare, len(start)), start.dtype),
@@ -96,7 +98,7 @@ def _begin(
         jnp.zeros(spare, jnp.int32),
         jnp.full(spare, jnp.inf, start.dtype),
     )
-    window = Window(*(jnp.repeat(part, plan.width, axis=0) for part in window))
+    window = Window.at(start, gradient[0], value[0], plan.width)
     return scales, rule, Progress(jnp.int32(0), window, jnp.zeros(plan.width, jnp.int32), unsolved)
 
 
@@ -177,7 +179,4 @@ def solve_path(
     """
     origin, *posed = _pose(loss.norms, penalty, scales, factors, fixed, start)
     problem = Problem(loss, *posed)
-    length = len(problem.scales)
-    if solver.tol is None:
-        solver = replace(solver, tol=SINGLE_TOL if length == 1 else PATH_TOL)
-    return _solve(_plan(loss, penalty, solver, length), problem, origin, solver)
+    return _solve(_plan(loss, penalty, solver, len(problem.scales)), problem, origin, solver)

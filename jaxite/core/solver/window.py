@@ -15,6 +15,9 @@ from jaxite.core.solver.coordinate import coordinate_steps
 from jaxite.core.solver.model import Hessian, Model
 from jaxite.core.solver.newton import newton_steps
 
+# A refused step multiplies the damping by this.
+RETREAT = 4
+
 
 class Goal(NamedTuple):
     penalty: Penalty
@@ -24,36 +27,51 @@ class Goal(NamedTuple):
 
 
 class Window(NamedTuple):
+    """Each entry's best point so far, with the loss and its gradient there."""
+
     coef: Float[Array, "m p"]
     gradient: Float[Array, "m p"]
     value: Float[Array, " m"]
-    """The loss; infinite while an entry and its gradient are only extrapolated."""
     damping: Float[Array, " m"]
     """The entry's curvature over that of the Hessian which the window shares."""
+    trend: Float[Array, "2 p"]
+    """How the coefficients and the gradient have been moving along the path."""
+    reach: Float[Array, " m"]
+    """How far along that trend a new entry's solution is expected to lie."""
 
-    @property
-    def middle(self) -> Float[Array, " p"]:
-        return self.coef[len(self.coef) // 2]
+    @staticmethod
+    def at(coef: Array, gradient: Array, value: Array, width: int) -> "Window":
+        coefs, gradients = jnp.tile(coef, (width, 1)), jnp.tile(gradient, (width, 1))
+        ones, trend = jnp.ones(width, coef.dtype), jnp.zeros((2, len(coef)), coef.dtype)
+        return Window(coefs, gradients, value * ones, ones, trend, 0 * ones)
+
+    def forecast(self) -> tuple[Float[Array, "m p"], Float[Array, "m p"]]:
+        """Return the extrapolated coefficients and gradients."""
+        reach = self.reach[:, None]
+        return self.coef + reach * self.trend[0], self.gradient + reach * self.trend[1]
+
+    def take(self, index: Array) -> "Window":
+        coef, gradient, trend = (part[:, index] for part in (self.coef, self.gradient, self.trend))
+        return self._replace(coef=coef, gradient=gradient, trend=trend)
+
+    def with_new_hessian(self) -> "Window":
+        """Forget the damping, except where steps are being refused."""
+        return self._replace(damping=jnp.where(self.damping < RETREAT, 1, self.damping))
 
     def meets(self, goal: Goal) -> Bool[Array, " m"]:
         residuals = jax.vmap(goal.penalty.residual)(self.coef, self.gradient, goal.strengths)
-        return ~jnp.any(residuals > goal.limits, axis=1) & ~jnp.isinf(self.value)
+        return ~jnp.any(residuals > goal.limits, axis=1)
 
     def slide(self, shift: Array, old_scales: Array, new_scales: Array) -> "Window":
-        """Drop the first `shift` entries, and extrapolate the path into the new ones."""
+        """Drop the first `shift` entries. New ones start from the last."""
         width = len(self.value)
         source = jnp.arange(width) + shift
-        fresh = source >= width
-        kept = Window(*(part[jnp.minimum(source, width - 1)] for part in self))
         base = max(width - 4, 0)
+        trend = jnp.stack([part[-1] - part[base] for part in (self.coef, self.gradient)])
         reach = (new_scales - old_scales[-1]) / (old_scales[-1] - old_scales[base])
-        reach = jnp.where(fresh & (reach > 0) & (reach < width), reach, 0)[:, None]
-        return Window(
-            kept.coef + reach * (self.coef[-1] - self.coef[base]),
-            kept.gradient + reach * (self.gradient[-1] - self.gradient[base]),
-            jnp.where(fresh, jnp.inf, kept.value),
-            kept.damping,
-        )
+        reach = jnp.where((source >= width) & (reach > 0) & (reach < width), reach, 0)
+        coef, gradient, value, damping = (part[jnp.minimum(source, width - 1)] for part in self[:4])
+        return Window(coef, gradient, value, damping, trend, reach)
 
 
 def proximal_newton_step(
@@ -61,32 +79,36 @@ def proximal_newton_step(
 ) -> Window:
     """Minimise each entry's quadratic model, and keep the points where the objective falls."""
     penalty, strengths, limits = goal
+    settled = window.meets(goal)
+    window = window._replace(reach=jnp.where(settled, 0, window.reach))
     # Solving the model a little further than needed leaves a margin for its error.
     limits = (0.7 if loss.quadratic else 0.5) * limits
-    model = Model(hessian, penalty, window.coef, window.gradient, window.damping, strengths, limits)
-    inner_steps = coordinate_steps if by_coordinates else accelerated_steps
-    coef, stalled = inner_steps(model, window.meets(goal))
+    model = Model(hessian, penalty, *window.forecast(), window.damping, strengths, limits)
+    coef, stalled = (coordinate_steps if by_coordinates else accelerated_steps)(model, settled)
     if penalty.separable:
         coef = newton_steps(model, coef, stalled)
     value, gradient = loss.evaluate(coef)
+    moved = Window(coef, gradient, value, window.damping, window.trend, jnp.zeros_like(value))
     if loss.quadratic:
-        return Window(coef, gradient, value, window.damping)
+        return moved
 
-    before = window.value + jax.vmap(penalty.value)(window.coef, strengths)
-    after = value + jax.vmap(penalty.value)(coef, strengths)
-    better = after <= before + 32 * epsilon(value) * (1 + jnp.abs(before))
-    move = coef - window.coef
+    move, rise = coef - window.coef, value - window.value
+    # Near the solution the rise is lost in rounding, but the gradients still measure it.
+    by_gradients = jnp.sum(move * (gradient + window.gradient), axis=1) / 2
+    agree = jnp.abs(rise - by_gradients) <= epsilon(value) ** 0.5 * jnp.abs(window.value)
+    before, after = (jax.vmap(penalty.value)(point, strengths) for point in (window.coef, coef))
+    better = jnp.where(agree, by_gradients, rise) + after - before <= 32 * epsilon(value) * (
+        1 + before
+    )
     met = divide(
         jnp.sum(move * (gradient - window.gradient), axis=1),
         jnp.sum(move * hessian.times(move), axis=1),
     )
-    measured = jnp.isfinite(window.value) & (met > 0)
-    damping = jnp.where(
-        measured, jnp.clip(met, window.damping / 4, window.damping * 4), window.damping
-    )
-    return Window(
-        jnp.where(better[:, None], coef, window.coef),
-        jnp.where(better[:, None], gradient, window.gradient),
-        jnp.where(better, value, window.value),
-        jnp.where(better, damping, 4 * window.damping),
+    old = window.damping
+    damping = jnp.where(better, jnp.clip(met, old / RETREAT, old * RETREAT), old * RETREAT)
+    return moved._replace(
+        coef=jnp.where(better[:, None], coef, window.coef),
+        gradient=jnp.where(better[:, None], gradient, window.gradient),
+        value=jnp.where(better, value, window.value),
+        damping=jnp.where((window.reach > 0) | (met == 0), old, damping),
     )

@@ -17,9 +17,9 @@ from jaxite.core.status import Status
 # Up to this many coefficients, choosing among them costs more than it saves.
 ALWAYS_WHOLE = 256
 NEWTON_STEPS_PER_SET = 6
-# After this many steps on one penalty the Hessian is formed anew, and then in full precision.
+# After this many steps on one penalty the Hessian is formed anew, and then at every step.
 STALE_STEPS = 3
-ROUGH_STEPS = 5
+STRUGGLING_STEPS = 5
 
 
 class Stage(NamedTuple):
@@ -61,7 +61,7 @@ def working_set_sizes(loss: Loss, largest: int | None) -> list[int]:
 
 
 def _in_use(problem: Problem, window: Window, strengths: Array) -> Array:
-    used = jnp.any((window.coef != 0) | (strengths == 0), axis=0)
+    used = jnp.any((window.coef != 0) | (window.forecast()[0] != 0) | (strengths == 0), axis=0)
     return problem.penalty.block_max(used.astype(jnp.int32)) > 0
 
 
@@ -70,23 +70,26 @@ class _Task(NamedTuple):
 
     strengths: Array
     limits: Array
-    rough: Array | None
-    """Whether a rough Hessian will do."""
+    struggling: Array
+    """Whether the first entry has taken so many steps that it needs a Hessian of its own."""
+
+    def hessian(self, loss: Loss, window: Window) -> Hessian:
+        width = len(window.value)
+        point = window.forecast()[0][jnp.where(self.struggling, 0, width // 2)]
+        return hessian_of(loss, point, ~self.struggling if width > 1 else None)
 
 
 def _step_on_working_set(problem: Problem, window: Window, task: _Task, stage: Stage) -> Window:
     """Solve on the coefficients in use and those nearest to entering; update every gradient."""
     assert isinstance(problem.loss, RowLoss)
-    pull = jnp.max(jax.vmap(problem.penalty.entry_strength)(window.gradient) / task.strengths, 0)
-    priority = jnp.where(_in_use(problem, window, task.strengths), jnp.inf, pull)
+    pull = jax.vmap(problem.penalty.entry_strength)(window.forecast()[1]) / task.strengths
+    priority = jnp.where(_in_use(problem, window, task.strengths), jnp.inf, jnp.max(pull, axis=0))
     _, index = lax.top_k(priority.astype(jnp.float32), stage.size)  # Only float32's is fast.
 
     loss, penalty = problem.loss.take(index), problem.penalty.take(index)
     goal = Goal(penalty, task.strengths[:, index], task.limits[:, index])
-    part = Window(
-        window.coef[:, index], window.gradient[:, index], window.value, jnp.ones_like(window.value)
-    )
-    hessian = hessian_of(loss, part.middle, task.rough)
+    part = window.take(index).with_new_hessian()
+    hessian = task.hessian(loss, part)
 
     def step(part: Window) -> Window:
         return proximal_newton_step(part, loss, hessian, goal, stage.by_coordinates)
@@ -102,6 +105,7 @@ def _step_on_working_set(problem: Problem, window: Window, task: _Task, stage: S
     return part._replace(
         coef=jnp.zeros_like(window.coef).at[:, index].set(part.coef, unique_indices=True),
         gradient=problem.loss.gradients_at(loss.predictors(part.coef)),
+        trend=window.trend,
     )
 
 
@@ -113,8 +117,8 @@ def _entries(problem: Problem, progress: Progress) -> Array:
 def _task(problem: Problem, rule: StoppingRule, progress: Progress) -> _Task:
     entries = _entries(problem, progress)
     strengths = problem.strengths(problem.scales[entries])
-    rough = progress.ages[0] < ROUGH_STEPS if len(entries) > 1 else None
-    return _Task(strengths, rule.limits(entries, progress.window.coef, strengths), rough)
+    limits = rule.limits(entries, progress.window.coef, strengths)
+    return _Task(strengths, limits, progress.ages[0] >= STRUGGLING_STEPS)
 
 
 def _record_and_slide(
@@ -123,7 +127,7 @@ def _record_and_slide(
     """Store the window in the path, then move past its leading finished entries."""
     width, ages = len(window.value), progress.ages + 1
     residuals = jax.vmap(problem.penalty.residual)(window.coef, window.gradient, task.strengths)
-    solved = jnp.all(residuals <= task.limits, axis=1) & jnp.isfinite(window.value)
+    solved = jnp.all(residuals <= task.limits, axis=1)
     residual = jnp.max(residuals, axis=1)
     failure = jnp.where(jnp.isfinite(residual), Status.STEP_LIMIT, Status.NOT_FINITE)
     status = jnp.where(solved, Status.CONVERGED, failure).astype(jnp.int32)
@@ -164,16 +168,17 @@ def _advance_whole(problem: Problem, rule: StoppingRule, start: Progress, stage:
         progress, hessian, stale = state
         window, task = progress.window, _task(problem, rule, progress)
         if not loss.quadratic:
-            hessian = lax.cond(
-                stale, lambda: hessian_of(loss, window.middle, task.rough), lambda: hessian
+            hessian, window = lax.cond(
+                stale | task.struggling,
+                lambda: (task.hessian(loss, window), window.with_new_hessian()),
+                lambda: (hessian, window),
             )
-            window = window._replace(damping=jnp.where(stale, 1, window.damping))
         goal = Goal(problem.penalty, task.strengths, task.limits)
         window = proximal_newton_step(window, loss, hessian, goal, stage.by_coordinates)
         progress = _record_and_slide(problem, rule, progress, window, task)
         return progress, hessian, (progress.ages[0] >= STALE_STEPS) & ~stale
 
-    hessian = hessian_of(loss, start.window.middle)
+    hessian = hessian_of(loss, start.window.coef[0])
     if not loss.quadratic:  # The first step replaces it, so XLA need not compute it.
         hessian = jax.tree.map(jnp.zeros_like, hessian)
     return lax.while_loop(

@@ -1,0 +1,61 @@
+"""From a cohort to the core's arrays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxite.core import Layout, StudyArrays
+from jaxite.study.assignment import Assignment, read_assignment
+from jaxite.study.cohort import Cohort
+from jaxite.study.groups import Groups
+from jaxite.study.ordering import order_units
+from jaxite.study.roles import Roles
+from jaxite.study.schema import Schema
+
+
+def _containing(inner: Groups, outer: Groups) -> np.ndarray:
+    """Return the outer group of each inner one."""
+    return inner.pick(outer.codes.astype(float)).astype(np.int32)
+
+
+def make_arrays(
+    cohort: Cohort, roles: Roles, schema: Schema, used: np.ndarray, propensity: Any
+) -> tuple[StudyArrays, Assignment]:
+    """Build the arrays from the `used` visits, in an order that ignores the table's."""
+    subjects, visits = cohort.subjects, cohort.visits
+    units = cohort.clusters or subjects
+    one_arm_per_unit = not len(units.varying(cohort.arm.astype(float)))
+    blocks, subject_unit = units if one_arm_per_unit else subjects, _containing(subjects, units)
+
+    within = visits.outcome if visits.time is None else visits.time
+    rows = np.flatnonzero(used)[np.lexsort([within[used], visits.subjects.codes[used]])]
+    outcome, subject = visits.outcome[rows], visits.subjects.codes[rows]
+    time = None if visits.time is None else visits.time[rows]
+
+    terms = schema.encode(cohort.values, len(subjects))
+    inside = (terms > np.nanmin(terms, axis=0)) & (terms < np.nanmax(terms, axis=0))
+    by_block = pd.DataFrame(terms, columns=schema.covariate_terms, copy=False)
+    if blocks is not subjects:
+        by_block = pd.DataFrame(by_block.groupby(subject_unit).mean())
+    assignment = read_assignment(cohort, roles, blocks, propensity, by_block)
+
+    # JAX takes NumPy arrays wherever it takes its own, and only these keep float64 by default.
+    fields: dict[str, Any] = dict(
+        outcome=outcome,
+        time=time,
+        layout=Layout.of(
+            subject, time, None if blocks is subjects else subject_unit, len(subjects)
+        ),
+        covariates=terms,
+        continuous=np.flatnonzero(inside.any(axis=0)).astype(np.int32),
+        arm=assignment.arm,
+        propensity=assignment.propensity,
+        stratum=assignment.stratum,
+        unit=_containing(blocks, units),
+        unit_order=order_units(
+            len(units), subject_unit[subject], outcome, time, subject_unit, terms
+        ),
+        unit_group=assignment.arm if one_arm_per_unit else np.zeros(len(units), np.int32),
+    )
+    return StudyArrays(**fields, randomized=assignment.randomized), assignment

@@ -1,0 +1,18 @@
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """Read one of the real studies, which cannot be shipped with the project."""
+    folder = os.environ.get("JAXITE_DATA")
+    if not folder:
+        pytest.skip("set JAXITE_DATA to the folder of real studies")
+    return lambda name: pd.read_csv(Path(folder) / name)

@@ -1,0 +1,93 @@
+"""Simulated data and independent checks, in plain NumPy."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import jaxite
+
+FAMILIES = ["gaussian", "logistic"]
+
+
+def regression(seed, n=60, p=12, family="gaussian", correlation=0.3):
+    random = np.random.default_rng(seed)
+    X = np.sqrt(1 - correlation) * random.normal(size=(n, p))
+    X += np.sqrt(correlation) * random.normal(size=(n, 1))
+    signal = X[:, :4] @ [1.0, -1.0, 0.5, 0.5] + 0.3
+    if family == "gaussian":
+        return X, signal + random.normal(size=n)
+    return X, (random.random(n) < expit(signal)).astype(float)
+
+
+def optimality(
+    X, y, coef, intercept, penalty, l1_ratio=1, family="gaussian", weights=None, offset=0
+):
+    """The largest violation of the elastic net's optimality conditions."""
+    coef, weights = np.asarray(coef, float), np.ones(len(y)) if weights is None else weights
+    predictor = X @ coef + float(intercept) + offset
+    slopes = (
+        weights * ((predictor if family == "gaussian" else expit(predictor)) - y) / weights.sum()
+    )
+    held = np.isinf(penalty) & np.ones(len(coef), bool)
+    penalty = np.where(held, 0, penalty)
+    gradient = slopes @ X + penalty * (1 - l1_ratio) * coef
+    active = np.abs(gradient + penalty * l1_ratio * np.sign(coef))
+    violation = np.where(coef != 0, active, np.abs(gradient) - penalty * l1_ratio)
+    return max(np.where(held, np.abs(coef), violation).max(), abs(slopes.sum()))
+
+
+def finite_difference(function, point, direction, step=1e-5):
+    ahead, behind = (np.asarray(function(point + sign * step * direction)) for sign in (1, -1))
+    return (ahead - behind) / (2 * step)
+
+
+def dense_covariance(subject, cluster, time, covariance):
+    """The correlation matrix of all rows, from its definition."""
+    same_subject = subject[:, None] == subject
+    gap = np.abs(time[:, None] - time)
+    serial = np.exp(-gap / covariance.timescale) if covariance.timescale else np.eye(len(time))
+    own = covariance.subject + (1 - covariance.cluster - covariance.subject) * serial
+    return covariance.cluster * (cluster[:, None] == cluster) + same_subject * own
+
+
+def long_trial(subjects, table, outcome, visits):
+    """Repeat one row per subject over visits. `outcome` is subjects by visits."""
+    long = table.loc[table.index.repeat(len(visits))].reset_index(drop=True)
+    return long.assign(
+        id=np.repeat(np.arange(subjects), len(visits)),
+        visit=np.tile(visits, subjects),
+        y=outcome.ravel(),
+    )
+
+
+def small_trial(seed=0, subjects=80):
+    """A randomised trial with three visits, whose effect is 1 + 2 x - 1.5 [site is c]."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "arm": random.permutation(np.resize(["drug", "placebo"], subjects)),
+            "x": random.normal(size=subjects),
+            "z": random.normal(size=subjects),
+            "site": random.choice(list("abc"), subjects),
+        }
+    )
+    effect = 1 + 2 * table.x - 1.5 * (table.site == "c")
+    mean = table.x + table.z + ((table.arm == "drug") - 0.5) * effect
+    mean += 0.4 * random.normal(size=subjects)
+    visits = np.array([1, 2, 4])
+    outcome = mean.to_numpy()[:, None] + 0.2 * visits + 0.4 * random.normal(size=(subjects, 3))
+    return long_trial(subjects, table, outcome, visits)
+
+
+def study_of(table, **changes):
+    roles = dict(
+        outcome="y",
+        treatment="arm",
+        treated="drug",
+        covariates=["x", "z", "site"],
+        subject="id",
+        time="visit",
+        propensity=0.5,
+        higher_is_better=True,
+    )
+    return jaxite.Study(table, **roles | changes)
