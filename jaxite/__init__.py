@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from jaxite.errors import ConvergenceWarning as ConvergenceWarning
     from jaxite.errors import DataWarning as DataWarning
     from jaxite.errors import InputError as InputError
+    from jaxite.estimators.group_adaptive import GroupAdaptiveClassifier as GroupAdaptiveClassifier
+    from jaxite.estimators.group_adaptive import GroupAdaptiveCox as GroupAdaptiveCox
+    from jaxite.estimators.group_adaptive import GroupAdaptiveRegressor as GroupAdaptiveRegressor
     from jaxite.estimators.ite import ITE as ITE
     from jaxite.estimators.paths import cv_elastic_net as cv_elastic_net
     from jaxite.estimators.paths import elastic_net_path as elastic_net_path
@@ -19,6 +22,9 @@ __version__ = "0.1.0"
 _HOMES = {
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
+    "GroupAdaptiveClassifier": "estimators.group_adaptive",
+    "GroupAdaptiveCox": "estimators.group_adaptive",
+    "GroupAdaptiveRegressor": "estimators.group_adaptive",
     "ITE": "estimators.ite",
     "InputError": "errors",
     "Study": "study.study",

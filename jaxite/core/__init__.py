@@ -3,6 +3,16 @@
 Results follow the dtype of the inputs, and nothing here changes JAX's settings.
 """
 
+from jaxite.core.adaptive.codata import CoData, Grouping, Smooth
+from jaxite.core.adaptive.evidence import log_marginal_likelihood
+from jaxite.core.adaptive.fit import GroupAdaptiveFit, fit_group_adaptive
+from jaxite.core.adaptive.priors import (
+    Bridge,
+    SpikeAndSlab,
+    penalty_from_rate,
+    prior_variance,
+    rate_from_variance,
+)
 from jaxite.core.arrays import StudyArrays
 from jaxite.core.design import Design, make_design
 from jaxite.core.folds import deal_folds
@@ -12,11 +22,11 @@ from jaxite.core.gls.layout import Layout
 from jaxite.core.gls.regression import Columns, gls, gls_design
 from jaxite.core.ite.fit import ITEFit, fit_ite
 from jaxite.core.losses import GramLoss, RowLoss
+from jaxite.core.model import Path
 from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.regression import (
     CrossValidation,
     Fit,
-    Path,
     cv_elastic_net,
     elastic_net,
     elastic_net_path,
@@ -24,8 +34,11 @@ from jaxite.core.regression import (
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
 from jaxite.core.status import Status
+from jaxite.core.survival import log_baseline_hazard
 
 __all__ = [
+    "Bridge",
+    "CoData",
     "Columns",
     "Covariance",
     "CrossValidation",
@@ -33,14 +46,18 @@ __all__ = [
     "ElasticNet",
     "Fit",
     "GramLoss",
+    "GroupAdaptiveFit",
     "GroupLasso",
+    "Grouping",
     "ITEFit",
     "Layout",
     "Path",
     "Penalty",
     "RowLoss",
+    "Smooth",
     "Solution",
     "Solver",
+    "SpikeAndSlab",
     "Status",
     "StudyArrays",
     "cv_elastic_net",
@@ -48,10 +65,16 @@ __all__ = [
     "elastic_net",
     "elastic_net_path",
     "estimate_covariance",
+    "fit_group_adaptive",
     "fit_ite",
     "gls",
     "gls_design",
     "gls_loss",
+    "log_baseline_hazard",
+    "log_marginal_likelihood",
     "make_design",
+    "penalty_from_rate",
+    "prior_variance",
+    "rate_from_variance",
     "solve_path",
 ]

@@ -12,7 +12,7 @@ class StudyArrays:
     """Rows lie in subjects, subjects in *blocks*, and blocks in *units*.
 
     A block is what was assigned a treatment: the cluster where all its members share an arm, and
-    otherwise the subject. A unit is what was sampled, and so what carries a weight and a fold: the
+    otherwise the subject. A unit is what was sampled, and so what carries a weight: the
     cluster if there are clusters, and otherwise the subject.
     """
 
@@ -29,13 +29,13 @@ class StudyArrays:
     """The known probability of treatment."""
     stratum: Int[Array, " blocks"] | None
     unit: Int[Array, " blocks"]
-    unit_order: Int[Array, " units"]
-    """The order in which folds are dealt. It comes from the data, so ids do not affect folds."""
-    unit_group: Int[Array, " units"]
-    """The unit's arm, or zero where arms vary inside units."""
+    card: Int[Array, " blocks"]
+    """What is dealt to a fold: the unit. But where the covariates name each site, only other
+    subjects of a site can judge its terms, so there it is the block."""
+    card_order: Int[Array, " cards"]
+    """The order of the deal. It comes from the data, so ids do not affect folds."""
+    card_group: Int[Array, " cards"]
+    """The card's arm, or zero where arms vary inside it."""
+    n_units: int = static()
     randomized: bool = static()
     """Whether an unknown propensity is the arms' shares within strata, whatever the covariates."""
-
-    @property
-    def n_units(self) -> int:
-        return self.unit_order.shape[-1]

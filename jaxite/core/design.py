@@ -1,27 +1,40 @@
 """From data and weights to the solver's loss, for all rows or for all but one fold."""
 
+from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxite.core.families import family_named
-from jaxite.core.folded import FoldedGrams, FoldedRows, Lane, Tiles, make_tiles
+from jaxite.core.columns import (
+    center_or_zero,
+    centered,
+    columns_from_host,
+    columns_on_device,
+    sums_of_squares,
+    transposed,
+)
+from jaxite.core.execution import is_traced, on_cpu
+from jaxite.core.families import Family, family_named
+from jaxite.core.folded import FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
 from jaxite.core.losses import Loss
 from jaxite.core.numerics import (
     divide,
     dot,
-    epsilon,
     floats,
     inverse_spread,
     pin,
     pytree,
     root,
+    static,
 )
 from jaxite.core.solver.model import largest_dense
+from jaxite.core.survival import Cox
 
 
 @pytree
@@ -33,13 +46,14 @@ class Design:
 
     data: FoldedGrams | FoldedRows
     center: Float[Array, " p"]
-    """What was subtracted from each column."""
+    """What was subtracted from each column of the data."""
     shift: Float[Array, ""]
     """What was subtracted from the response."""
     null: Float[Array, " p"]
-    """The coefficients of the intercept alone, ignoring any offset."""
+    """About the coefficients of the intercept alone."""
     fold_weights: Float[Array, " folds"]
     lanes: Lane
+    intercept: bool = static()
 
     @property
     def n_folds(self) -> int:
@@ -63,12 +77,18 @@ class Design:
         """Return the weighted sum of a fold's losses, for coefficients solved in its lane."""
         return self.data.held_out(jnp.asarray(fold), coefs * self.lanes.scale[fold])
 
+    def in_data_units(self, coefs: Float[Array, "*m p"]) -> tuple[Array, Array]:
+        """Return the coefficients and the intercept of a fit on all folds."""
+        own = coefs * self.lanes.scale[-1]
+        if not self.intercept:
+            return own, jnp.zeros_like(own[..., 0])
+        return own[..., 1:], self.shift + own[..., 0] - dot(own[..., 1:], self.center)
 
-def _center(X: Array, weights: Array) -> Array:
-    """Return about the columns' means, and exactly the value of a constant column."""
-    mean, example = dot(weights, X), X[jnp.argmax(weights)]
-    same = jnp.abs(mean - example) <= epsilon(X) ** 0.5 * jnp.abs(example)
-    return lax.stop_gradient(jnp.where(same, example, mean))
+    def columns_of(self, X: Float[ArrayLike, "n p"]) -> Float[Array, "p n"]:
+        """Return the centred columns as rows, given the matrix that the design was made from."""
+        if isinstance(self.data, FoldedRows):
+            return self.data.columns
+        return transposed(X, self.center, self.intercept)
 
 
 def _prefers_grams(n_rows: int, n_columns: int, n_folds: int) -> bool:
@@ -76,10 +96,71 @@ def _prefers_grams(n_rows: int, n_columns: int, n_folds: int) -> bool:
     return n_columns <= max(384, min(n_rows // 4, 2048)) and fits_in_memory
 
 
-@partial(jax.jit, static_argnames=("family", "n_folds", "intercept", "standardize"))
+class _Form(NamedTuple):
+    family: Family
+    n_folds: int
+    intercept: bool
+    standardize: bool
+    grams: bool
+    dtype: Any
+
+
+@partial(jax.jit, static_argnames="form")
+def _summarize(
+    source: Any, center: Any, y: Any, weights: Any, offset: Any, folds: Any, form: _Form
+) -> Design:
+    """Make the design from `X` for Gram matrices, or else from its centred columns."""
+    family, n_folds, intercept, standardize, _, dtype = form
+    ones = jnp.ones(len(y), dtype)
+    weights = jnp.full_like(ones, 1 if weights is None else weights)
+    weights = jnp.where(weights < 0, jnp.nan, weights) / jnp.sum(weights)
+    offset = jnp.full_like(ones, 0 if offset is None else offset)
+    folds = jnp.full_like(ones, 0 if folds is None else folds, jnp.int32)
+    weights = jnp.where((folds < 0) | (folds >= n_folds), jnp.nan, weights)
+    # XLA would otherwise spend seconds working through constants at compile time.
+    weights, folds = pin(weights), pin(folds)
+    y, shift = family.prepare(y.astype(dtype)), jnp.zeros((), dtype)
+    if family.quadratic:
+        shift = center_or_zero((y - offset)[:, None], weights, intercept)[0]
+        y, offset = y - offset - shift, 0 * ones
+
+    member = (folds[:, None] == jnp.arange(n_folds)).astype(dtype)
+    if form.grams:
+        X = source.astype(dtype)
+        center = center_or_zero(X, weights, intercept)
+        grams = grams_by_fold(
+            lambda rows: jnp.column_stack([centered(X[rows], center, intercept), y[rows]]),
+            make_tiles(folds, n_folds, weights),
+            n_folds,
+        )
+        data = FoldedGrams(grams, dot((weights > 0).astype(dtype), member))
+        sums, squares = grams[:, 0, :-1], jnp.diagonal(grams, axis1=1, axis2=2)[:, :-1]
+    else:
+        tiles = make_tiles(folds, n_folds, weights) if n_folds > 1 else None
+        # The caller adds the columns, which `jit` would copy.
+        data = FoldedRows(source[:0], y, weights, offset, folds, tiles, family)
+        by_fold = member * weights[:, None]
+        sums, squares = dot(source, by_fold).T, sums_of_squares(source, by_fold).T
+
+    fold_weights = dot(weights, member)
+    kept = 1 - jnp.eye(n_folds + 1, n_folds, dtype=dtype)
+    shares = divide(kept, dot(kept, fold_weights)[:, None])
+    is_intercept = (jnp.arange(squares.shape[1]) == 0) & intercept
+    means = jnp.where(is_intercept, 0, dot(shares, sums)) if intercept else 0
+    mean_squares = dot(shares, squares)
+    scales = inverse_spread(mean_squares, means)
+    if not standardize:
+        scales = (scales != 0).astype(dtype)
+    if isinstance(family, Cox):  # Its columns are centred, but a constant has no effect.
+        scales = jnp.where(is_intercept, 0, scales)
+    null = jnp.where(is_intercept, family.intercept(y, weights, offset), 0)
+    lanes = Lane(shares, scales, scales * root(mean_squares))
+    return Design(data, center, shift, null, fold_weights, lanes, intercept)
+
+
 def make_design(
     X: Float[ArrayLike, "n p"],
-    y: Float[ArrayLike, " n"],
+    y: Float[ArrayLike, "n ..."],
     *,
     family: str = "gaussian",
     weights: Float[ArrayLike, " n"] | None = None,
@@ -94,62 +175,18 @@ def make_design(
     `standardize` gives each column a weighted variance of one in every lane; with no intercept,
     a weighted mean square of one.
     """
-    dtype, kind = floats(X, y), family_named(family)
-    X, y = jnp.asarray(X, dtype), jnp.asarray(y, dtype)
-    if X.ndim != 2 or y.shape != X.shape[:1]:
-        raise ValueError(f"X must be n by p and y of length n; got {X.shape} and {y.shape}.")
-    weights = jnp.full_like(y, 1 if weights is None else weights)
-    weights = jnp.where(weights < 0, jnp.nan, weights) / jnp.sum(weights)
-    offset = jnp.full_like(y, 0 if offset is None else offset)
-    folds = jnp.full_like(y, 0 if folds is None else folds, jnp.int32)
-
-    # XLA would otherwise spend seconds working through constants at compile time.
-    weights, folds = pin(weights), pin(folds)
-
-    center = _center(X, weights) if intercept else jnp.zeros_like(X[0])
-    shift = jnp.zeros((), dtype)
-    if kind.quadratic:
-        if intercept:
-            shift = _center((y - offset)[:, None], weights)[0]
-        y, offset = y - offset - shift, jnp.zeros_like(y)
-
-    def centered(rows: Array) -> Array:
-        return jnp.pad(rows - center, ((0, 0), (int(intercept), 0)), constant_values=1)
-
-    member = (folds[:, None] == jnp.arange(n_folds)).astype(dtype)
-    n_columns = X.shape[1] + intercept
-    if kind.quadratic and _prefers_grams(len(y), n_columns, n_folds):
-
-        def add_tile(grams: Array, tile: Tiles) -> tuple[Array, None]:
-            block = jnp.column_stack([centered(X[tile.rows]), y[tile.rows]])
-            gram = grams[tile.fold] + dot(block.T * tile.weights, block)
-            return lax.dynamic_update_index_in_dim(grams, gram, tile.fold, 0), None
-
-        empty = jnp.zeros((n_folds, n_columns + 1, n_columns + 1), dtype)
-        grams = lax.scan(add_tile, empty, make_tiles(folds, n_folds, weights))[0]
-        data = FoldedGrams(grams, dot((weights > 0).astype(dtype), member))
-        sums, squares = grams[:, 0, :-1], jnp.diagonal(grams, axis1=1, axis2=2)[:, :-1]
+    dtype, kind, shape = floats(X, y), family_named(family), np.shape(X)
+    if len(shape) != 2 or np.shape(y)[:1] != shape[:1]:
+        raise ValueError(f"X must be n by p and y of length n; got {shape} and {np.shape(y)}.")
+    intercept = intercept or isinstance(kind, Cox)
+    grams = kind.quadratic and _prefers_grams(shape[0], shape[1] + intercept, n_folds)
+    form = _Form(kind, n_folds, intercept, standardize, grams, dtype)
+    if grams:
+        return _summarize(X, None, y, weights, offset, folds, form)
+    on_host = isinstance(X, np.ndarray) and X.dtype == dtype and not is_traced(weights)
+    if on_host and intercept and on_cpu():
+        columns, center = columns_from_host(np.asarray(X), weights)
     else:
-        columns = pin(centered(X).T)
-        tiles = make_tiles(folds, n_folds, weights) if n_folds > 1 else None
-        data = FoldedRows(columns, y, weights, offset, folds, tiles, kind)
-        by_fold = member * weights[:, None]
-        sums = dot(columns, by_fold).T
-        # In batches, so that the squared design is never held whole.
-        squares = lax.map(
-            lambda column: dot(jnp.square(column), by_fold), columns, batch_size=1 + 2**18 // len(y)
-        ).T
-
-    fold_weights = dot(weights, member)
-    kept = 1 - jnp.eye(n_folds + 1, n_folds, dtype=dtype)
-    shares = divide(kept, dot(kept, fold_weights)[:, None])
-    is_intercept = (jnp.arange(n_columns) == 0) & intercept
-    means = jnp.where(is_intercept, 0, dot(shares, sums)) if intercept else 0
-    mean_squares = dot(shares, squares)
-    scales = inverse_spread(mean_squares, means)
-    if not standardize:
-        scales = (scales != 0).astype(dtype)
-    null = jnp.where(is_intercept, kind.link(dot(weights, y)), 0)
-    center = jnp.pad(center, (int(intercept), 0))
-    lanes = Lane(shares, scales, scales * root(mean_squares))
-    return Design(data, center, shift, null, fold_weights, lanes)
+        columns, center = columns_on_device(X, weights, dtype, intercept)
+    design = _summarize(columns, center, y, weights, offset, folds, form)
+    return replace(design, data=replace(design.data, columns=columns))

@@ -1,8 +1,9 @@
 """How the core's work is laid on the hardware. Nothing here changes a result."""
 
 import functools
+import math
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
@@ -17,6 +18,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Each thread holds a whole path and its working set, so memory bounds their number.
 MAX_THREADS = 8
+# Beyond this, products with the data use every core anyway.
+MOST_VALUES_FOR_THREADS = 50_000_000
 
 
 def on_cpu() -> bool:
@@ -26,6 +29,26 @@ def on_cpu() -> bool:
 def is_traced(tree: Any) -> bool:
     """Say whether any leaf is inside `jit`, `vmap` or `grad`, where Python cannot branch on it."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))  # pyright: ignore[reportAttributeAccessIssue]
+
+
+def held_fixed(tree: Result) -> Result:
+    """Stop derivatives, without the copy that doing so makes outside a transform."""
+    return lax.stop_gradient(tree) if is_traced(tree) else tree
+
+
+def when(condition: Any, compute: Callable[[], Result], otherwise: Result) -> Result:
+    """Compute only if needed. Outside a transform, what is not needed is not compiled either."""
+    if is_traced(condition):
+        return lax.cond(condition, compute, lambda: otherwise)
+    return compute() if condition else otherwise
+
+
+def shareable_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Allocate an array on a 64-byte boundary, which JAX on a CPU can adopt without a copy."""
+    size = math.prod(shape) * dtype.itemsize
+    raw = np.empty(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def one_lane_at_a_time(function: Function) -> Function:
@@ -55,23 +78,35 @@ def single_kernel(function: Function) -> Function:
     return cast(Function, hinted)
 
 
-def map_lanes(function: Callable[[Any, Any], Result], shared: Any, count: int) -> Result:
-    """Stack `function(shared, lane)` over `count` lanes.
+def _transforming(shared: Any) -> bool:
+    """Inside `jit` even a constant is traced, so this also holds where `shared` is closed over."""
+    return is_traced((shared, jax.device_put(np.int32(0))))
 
-    XLA runs a solver's loop on one core, so outside a transform the lanes get a thread each.
+
+def side_by_side(shared: Any, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
+    """Run independent jobs that read `shared`.
+
+    XLA runs a solver's loop, and most of a compilation, on one core. So outside a transform the
+    jobs get a thread each.
     """
-    lanes = np.arange(count, dtype=np.int32)
-    if is_traced((shared, jax.device_put(lanes))):
-        return lax.map(
-            functools.partial(function, shared), lanes, batch_size=None if on_cpu() else count
-        )
-
+    if _transforming(shared):
+        return [job() for job in jobs]
     double = jax.dtypes.canonicalize_dtype(float) == np.float64
 
-    def run(lane: np.int32) -> Result:
+    def run(job: Callable[[], Any]) -> Any:
         with jax.enable_x64(double):  # The setting is local to a thread.
-            return jax.block_until_ready(function(shared, lane))
+            return jax.block_until_ready(job())
 
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
-        results = list(pool.map(run, lanes))
+    largest = max(np.size(leaf) for leaf in jax.tree.leaves(shared))
+    threads = min(os.cpu_count() or 1, MAX_THREADS) if largest < MOST_VALUES_FOR_THREADS else 1
+    with ThreadPoolExecutor(threads) as pool:
+        return list(pool.map(run, jobs))
+
+
+def map_lanes(function: Callable[[Any, Any], Result], shared: Any, count: int) -> Result:
+    """Stack `function(shared, lane)` over `count` lanes."""
+    lanes, run = np.arange(count, dtype=np.int32), functools.partial(function, shared)
+    if _transforming(shared):
+        return lax.map(run, lanes, batch_size=None if on_cpu() else count)
+    results = side_by_side(shared, [functools.partial(run, lane) for lane in lanes])
     return jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *results)

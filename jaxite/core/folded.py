@@ -1,7 +1,8 @@
 """Two ways to hold a model's data so that folds share it: one Gram matrix each, or the rows."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jaxtyping import Float, Int
 from jaxite.core.families import Family
 from jaxite.core.losses import GramLoss, RowLoss
 from jaxite.core.numerics import dot, pytree, static
+from jaxite.core.survival import Cox
 
 TILE_ROWS = 1024
 
@@ -25,16 +27,33 @@ class Tiles(NamedTuple):
 
 def make_tiles(folds: Array, n_folds: int, weights: Array) -> Tiles:
     n_rows = len(folds)
-    size = min(TILE_ROWS, -(-n_rows // n_folds) if n_folds == 1 else n_rows // (2 * n_folds) + 1)
-    count = (n_rows + n_folds * (size - 1)) // size
-    member = folds[:, None] == jnp.arange(n_folds)
-    tiles_per_fold = -(-jnp.sum(member, axis=0) // size)
-    ends = jnp.cumsum(tiles_per_fold)
-    places = (ends - tiles_per_fold) * size + jnp.cumsum(member, axis=0, dtype=jnp.int32) - 1
-    place = jnp.take_along_axis(places, folds[:, None], axis=1)[:, 0]
-    rows = jnp.full(count * size, -1).at[place].set(jnp.arange(n_rows)).reshape(count, size)
-    fold = jnp.minimum(jnp.sum(ends <= jnp.arange(count)[:, None], axis=1), n_folds - 1)
-    return Tiles(jnp.maximum(rows, 0), jnp.where(rows < 0, 0, weights[rows]), fold)
+    size = min(TILE_ROWS, n_rows if n_folds == 1 else n_rows // (2 * n_folds) + 1)
+    tile = jnp.arange((n_rows + n_folds * (size - 1)) // size)
+    counts = jnp.bincount(folds, length=n_folds)
+    tiles_per_fold = -(-counts // size)
+    tile_ends, row_ends = jnp.cumsum(jnp.stack([tiles_per_fold, counts]), axis=1)
+    fold = jnp.minimum(jnp.sum(tile_ends <= tile[:, None], axis=1), n_folds - 1)
+    first = (row_ends - counts)[fold] + (tile - (tile_ends - tiles_per_fold)[fold]) * size
+    places = first[:, None] + jnp.arange(size)
+    rows = jnp.minimum(places, n_rows - 1)
+    rows = rows if n_folds == 1 else jnp.argsort(folds)[rows]
+    return Tiles(rows, jnp.where(places < row_ends[fold, None], weights[rows], 0), fold)
+
+
+def grams_by_fold(block_of: Callable[[Array], Array], tiles: Tiles, n_folds: int) -> Array:
+    """Add up each fold's weighted cross-products, with one tile's block of rows in memory."""
+
+    @jax.checkpoint  # Otherwise a gradient would keep every block.
+    def of_tile(tile: Tiles) -> Array:
+        block = block_of(tile.rows)
+        return dot(block.T * tile.weights, block)
+
+    def add(grams: Array, tile: Tiles) -> tuple[Array, None]:
+        gram = grams[tile.fold] + of_tile(tile)
+        return lax.dynamic_update_index_in_dim(grams, gram, tile.fold, 0), None
+
+    width = jax.eval_shape(block_of, tiles.rows[0]).shape[1]
+    return lax.scan(add, jnp.zeros((n_folds, width, width), tiles.weights.dtype), tiles)[0]
 
 
 class Lane(NamedTuple):
@@ -75,7 +94,7 @@ class FoldedGrams:
 @pytree
 class FoldedRows:
     columns: Float[Array, "p n"]
-    y: Float[Array, " n"]
+    y: Any
     weights: Float[Array, " n"]
     offset: Float[Array, " n"]
     folds: Int[Array, " n"]
@@ -90,9 +109,16 @@ class FoldedRows:
         )
 
     def held_out(self, fold: Array, coefs: Array) -> Array:
+        family = self.family
+        if isinstance(family, Cox):
+            # A small fold has no risk sets to speak of, so score what it adds to the training set.
+            predictors = self.offset[:, None] + dot(coefs, self.columns).T
+            deviance = partial(family.half_deviance, predictors, self.y)
+            return deviance(self.weights) - deviance(jnp.where(self.folds == fold, 0, self.weights))
+
         def tile_loss(rows: Array, weights: Array) -> Array:
             predictors = self.offset[rows] + dot(coefs, self.columns[:, rows])
-            return dot(self.family.loss(predictors, self.y[rows]), weights)
+            return dot(family.loss(predictors, self.y[rows]), weights)
 
         def add(total: Array, tile: Tiles) -> tuple[Array, None]:
             more = partial(tile_loss, tile.rows, tile.weights)

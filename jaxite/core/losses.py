@@ -5,13 +5,15 @@ A loss is callable on one coefficient vector, so it also plugs into optax and ja
 """
 
 from dataclasses import replace
+from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
-from jaxtyping import Bool, Float
+from jax import Array
+from jaxtyping import Float
 
 from jaxite.core.families import Family
-from jaxite.core.numerics import conjugate_gradients, dot, epsilon, pin, pytree, root, static
+from jaxite.core.numerics import dot, pin, pytree, root, static
+from jaxite.core.survival import Cox
 
 
 @pytree
@@ -42,14 +44,15 @@ class GramLoss:
 
 @pytree
 class RowLoss:
-    """The sum over rows of `weights * family.loss(offset + (scale * coef) @ columns, y)`.
+    """A family's weighted loss at the predictor `offset + (scale * coef) @ columns`.
 
     `columns` is the transposed design, so that a working set is a gather of whole rows.
     `scale` lets folds standardise differently while they share one design.
     """
 
     columns: Float[Array, "p n"]
-    y: Float[Array, " n"]
+    y: Any
+    """The response, as the family prepared it."""
     weights: Float[Array, " n"]
     offset: Float[Array, " n"]
     scale: Float[Array, " p"]
@@ -66,7 +69,7 @@ class RowLoss:
         return jnp.sum(self.weights > 0)
 
     def __call__(self, coef: Float[Array, " p"]) -> Float[Array, ""]:
-        return dot(self.weights, self.family.loss(self.predictor(coef), self.y))
+        return self.family.total(self.predictor(coef)[:, None], self.y, self.weights)[0]
 
     def predictors(self, coefs: Float[Array, "m p"]) -> Float[Array, "n m"]:
         if len(coefs) == 1:  # For a lone vector, XLA would copy the transposed design.
@@ -75,13 +78,13 @@ class RowLoss:
         return self.offset[:, None] + dot(self.columns.T, pin((coefs * self.scale).T))
 
     def gradients_at(self, predictors: Float[Array, "n m"]) -> Float[Array, "m p"]:
-        slopes = self.weights[:, None] * (self.family.mean(predictors) - self.y[:, None])
+        slopes = self.family.slopes(predictors, self.y, self.weights)
         return pin(dot(self.columns, slopes)).T * self.scale
 
     def evaluate(self, coefs: Float[Array, "m p"]) -> tuple[Array, Array]:
         """Return the value and the gradient at each row of `coefs`."""
         predictors = self.predictors(coefs)
-        values = dot(self.weights, self.family.loss(predictors, self.y[:, None]))
+        values = self.family.total(predictors, self.y, self.weights)
         return values, self.gradients_at(predictors)
 
     def predictor(self, coef: Float[Array, " p"]) -> Float[Array, " n"]:
@@ -89,8 +92,8 @@ class RowLoss:
 
     def hessian_factor(self, coef: Float[Array, " p"]) -> Float[Array, "p n"]:
         """Return `A` such that the Hessian is `A A'`."""
-        variance = jnp.maximum(self.family.variance(self.predictor(coef)), epsilon(coef))
-        return self.columns * self.scale[:, None] * jnp.sqrt(self.weights * variance)
+        columns = self.columns * self.scale[:, None]
+        return self.family.hessian_factor(columns, self.predictor(coef), self.y, self.weights)
 
     def take(self, index: Array) -> "RowLoss":
         return replace(
@@ -98,31 +101,8 @@ class RowLoss:
         )
 
     def response_norm(self) -> Float[Array, ""]:
-        return root(dot(jnp.square(self.y) + jnp.square(self.offset), self.weights))
-
-    def separates(self, coef: Float[Array, " p"], free: Bool[Array, " p"]) -> Bool[Array, ""]:
-        """Say whether the `free` coefficients of this logistic fit are running to infinity.
-
-        The proof is a part of `coef` that moves no row which still has a residual, and moves
-        every other row toward its own class. Extreme probabilities alone prove nothing.
-        """
-        misfit = jnp.abs(self.family.mean(self.predictor(coef)) - self.y)
-        present = self.weights > 0
-        saturated = present & (misfit < epsilon(coef) ** (1 / 3))
-        norms = self.norms
-        unit = jnp.where(free & (norms > 0), self.scale / jnp.where(norms > 0, norms, 1), 0)
-
-        def normal(direction: Array) -> Array:
-            moved = dot(direction * unit, self.columns)
-            return unit * dot(self.columns, jnp.where(saturated, 0, self.weights * moved))
-
-        def proof() -> Array:
-            seen, _ = conjugate_gradients(normal, normal(coef * norms), 10 + 2 * jnp.sum(free))
-            toward_class = dot((coef * norms - seen) * unit, self.columns) * (2 * self.y - 1)
-            toward_class = jnp.where(present, toward_class, 0)
-            return (toward_class.max() > 1) & (toward_class.min() > -1e-2)
-
-        return lax.cond(saturated.any(), proof, lambda: jnp.asarray(False))
+        y = 1 if isinstance(self.family, Cox) else self.y
+        return root(dot(jnp.square(y) + jnp.square(self.offset), self.weights))
 
 
 Loss = GramLoss | RowLoss

@@ -62,6 +62,15 @@ def inverse_spread(mean_square: Array, mean: ArrayLike) -> Array:
     return divide(1, root(jnp.where(constant, 0, variance)))
 
 
+def gram_rows(grams: Array) -> Array:
+    """Return a square matrix of rows that has this Gram matrix; or one for each of a stack."""
+    size, norms = grams.shape[-1], root(jnp.diagonal(grams, axis1=-2, axis2=-1))[..., None, :]
+    correlations = divide(grams, norms * norms.mT)
+    # Rounding-sized padding lets dependent and empty columns through the factorisation.
+    padded = jnp.where(jnp.eye(size, dtype=bool), 1 + 64 * size * epsilon(grams), correlations)
+    return lax.linalg.cholesky(padded).mT * norms
+
+
 def conjugate_gradients(
     multiply: Callable[[Array], Array], target: Array, max_steps: ArrayLike
 ) -> tuple[Array, Array]:

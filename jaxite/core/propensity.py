@@ -12,6 +12,7 @@ from jaxtyping import Bool, Float, Int
 from jaxite.core.arrays import StudyArrays
 from jaxite.core.numerics import divide, dot
 from jaxite.core.regression import cv_elastic_net
+from jaxite.core.status import Status
 
 # No probability of an arm goes below this part of the arm's share: 0.01 when arms are equal.
 SMALLEST_RELATIVE_PROPENSITY = 0.02
@@ -73,4 +74,5 @@ def fit_propensity(
         status = fit.status[best]
     share = dot(weights, treated) / jnp.sum(weights)
     low, high = SMALLEST_RELATIVE_PROPENSITY * share, 1 - SMALLEST_RELATIVE_PROPENSITY * (1 - share)
+    status = jnp.where((share == 0) | (share == 1), Status.UNDETERMINED, status)
     return Propensity(jnp.clip(chance, low, high), (chance < low) | (chance > high), status)

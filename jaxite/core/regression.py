@@ -1,23 +1,18 @@
 """The lasso, elastic net and group lasso: one fit, a path, and cross-validation."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxite.core.design import Design, make_design
-from jaxite.core.execution import map_lanes
-from jaxite.core.numerics import divide, dot, pytree, static
+from jaxite.core.design import make_design
+from jaxite.core.model import Path, PenalizedModel
 from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
-from jaxite.core.selection import choose
-from jaxite.core.solver.path import Solver, solve_path
-from jaxite.core.solver.problem import Solution
+from jaxite.core.solver.path import Solver
 
 
 class Fit(NamedTuple):
@@ -28,17 +23,6 @@ class Fit(NamedTuple):
     status: Int[Array, ""]
     steps: Int[Array, ""]
     residual: Float[Array, ""]
-
-
-class Path(NamedTuple):
-    """A fit for each penalty, in the units of the data."""
-
-    penalties: Float[Array, " path"]
-    coef: Float[Array, "path p"]
-    intercept: Float[Array, " path"]
-    status: Int[Array, " path"]
-    steps: Int[Array, " path"]
-    residual: Float[Array, " path"]
 
 
 class CrossValidation(NamedTuple):
@@ -59,37 +43,6 @@ class CrossValidation(NamedTuple):
         return jnp.take_along_axis(self.penalties, self.best_index[..., None], -1)[..., 0]
 
 
-@pytree
-class _Model:
-    """A design with its penalty, extended to the intercept's column."""
-
-    design: Design
-    penalty: Penalty
-    factors: Float[Array, " p"]
-    start: Float[Array, " p"]
-    solver: Solver
-    intercept: bool = static()
-
-    @property
-    def whole(self) -> np.int32:
-        """The lane of all rows, typed like a fold's so that both share compiled code."""
-        return np.int32(self.design.n_folds)
-
-    def solve(self, lane: ArrayLike, penalties: Array) -> Solution:
-        return solve_path(
-            self.design.training(lane),
-            self.penalty,
-            penalties,
-            self.factors,
-            start=self.start_in(lane),
-            solver=self.solver,
-        )
-
-    @jax.jit
-    def start_in(self, lane: ArrayLike) -> Array:
-        return divide(self.start, self.design.lane(lane).scale)
-
-
 def _model(
     X: ArrayLike,
     y: ArrayLike,
@@ -99,10 +52,10 @@ def _model(
     solver: Solver,
     intercept: bool,
     **data: Any,
-) -> _Model:
+) -> PenalizedModel:
     design = make_design(X, y, intercept=intercept, **data)
-    penalty, extended = _penalize(design.center, factors, l1_ratio, groups, intercept)
-    return _Model(design, penalty, extended, design.null, solver, intercept)
+    penalty, extended = _penalize(design.null, factors, l1_ratio, groups, design.intercept)
+    return PenalizedModel(design, penalty, extended, design.null, solver)
 
 
 @partial(jax.jit, static_argnames="intercept")
@@ -118,25 +71,6 @@ def _penalize(
     numbered = jnp.searchsorted(jnp.sort(labels), labels)
     penalty = GroupLasso(jnp.pad(numbered + lead, (lead, 0)), l1_ratio)
     return penalty, penalty.block_max(factors)
-
-
-@jax.jit
-def _in_data_units(model: _Model, penalties: Array, solution: Solution) -> Path:
-    design = model.design
-    coef = solution.coef * design.lanes.scale[-1]
-    if not model.intercept:
-        return Path(penalties, coef, jnp.zeros_like(coef[:, 0]), *solution[1:])
-    intercept = design.shift + coef[:, 0] - dot(coef, design.center)
-    return Path(penalties, coef[:, 1:], intercept, *solution[1:])
-
-
-@partial(jax.jit, static_argnames="count")
-def _grid(model: _Model, count: int, min_ratio: ArrayLike) -> Array:
-    loss, start = model.design.training(model.whole), model.start_in(model.whole)
-    pull = model.penalty.entry_strength(loss.evaluate(start[None])[1][0])
-    tuned = jnp.where(jnp.isinf(model.factors), 0, model.factors)
-    powers = jnp.linspace(0, 1, count, dtype=pull.dtype)
-    return jnp.max(divide(pull, tuned)) * jnp.asarray(min_ratio, pull.dtype) ** powers
 
 
 def elastic_net(
@@ -162,7 +96,8 @@ def elastic_net(
 
     Args:
         penalty: A number, or one per coefficient. Zero frees it, and infinity drops it.
-        family: `"gaussian"`, with loss `(y - eta)² / 2`, or `"logistic"`.
+        family: `"gaussian"`, with loss `(y - eta)² / 2`; `"logistic"`; `"poisson"`; or `"cox"`,
+            where `y` has a column of times and one of events, and the intercept only centres `eta`.
         groups: Integer labels. `|coef|` becomes each group's Euclidean norm.
         standardize: Penalise the coefficients of columns scaled to a weighted variance of one.
         solver: Settings of `Solver`: `tol`, `max_steps`, `max_working_set` and `inner`.
@@ -174,7 +109,7 @@ def elastic_net(
     data = dict(family=family, weights=weights, offset=offset, standardize=standardize)
     model = _model(X, y, penalty, l1_ratio, groups, Solver(**solver), intercept, **data)
     one = jnp.ones(1, model.factors.dtype)
-    path = _in_data_units(model, one, model.solve(model.whole, one))
+    path = model.in_data_units(one, model.solve(model.whole, one))
     return Fit(*(part[0] for part in path[1:]))
 
 
@@ -196,21 +131,20 @@ def _path(
     folds: ArrayLike | None = None,
     n_folds: int = 1,
     **solver: Any,
-) -> tuple[_Model, Path]:
+) -> tuple[PenalizedModel, Path]:
     model = _model(
         X, y, 1.0 if penalty_factors is None else penalty_factors, l1_ratio, groups,
         Solver(**solver), intercept, family=family, weights=weights, offset=offset,
         standardize=standardize, folds=folds, n_folds=n_folds,
     )  # fmt: skip
-    dtype, null_status = model.factors.dtype, 0
+    null_status = 0
     if penalty_factors is not None or offset is not None:
-        null = model.solve(model.whole, jnp.full(1, jnp.inf, dtype))
-        model = replace(model, start=null.coef[0] * model.design.lanes.scale[-1])
-        null_status = null.status
-    grid = (
-        _grid(model, n_penalties, min_ratio) if penalties is None else jnp.asarray(penalties, dtype)
-    )
-    path = _in_data_units(model, grid, model.solve(model.whole, grid))
+        model, null_status = model.with_free_terms_fitted()
+    if penalties is None:
+        grid = model.grid(n_penalties, min_ratio)
+    else:
+        grid = jnp.asarray(penalties, model.start.dtype)
+    path = model.in_data_units(grid, model.solve(model.whole, grid))
     return model, path._replace(status=jnp.maximum(path.status, null_status))
 
 
@@ -236,12 +170,6 @@ def elastic_net_path(
     return _path(X, y, penalties, **options)[1]
 
 
-def _held_out(shared: tuple[_Model, Array], fold: Array) -> tuple[Array, Array]:
-    model, penalties = shared
-    solution = model.solve(fold, penalties)
-    return model.design.held_out(fold, solution.coef), solution.status
-
-
 def cv_elastic_net(
     X: Float[ArrayLike, "n p"],
     y: Float[ArrayLike, " n"],
@@ -256,8 +184,7 @@ def cv_elastic_net(
     that it has no influence on the fit or on the standardisation.
     """
     model, path = _path(X, y, penalties, folds=folds, n_folds=n_folds, **options)
-    held_out, status = map_lanes(_held_out, (model, path.penalties), n_folds)
-    choice = choose(held_out, model.design.fold_weights, status, path.status)
+    choice = model.cross_validate(path.penalties, path.status)
     return CrossValidation(
         *path._replace(status=choice.status), choice.loss, choice.stderr, choice.best
     )

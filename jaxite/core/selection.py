@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.numerics import divide, dot, root
@@ -26,7 +27,7 @@ def choose(
     held_out: Float[Array, "folds path"],
     fold_weights: Float[Array, " folds"],
     fold_status: Int[Array, "folds path"],
-    full_status: Int[Array, " path"],
+    full_status: Int[ArrayLike, "*path"],
 ) -> Choice:
     """Pick the least held-out loss among the penalties whose every fit converged.
 
@@ -34,6 +35,7 @@ def choose(
     """
     used = (fold_weights != 0)[:, None]
     status = jnp.maximum(jnp.max(jnp.where(used, fold_status, 0), axis=0), full_status)
+    status = jnp.where(jnp.sum(used) < 2, jnp.maximum(status, Status.UNDETERMINED), status)
     deviances = 2 * divide(jnp.where(used, held_out, 0), fold_weights[:, None])
     mean = dot(fold_weights, deviances)
     stderr = root(divide(dot(fold_weights, jnp.square(deviances - mean)), jnp.sum(used) - 1))

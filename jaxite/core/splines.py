@@ -25,17 +25,24 @@ def standardize(
     return centered * scale, example + mean, scale
 
 
-def bends(columns: Float[Array, "n p"], weights: Float[Array, " n"]) -> Float[Array, "n 2*p"]:
-    """Return two natural cubic spline terms for each standardised column.
+def _logarithm(columns: Array, low: Array, high: Array) -> Array:
+    """Return the curved part of the shifted logarithm that puts the mean midway in the range.
 
-    The knots are the extremes, and one semi-deviation on either side of the mean: those follow a
-    skewed column as quantiles would, but need no sort and move smoothly with the weights. The
-    terms are orthonormal to the line and to each other, the first a bowl and the second an S. They
-    are linear beyond the extremes, and zero where a column has too few values to bend.
+    For a symmetric column that is a square. It continues as a line beyond the extremes.
     """
-    weights = weights / jnp.sum(weights)
-    present = jnp.where((weights > 0)[:, None], columns, 0)
-    low, high = present.min(axis=0), present.max(axis=0)
+    skew, inside = divide(high + low, -low * high), jnp.clip(columns, low, high)
+    slight = jnp.abs(skew) < epsilon(skew) ** 0.25
+    safe = jnp.where(slight, 1, skew)
+    exact = (safe * inside - jnp.log1p(jnp.where(slight, 0, skew) * inside)) / safe**2
+    series = inside**2 * (1 / 2 - skew * inside / 3 + (skew * inside) ** 2 / 4)
+    return jnp.where(slight, series, exact) + (columns - inside) * inside / (1 + skew * inside)
+
+
+def _bowl(columns: Array, weights: Array, low: Array, high: Array) -> Array:
+    """Return a natural cubic spline, with knots a semi-deviation either side of the mean.
+
+    Unlike quantiles, those need no sort and move smoothly with the weights.
+    """
     lower = -root(dot(weights, jnp.square(jnp.minimum(columns, 0))))
     upper = root(dot(weights, jnp.square(jnp.maximum(columns, 0))))
 
@@ -43,10 +50,19 @@ def bends(columns: Float[Array, "n p"], weights: Float[Array, " n"]) -> Float[Ar
         cubes = jnp.maximum(columns - knot, 0) ** 3 - jnp.maximum(columns - high, 0) ** 3
         return divide(cubes, high - knot)
 
-    # Any difference of two of these is a natural spline.
-    first, second, third = cubic(low), cubic(lower), cubic(upper)
+    return 2 * cubic(low) - cubic(lower) - cubic(upper)
+
+
+def bends(columns: Float[Array, "n p"], weights: Float[Array, " n"]) -> Float[Array, "n 2*p"]:
+    """Return two curved terms for each standardised column, orthonormal to it and to each other.
+
+    They are linear beyond the extremes, and zero where a column has too few values to bend.
+    """
+    weights = weights / jnp.sum(weights)
+    present = jnp.where((weights > 0)[:, None], columns, 0)
+    low, high = present.min(axis=0), present.max(axis=0)
     terms = [jnp.ones_like(columns), columns]
-    for term in 2 * first - second - third, second - third:
+    for term in _logarithm(columns, low, high), _bowl(columns, weights, low, high):
         size = dot(weights, jnp.square(term))
         for earlier in terms:
             term = term - earlier * dot(weights, term * earlier)

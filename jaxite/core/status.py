@@ -20,12 +20,12 @@ class Status(IntEnum):
             Status.STEP_LIMIT: "the step limit was reached; raise max_steps or the penalty",
             Status.WORKING_SET_FULL: "the support outgrew max_working_set; raise it",
             Status.UNDETERMINED: (
-                "there are more unpenalised coefficients than rows, so no fit is unique; "
-                "raise the penalty"
+                "there is too little data: more unpenalised coefficients than rows, or a single "
+                "fold or arm"
             ),
             Status.SEPARATED: (
-                "unpenalised terms separate the classes, so their coefficients are infinite; "
+                "unpenalised terms separate the outcomes, so their coefficients are infinite; "
                 "penalise them"
             ),
-            Status.NOT_FINITE: "a value is missing or infinite, or a weight or penalty is negative",
+            Status.NOT_FINITE: "a value is missing, infinite or out of its range",
         }[self]

@@ -156,7 +156,8 @@ def _check_covariance(covariance: Any, arrays: core.StudyArrays) -> None:
             min(cluster, subject, timescale) >= 0 and cluster + subject < 1 and timescale < np.inf
         ):
             raise InputError(
-                f"{covariance} is not positive definite: its shares must add to under 1."
+                f"{covariance} is not positive definite: no part may be negative, and its shares "
+                "must add to under 1."
             )
         serial = timescale > 0
     else:
@@ -177,7 +178,7 @@ def _most_folds(study: Study) -> int:
     block = np.asarray(arrays.layout.subject)
     if arrays.layout.cluster is not None:
         block = np.asarray(arrays.layout.cluster)[block]
-    unit, arm = np.asarray(arrays.unit)[block], np.asarray(arrays.arm)[block]
+    unit, arm = np.asarray(arrays.card)[block], np.asarray(arrays.arm)[block]
     counts = [len(np.unique(unit[arm == each])) for each in (0, 1)]
     if min(counts) < 2:
         kind = "clusters" if "clusters" in study.facts.counts.index else "subjects"
@@ -190,13 +191,14 @@ def _most_folds(study: Study) -> int:
 
 
 def _check_overlap(treated: np.ndarray, propensity: np.ndarray, clipped: np.ndarray) -> None:
-    apart = propensity[treated].min() > propensity[~treated].max()
+    # A handful of units can be told apart by chance.
+    apart = len(treated) >= 30 and propensity[treated].min() > propensity[~treated].max()
     decisive = np.mean(propensity * (1 - propensity)) < 0.35 * treated.var()
     if clipped.mean() > 0.5 or (apart and decisive):
         raise InputError(
             "The arms have no overlap: the propensity all but decides who is treated. Keep only "
             "those who could have had either arm, or drop covariates that only reflect the "
-            "assignment."
+            "assignment. For a randomised trial, pass propensity='randomized'."
         )
     if clipped.any():
         warn(

@@ -84,8 +84,8 @@ def _dropout(ite: "ITE") -> list[Block]:
         return []
     assumption = (
         "Missing outcomes are left out. Double robustness assumes that whether an outcome is "
-        "missing depends only on baseline covariates; if it depends on earlier outcomes, the "
-        "main effect and the covariance must be right."
+        "missing depends only on baseline covariates, and alike in both arms; otherwise the main "
+        "effect and the covariance must be right."
     )
     return (
         [assumption]

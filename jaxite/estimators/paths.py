@@ -1,7 +1,6 @@
 """Elastic-net paths and their cross-validation, for arrays and tables."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import jax
@@ -12,11 +11,21 @@ from jaxite import core
 from jaxite.core.families import FAMILIES
 from jaxite.errors import ConvergenceWarning, InputError, examples, warn
 from jaxite.estimators.checks import check_between, check_choice, check_count
-from jaxite.study.matrix import as_column, by_feature, read_codes, read_matrix, read_vector
-from jaxite.study.table import Table
+from jaxite.estimators.row_folds import row_folds
+from jaxite.study.matrix import (
+    Features,
+    as_column,
+    in_order,
+    read_codes,
+    read_matrix,
+    read_offset,
+    read_vector,
+    read_weights,
+    require_aligned,
+)
+from jaxite.study.responses import Response, read_response
 
 MOST_PENALTIES = 10_000
-MOST_FOLDS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,22 +43,20 @@ class ElasticNetPath:
     features: list[Any] | None
     classes: list[Any] | None
     """For a logistic fit, the labels of zero and one."""
+    has_offset: bool
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """Return the mean response, rows by penalties. A table's columns are matched by name."""
-        if self.features is not None and hasattr(X, "columns"):
-            for name in set(self.features) - set(X.columns):
-                Table.of(X)[name]  # Raises, with a suggestion.
-            X = X[self.features]
-        values, _ = read_matrix(X)
+        """Return the mean response, or Cox's log relative hazard, as rows by penalties."""
+        values, _ = read_matrix(in_order(X, self.features))
         if values.shape[1] != self.coef.shape[1]:
             raise InputError(
                 f"X has {values.shape[1]} columns, but the fit has {self.coef.shape[1]}."
             )
         predictor = values @ self.coef.T + self.intercept
-        if offset is not None:
-            predictor += read_vector("offset", offset, len(values))[:, None]
-        return predictor if self.family == "gaussian" else expit(predictor)
+        predictor += read_offset(offset, len(values), self.has_offset)[:, None]
+        if self.family == "poisson":
+            return np.exp(predictor)
+        return predictor if self.classes is None else expit(predictor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +64,7 @@ class ElasticNetCV(ElasticNetPath):
     """The path on all rows, with each penalty's held-out deviance."""
 
     loss: np.ndarray
-    """The mean squared error, or twice the mean log loss; infinite where a fit failed."""
+    """The mean held-out deviance; infinite where a fit failed."""
     loss_stderr: np.ndarray
     folds: np.ndarray
     """Each row's fold, numbered from zero."""
@@ -75,30 +82,12 @@ class _Job(NamedTuple):
     """Checked arguments for the core."""
 
     X: np.ndarray
-    y: np.ndarray
+    response: Response
     present: np.ndarray
     options: dict[str, Any]
     restore: Any
     """The index that returns the core's decreasing penalties to the user's order."""
     labels: dict[str, Any]
-
-
-def _read_response(y: Any, family: str, present: np.ndarray) -> tuple[np.ndarray, list[Any] | None]:
-    if family == "gaussian":
-        values = read_vector("y", y, len(present))
-        if np.ptp(values[present]) == 0:
-            raise InputError(
-                f"y is {values[present][0]:g} in all {present.sum()} rows: nothing to fit."
-            )
-        return values, None
-    codes, classes = read_codes("y", y, len(present))
-    counts = np.bincount(codes[present], minlength=len(classes))
-    if len(classes) != 2 or not counts.all():
-        raise InputError(
-            "A logistic fit needs two classes, but y has these labels and counts: "
-            f"{examples(zip(classes, counts, strict=True))}."
-        )
-    return codes.astype(float), classes
 
 
 def _read_strengths(name: str, values: Any, length: int) -> np.ndarray:
@@ -125,7 +114,14 @@ def _check(
     min_ratio: float | None = None,
     intercept: bool = True,
     max_steps: int = 200,
+    **unknown: Any,
 ) -> _Job:
+    if unknown:
+        raise InputError(
+            f"There is no argument {examples(unknown)}. The strengths are penalties=, the mix of "
+            "lasso and ridge is l1_ratio=, and the rows' weights are weights=."
+        )
+    require_aligned(X, y=y, weights=weights, offset=offset)
     check_choice("family", family, tuple(FAMILIES))
     check_between("l1_ratio", l1_ratio, 0, 1)
     check_between("tol", tol, 0, 1)
@@ -133,14 +129,13 @@ def _check(
     check_count("max_steps", max_steps, 1)
     values, features = read_matrix(X)
     n_rows, n_features = values.shape
-    if weights is not None:
-        weights = read_vector("weights", weights, n_rows, least=0)
-    present = np.ones(n_rows, bool) if weights is None else weights > 0
-    if present.sum() < 2:
-        raise InputError(f"A fit needs at least 2 rows with weight, but there are {present.sum()}.")
-    response, classes = _read_response(y, family, present)
+    weights = read_weights("weights", weights, n_rows)
+    present, columns = weights > 0, Features.of(X, n_features)
+    response = read_response(y, family, present)
     if min_ratio is None:
         min_ratio = 1e-4 if present.sum() > n_features else 1e-2
+        # Near the ridge, the path starts far above any useful penalty.
+        min_ratio *= float(np.clip(10 * l1_ratio, 0.01, 1))
     check_between("min_ratio", min_ratio, 1e-300, 1)
 
     restore: Any = slice(None)
@@ -151,10 +146,10 @@ def _check(
             order = np.argsort(-penalties, kind="stable")
             penalties, restore = penalties[order], np.argsort(order)
     if penalty_factors is not None:
-        factors = by_feature("penalty_factors", penalty_factors, features)
+        factors = columns.match("penalty_factors", penalty_factors)
         penalty_factors = _read_strengths("penalty_factors", factors, n_features)
     if groups is not None:
-        groups = read_codes("groups", by_feature("groups", groups, features), n_features)[0]
+        groups = read_codes("groups", columns.match("groups", groups), n_features)[0]
     options = dict(
         penalties=penalties,
         family=family,
@@ -170,7 +165,9 @@ def _check(
         tol=float(tol),
         max_steps=int(max_steps),
     )
-    labels = dict(family=family, features=features, classes=classes)
+    labels = dict(
+        family=family, features=features, classes=response.classes, has_offset=offset is not None
+    )
     return _Job(values, response, present, options, restore, labels)
 
 
@@ -207,10 +204,11 @@ def elastic_net_path(
     where `b` are the coefficients of the standardised columns. Nothing else is rescaled.
 
     Args:
-        family: `"gaussian"`, with loss `(y - eta)² / 2`, or `"logistic"` (also `"binomial"`),
-            for the second of the two sorted labels.
+        family: `"gaussian"`, with loss `(y - eta)² / 2`, `"logistic"` (also `"binomial"`), for
+            the second of the two sorted labels; `"poisson"`; or `"cox"`, for times and events.
         penalties: In any order. By default `n_penalties` (100) values, from the smallest that
-            selects nothing down to `min_ratio` of it: 1e-4 with more rows than columns, else 0.01.
+            selects nothing down to `min_ratio` of it: 1e-4 with more rows than columns, else
+            0.01, and further for an `l1_ratio` under 0.1.
         tol: Bounds the optimality residual, relative to the largest useful penalty.
         options: `weights` and `offset` by row; `penalty_factors` and `groups` (for a group lasso)
             by column; `n_penalties`, `min_ratio`, `intercept` and `max_steps`.
@@ -220,32 +218,9 @@ def elastic_net_path(
     """
     job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
     with jax.enable_x64(True):
-        return ElasticNetPath(**_collect(job, core.elastic_net_path(job.X, job.y, **job.options)))
-
-
-def _make_folds(job: _Job, folds: Any, seed: int) -> np.ndarray:
-    logistic = job.labels["classes"] is not None
-    if isinstance(folds, Integral):
-        check_count("folds", folds, 2, MOST_FOLDS)
-        check_count("seed", seed, 0, 2**32 - 1)
-        # Dealing in order of the response balances it, and does not depend on the order of rows.
-        rows = np.flatnonzero(job.present)
-        rows = rows[np.lexsort([*job.X[rows, :3].T, job.y[rows]])]
-        count = min(int(folds), len(rows))
-        rounds = np.tile(np.arange(count, dtype=np.int32), (-(-len(rows) // count), 1))
-        codes = np.zeros(len(job.y), np.int32)
-        codes[rows] = np.random.default_rng(seed).permuted(rounds, axis=1).ravel()[: len(rows)]
-    else:
-        codes = read_codes("folds", folds, len(job.y))[0]
-    check_count("The number of folds", len(np.unique(codes[job.present])), 2, MOST_FOLDS)
-    for code, name in enumerate(job.labels["classes"] if logistic else ()):
-        members = codes[job.present & (job.y == code)]
-        if np.ptp(members) == 0:
-            raise InputError(
-                f"Cross-validation needs each class in at least two folds, but all {len(members)} "
-                f"rows of class {name!r} (of {job.present.sum()} rows) are in one."
-            )
-    return codes
+        return ElasticNetPath(
+            **_collect(job, core.elastic_net_path(job.X, job.response.values, **job.options))
+        )
 
 
 def cv_elastic_net(
@@ -266,9 +241,12 @@ def cv_elastic_net(
         folds: A count, for folds balanced on `y` and drawn with `seed`; or a label for each row.
     """
     job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
-    codes = _make_folds(job, folds, seed)
+    require_aligned(X, folds=folds)
+    codes = row_folds(job.X, job.response, job.present, folds, seed)
     with jax.enable_x64(True):
-        fit = core.cv_elastic_net(job.X, job.y, codes, int(codes.max()) + 1, **job.options)
+        fit = core.cv_elastic_net(
+            job.X, job.response.values, codes, int(codes.max()) + 1, **job.options
+        )
         if not np.isfinite(np.asarray(fit.loss)).any():
             reason = core.Status(np.max(np.asarray(fit.status))).explanation
             raise InputError(f"No penalty could be cross-validated: {reason}.")

@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError, examples
-from jaxite.study.cells import Labels, label, read_labels, require_present
-
-_SELF_EVIDENT = [{"0", "1"}, {"-1", "1"}, {"-1", "+1"}, {"False", "True"}, {"FALSE", "TRUE"}]
+from jaxite.study.cells import Labels, label, number, read_labels, require_present
 
 
 @dataclass(frozen=True)
@@ -46,13 +44,14 @@ def read_arms(column: pd.Series, treated: Any, control: Any) -> tuple[Arms, np.n
             f"Column {column.name!r} has only one arm, {listed}. A comparison needs two."
         )
     if treated is None and control is None:
-        if set(found.names) not in _SELF_EVIDENT:
+        codes = [number(name) for name in found.names]
+        if sorted(codes) not in ([0, 1], [-1, 1]):
             more = " and control=" if count > 2 else ""
             raise InputError(
                 f"Column {column.name!r} has the arms {listed}. Say which is which with "
                 f"treated={more}."
             )
-        treated = next(name for name in found.names if name in ("1", "+1", "True", "TRUE"))
+        treated = found.names[codes.index(1)]
     if control is None and count > 2:
         raise InputError(
             f"Column {column.name!r} has {count} arms: {listed}. "

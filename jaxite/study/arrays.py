@@ -19,6 +19,18 @@ def _containing(inner: Groups, outer: Groups) -> np.ndarray:
     return inner.pick(outer.codes.astype(float)).astype(np.int32)
 
 
+def _names_the_sites(terms: np.ndarray, site: np.ndarray) -> bool:
+    """Say whether at least half of the sites have a term that singles them out."""
+    sizes, named = np.bincount(site), set()
+    for extreme in np.nanmin(terms, axis=0), np.nanmax(terms, axis=0):
+        marked = terms == extreme
+        for term in np.flatnonzero(np.isin(marked.sum(axis=0), sizes)):
+            own = site[marked[:, term]][0]
+            if np.array_equal(marked[:, term], site == own) and len(np.unique(terms[:, term])) == 2:
+                named.add(own)
+    return 2 * len(named) >= len(sizes)
+
+
 def make_arrays(
     cohort: Cohort, roles: Roles, schema: Schema, used: np.ndarray, propensity: Any
 ) -> tuple[StudyArrays, Assignment]:
@@ -40,6 +52,9 @@ def make_arrays(
         by_block = pd.DataFrame(by_block.groupby(subject_unit).mean())
     assignment = read_assignment(cohort, roles, blocks, propensity, by_block)
 
+    cards = units if blocks is units or not _names_the_sites(terms, subject_unit) else subjects
+    card = _containing(subjects, cards)
+
     # JAX takes NumPy arrays wherever it takes its own, and only these keep float64 by default.
     fields: dict[str, Any] = dict(
         outcome=outcome,
@@ -53,9 +68,8 @@ def make_arrays(
         propensity=assignment.propensity,
         stratum=assignment.stratum,
         unit=_containing(blocks, units),
-        unit_order=order_units(
-            len(units), subject_unit[subject], outcome, time, subject_unit, terms
-        ),
-        unit_group=assignment.arm if one_arm_per_unit else np.zeros(len(units), np.int32),
+        card=_containing(blocks, cards),
+        card_order=order_units(len(cards), card[subject], outcome, time, card, terms),
+        card_group=assignment.arm if cards is blocks else np.zeros(len(cards), np.int32),
     )
-    return StudyArrays(**fields, randomized=assignment.randomized), assignment
+    return StudyArrays(**fields, n_units=len(units), randomized=assignment.randomized), assignment

@@ -2,11 +2,11 @@
 
 from collections.abc import Hashable, Mapping
 from numbers import Real
-from statistics import NormalDist
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtrc, ndtri
 
 from jaxite.errors import InputError, examples
 from jaxite.study.arms import Arms
@@ -96,7 +96,7 @@ def _require_overlap(arm: np.ndarray, stratum: np.ndarray, strata: Groups) -> No
 
 def _clearly(deviations: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """Say which deviations are beyond chance, allowing for how many are tested."""
-    limit = NormalDist().inv_cdf(1 - FALSE_ALARM_RATE / (2 * max(len(deviations), 1)))
+    limit = ndtri(1 - FALSE_ALARM_RATE / (2 * max(len(deviations), 1)))
     return (deviations**2 > limit**2 * variances) & (variances > 0)
 
 
@@ -112,7 +112,10 @@ def _mismatch(treated: np.ndarray, chance: np.ndarray, stratum: np.ndarray) -> l
     detail = f"it averages {chance.mean():.2f}, but {treated.mean():.0%} were treated"
     if not off[0]:
         detail = "the treated share does not follow it" + ("" if off[1] else " in every stratum")
-    return [f"The propensity does not match the data: {detail}. It must be P(treated)."]
+    return [
+        f"The propensity does not match the data: {detail}. It must be the chance of the treated "
+        "arm, among the two compared."
+    ]
 
 
 def _unbalanced(treated: np.ndarray, terms: pd.DataFrame, stratum: np.ndarray) -> np.ndarray:
@@ -121,6 +124,24 @@ def _unbalanced(treated: np.ndarray, terms: pd.DataFrame, stratum: np.ndarray) -
     shifted = terms - terms.groupby(stratum).transform("max")  # Makes constants exactly zero.
     centered = np.nan_to_num((shifted - shifted.groupby(stratum).transform("mean")).to_numpy())
     return _clearly((treated - share) @ centered, (share * (1 - share)) @ centered**2)
+
+
+def _shares_differ(treated: np.ndarray, site: np.ndarray) -> bool:
+    """Pearson's test that sites allocate alike."""
+    sizes, share = np.bincount(site), treated.mean()
+    statistic = np.sum((np.bincount(site, treated) - sizes * share) ** 2 / sizes) / treated.var()
+    return bool(chdtrc(len(sizes) - 1, statistic) < FALSE_ALARM_RATE)
+
+
+def _stray_arms(treated: np.ndarray, site: np.ndarray, clusters: Groups) -> list[str]:
+    """A few clusters with both arms look more like entry errors than a multi-site design."""
+    mixed = Groups(site, clusters.ids).varying(treated)
+    if len(mixed) > 0.15 * np.sum(np.bincount(site) > 1):
+        return []
+    return [
+        f"Only the clusters {examples(clusters.ids[mixed])} hold both arms, so treatment is taken "
+        "as assigned by subject. If it was assigned by cluster, correct those rows."
+    ]
 
 
 def _refuse_copies_of_the_arm(treated: np.ndarray, terms: pd.DataFrame) -> None:
@@ -158,6 +179,17 @@ def read_assignment(
     _refuse_copies_of_the_arm(treated, terms)
 
     chance, concerns = None, []
+    if cohort.clusters is not None and blocks is not cohort.clusters:
+        site = blocks.pick(cohort.clusters.codes.astype(float)).astype(np.int32)
+        concerns += _stray_arms(treated, site, cohort.clusters)
+        if not within and _shares_differ(treated, site):
+            if propensity is None:
+                stratum, within = site, f" within {examples(roles.cluster)}"
+            elif randomized or isinstance(propensity, Real):
+                concerns.append(
+                    f"The treated share clearly differs by {examples(roles.cluster)}. Pass that "
+                    "as strata=, with propensity='randomized'."
+                )
     description = (
         f"the arms' shares{within}" if randomized else f"estimated by a logistic lasso{within}"
     )
@@ -173,6 +205,4 @@ def read_assignment(
                 "the arm. If allocation differed by stratum, pass strata=; to estimate it, "
                 "propensity=None."
             )
-    return Assignment(
-        arm, chance, stratum if roles.strata else None, randomized, description, concerns
-    )
+    return Assignment(arm, chance, stratum if within else None, randomized, description, concerns)

@@ -15,7 +15,7 @@ from jaxite.errors import InputError, examples, plain
 MISSING_MARKS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"})
 # Whole numbers stored as text are codes when they have at most this many values.
 MOST_CODES = 10
-_NUMBER_LIKE = re.compile(r"[-+\u2212<>=~$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)? ?%?")
+_NUMBER_LIKE = re.compile(r"[-+\u2212$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)? ?%?")
 
 
 class Labels(NamedTuple):
@@ -34,10 +34,10 @@ def label(value: Any) -> str:
     return " ".join(unicodedata.normalize("NFC", str(value)).split())
 
 
-def _distinct(column: pd.Series, missing: Collection[Any]) -> Labels:
+def _distinct(column: pd.Series, missing: Collection[Any], known: Collection[str] = ()) -> Labels:
     """Return the column's distinct labels, in order of appearance."""
     codes, values = pd.factorize(column)
-    marks = MISSING_MARKS | {label(mark) for mark in missing}
+    marks = MISSING_MARKS.difference(known) | {label(mark) for mark in missing}
     found: dict[str, tuple[int, Any]] = {}
     places = []
     for value in values:
@@ -48,10 +48,12 @@ def _distinct(column: pd.Series, missing: Collection[Any]) -> Labels:
     return Labels(recoded, list(found), [own for _, own in found.values()])
 
 
-def _number(value: Any) -> float:
+def number(value: Any) -> float:
     """Return the number that a value spells, or NaN."""
     if isinstance(value, date | timedelta) or "_" in str(value):
         return np.nan
+    if str(value).lower() in ("true", "false"):
+        return float(str(value).lower() == "true")
     try:
         return float(value.replace("\u2212", "-") if isinstance(value, str) else value)
     except (TypeError, ValueError):
@@ -59,7 +61,7 @@ def _number(value: Any) -> float:
 
 
 def _parse(cells: Labels) -> np.ndarray:
-    return np.array([_number(value) for value in cells.values], float)
+    return np.array([number(value) for value in cells.values], float)
 
 
 def cited(column: pd.Series, bad: np.ndarray) -> str:
@@ -72,10 +74,16 @@ def cited(column: pd.Series, bad: np.ndarray) -> str:
 
 
 def read_labels(
-    column: pd.Series, missing: Collection[Any] = (), check_case: bool = True
+    column: pd.Series,
+    missing: Collection[Any] = (),
+    check_case: bool = True,
+    known: Collection[str] = (),
 ) -> Labels:
-    """Read labels in a fixed order: a categorical dtype's own, or else sorted."""
-    cells = _distinct(column, missing)
+    """Read labels in a fixed order: a categorical dtype's own, or else sorted.
+
+    `NA` is a label, such as North America, where it is `known` or a categorical dtype declares it.
+    """
+    cells = _distinct(column, missing, ["NA"] if column.dtype == "category" else known)
     if any(isinstance(value, Real) and abs(value) == np.inf for value in cells.values):
         raise InputError(f"Column {column.name!r} holds an infinite value. Correct it.")
     if isinstance(column.dtype, pd.CategoricalDtype):
@@ -109,7 +117,7 @@ def read_numbers(column: pd.Series, missing: Collection[Any] = (), advice: str =
     if column.dtype.kind in "biuf":
         numbers = column.to_numpy(float, na_value=np.nan)
         if missing:
-            marks = [_number(mark) for mark in missing]
+            marks = [number(mark) for mark in missing]
             numbers = np.where(np.isin(numbers, marks), np.nan, numbers)
     else:
         cells = _distinct(column, missing)

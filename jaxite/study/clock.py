@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError
-from jaxite.study.cells import cited, label, read_labels, read_numbers, require_present
+from jaxite.study.cells import cited, label, number, read_labels, read_numbers, require_present
 from jaxite.study.groups import Groups
 from jaxite.study.table import Table
 
@@ -57,11 +57,10 @@ class Clock:
             times = read_numbers(column, advice="Give each visit as a number, such as its week.")
         else:
             times = days / DAYS_PER_UNIT[self.unit or "days"]
-        require_present(column, np.isnan(times), "time")
         return times
 
     def after_baseline(self, times: np.ndarray) -> np.ndarray:
-        return times > (-np.inf if self.baseline is None else self.baseline)
+        return ~(times <= (-np.inf if self.baseline is None else self.baseline))
 
     def at_baseline(self, times: np.ndarray, subjects: Groups) -> np.ndarray:
         """With dates, the baseline visit is the last one on or before the baseline date."""
@@ -75,13 +74,12 @@ class Clock:
 def baseline_time(baseline: Any) -> float | None:
     if baseline is None or baseline == "none":
         return None
-    try:
-        return float(baseline)
-    except (TypeError, ValueError):
+    if np.isnan(number(baseline)) or isinstance(baseline, bool):
         raise InputError(
             f"baseline must be the time of the baseline visit or 'none', not {baseline!r}. "
             "It names a column only where times are dates."
-        ) from None
+        )
+    return number(baseline)
 
 
 def _holds_dates(column: pd.Series) -> bool:

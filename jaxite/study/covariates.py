@@ -45,7 +45,7 @@ class Covariate:
                 "column in categorical=. Numbers take a decimal point and no thousands separator."
             )
             return read_numbers(column, self.marks, advice)
-        codes, names, _ = read_labels(column, self.marks, check_case=False)
+        codes, names, _ = read_labels(column, self.marks, False, self.levels)
         known = {level: place for place, level in enumerate(self.levels)}
         folded = {level.casefold(): place for level, place in known.items()}
         folded = folded if len(folded) == len(known) else {}

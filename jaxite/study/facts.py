@@ -46,7 +46,7 @@ def missing_by_visit(cohort: Cohort, arm: np.ndarray) -> pd.DataFrame | None:
     visits, n_arms = cohort.visits, len(cohort.arms.labels)
     if visits.time is None:
         return None
-    times = np.unique(visits.time[visits.follow_up()])
+    times = np.unique(visits.time[visits.follow_up() & ~np.isnan(visits.time)])
     if len(times) > MOST_VISITS_SHOWN:
         return None
     seen = [

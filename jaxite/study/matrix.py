@@ -1,5 +1,8 @@
 """A feature matrix and the vectors that go with it, from arrays or tables."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import narwhals as nw
@@ -9,10 +12,15 @@ from scipy.sparse import issparse
 
 from jaxite.errors import InputError, examples
 from jaxite.study.cells import cited, read_labels, read_numbers
+from jaxite.study.roles import as_tuple
 from jaxite.study.table import Table
 
 MOST_VALUES = 1_000_000_000
 _ADVICE = "Correct those cells, or encode categories with pandas.get_dummies."
+
+
+def is_table(X: Any) -> bool:
+    return nw.dependencies.is_into_dataframe(X)
 
 
 def read_matrix(X: Any) -> tuple[np.ndarray, list[Any] | None]:
@@ -23,7 +31,7 @@ def read_matrix(X: Any) -> tuple[np.ndarray, list[Any] | None]:
         raise InputError(f"X must have rows and columns, but its shape is {X.shape}.")
     if X.shape[0] * X.shape[1] > MOST_VALUES:
         raise InputError(f"X has shape {X.shape}, past the limit of {MOST_VALUES:,} values.")
-    names = list(X.columns) if nw.dependencies.is_into_dataframe(X) else None
+    names = list(X.columns) if is_table(X) else None
     values = np.asarray(X.toarray() if issparse(X) else X)
     if values.dtype.kind not in "biuf":
         table = Table.of(pd.DataFrame(values) if names is None else X)
@@ -77,13 +85,112 @@ def read_codes(name: str, values: Any, length: int) -> tuple[np.ndarray, list[An
     return codes.astype(np.int32), labels
 
 
-def by_feature(name: str, values: Any, features: list[Any] | None) -> Any:
-    """Put a mapping or Series in the order of the features, matching by name."""
-    if not isinstance(values, dict | pd.Series) or features is None:
-        return values
-    if isinstance(values, pd.Series) and isinstance(values.index, pd.RangeIndex):
-        return values
-    absent = [feature for feature in features if feature not in values]
-    if absent:
-        raise InputError(f"{name} has no entry for the columns {examples(absent)}.")
-    return pd.Series(values).loc[features]
+def read_weights(name: str, weights: Any, length: int) -> np.ndarray:
+    values = np.ones(length) if weights is None else read_vector(name, weights, length, least=0)
+    if not values.any():
+        raise InputError(f"All of {name} is zero, but some weights must be above zero.")
+    if np.count_nonzero(values) < 2:
+        raise InputError("A fit needs at least 2 rows with weight, but there is only 1 sample.")
+    return values
+
+
+def read_offset(offset: Any, length: int, required: bool) -> np.ndarray:
+    if offset is None and required:
+        raise InputError(
+            "The model was fitted with an offset. Pass offset= here too; 0 leaves it out."
+        )
+    offset = 0 if offset is None else offset
+    return read_vector(
+        "offset", np.full(length, offset) if np.ndim(offset) == 0 else offset, length
+    )
+
+
+def require_aligned(X: Any, **vectors: Any) -> None:
+    """Rows are paired by position, which is wrong if pandas' labels show another order."""
+    for name, vector in vectors.items():
+        if isinstance(X, pd.DataFrame) and isinstance(vector, pd.Series | pd.DataFrame):
+            same_rows = len(vector) == len(X) and vector.index.isin(X.index).all()
+            if same_rows and not vector.index.equals(X.index):
+                raise InputError(
+                    f"{name} has the rows of X in another order. Use {name}.loc[X.index], or pass "
+                    "an array to pair them by position."
+                )
+
+
+def in_order(X: Any, names: Any) -> Any:
+    """Return a table's columns in the order of these names. Anything else is left as it is."""
+    if names is None or not is_table(X):
+        return X
+    for name in pd.Index(names).difference(list(X.columns), sort=False):
+        Table.of(X)[name]  # Raises, with a suggestion.
+    return X[list(names)]
+
+
+@dataclass(frozen=True)
+class Features:
+    """The columns of a matrix, for matching to them whatever is given by feature."""
+
+    count: int
+    names: list[Any] | None
+    unpenalized: np.ndarray
+
+    @staticmethod
+    def of(X: Any, count: int, unpenalized: Any = None) -> "Features":
+        features = Features(count, list(X.columns) if is_table(X) else None, np.zeros(0, int))
+        free = np.unique(features.places("unpenalized", as_tuple(unpenalized)))
+        if len(free) == count:
+            raise InputError("unpenalized lists every column, so there is no penalty to adapt.")
+        return replace(features, unpenalized=free)
+
+    @cached_property
+    def penalized(self) -> np.ndarray:
+        return np.delete(np.arange(self.count), self.unpenalized)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        index = pd.Index(self.names or [])
+        if index.has_duplicates:
+            raise InputError(f"X has several columns named {examples(index[index.duplicated()])}.")
+        return index
+
+    def places(self, what: str, members: Any, skip_unknown: bool = False) -> np.ndarray:
+        """Find columns given by name, by place from zero, or by a mask."""
+        members = pd.Index(list(members))
+        if members.dtype.kind == "b" and len(members) == self.count:
+            return np.flatnonzero(members)
+        found = self._index.get_indexer(members) if len(members) else np.zeros(0, int)
+        if members.dtype.kind in "iu" and (found < 0).all():
+            found, skip_unknown = np.where(members < self.count, members, -1), False
+        if (found < 0).any() and not skip_unknown:
+            raise InputError(
+                f"{what} lists {examples(members[found < 0])}, which X does not have. "
+                f"Give columns by name, or by place from 0 to {self.count - 1}."
+            )
+        return found[found >= 0]
+
+    def are_named_by(self, values: Any) -> bool:
+        """Say whether `values` is keyed by feature. Row numbers left in an index are not keys."""
+        if self.names is None or not isinstance(values, Mapping | pd.Series):
+            return False
+        return (
+            isinstance(values, Mapping)
+            or values.index.dtype.kind not in "iu"
+            or bool(values.index.isin(self.names).all())
+        )
+
+    def lookup(self, name: str, values: Any, places: np.ndarray | slice = slice(None)) -> pd.Series:
+        """Return the values keyed by these columns, in their order."""
+        column, wanted = pd.Series(values, name=name), self._index[places]
+        column = column.loc[column.index.isin(wanted)]
+        if column.index.has_duplicates:
+            raise InputError(
+                f"{name} has several entries for "
+                f"{examples(column.index[column.index.duplicated()])}."
+            )
+        absent = wanted[~wanted.isin(column.index)]
+        if len(absent):
+            raise InputError(f"{name} has no entry for the columns {examples(absent)}.")
+        return column.reindex(wanted)
+
+    def match(self, name: str, values: Any) -> Any:
+        return self.lookup(name, values) if self.are_named_by(values) else values

@@ -30,8 +30,19 @@ class Roles:
     missing: Any
 
     def __post_init__(self) -> None:
-        if isinstance(self.outcome, list | tuple):
-            raise InputError("outcome must be a column's name, or a mapping of times to columns.")
+        for name in *self.outcomes, self.treatment, self.time, *self.covariates:
+            if not isinstance(name, Hashable):
+                raise InputError(
+                    f"Give a column by its name, not as a {type(name).__name__}. For a wide "
+                    "table, outcome= maps each time to a column's name."
+                )
+        unused = (
+            set(self.missing) - {*self.outcomes, *self.covariates}
+            if isinstance(self.missing, Mapping)
+            else ()
+        )
+        if unused:
+            raise InputError(f"missing lists {examples(unused)}, which is no outcome or covariate.")
         repeated = [name for name, count in Counter(self.covariates).items() if count > 1]
         if repeated:
             raise InputError(f"covariates lists {examples(repeated)} more than once.")

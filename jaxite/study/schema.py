@@ -23,7 +23,7 @@ class Schema:
     clock: Clock | None
     """None where new tables cannot give a time."""
     mean_time: float
-    """The mean of the study's distinct follow-up times."""
+    """The mean time of the study's follow-up visits."""
     baseline_outcome: Hashable | None
     """In a long table, the outcome column whose baseline rows give the last covariate."""
     higher_is_better: bool | None
@@ -53,8 +53,8 @@ class Schema:
         times, baseline_rows = np.full(len(table), self.mean_time), None
         if self.clock is not None and self.clock.column in table:
             given = self.clock.read(table, subjects)
-            times = np.where(self.clock.after_baseline(given), given, times)
-            if self.clock.baseline is not None:
+            times = np.where(self.clock.after_baseline(given) & ~np.isnan(given), given, times)
+            if self.clock.baseline is not None and not np.isnan(given).all():
                 baseline_rows = self.clock.at_baseline(given, subjects)
 
         values = [self._values(table, each, subjects, baseline_rows) for each in self.covariates]
@@ -82,7 +82,13 @@ class Schema:
                 )
         values = covariate.read(table[name])
         from_rows = covariate.varies and not (derived and name == covariate.name)
-        if from_rows and baseline_rows is not None and baseline_rows.any():
+        if from_rows and baseline_rows is not None:
+            if not baseline_rows.any():
+                raise InputError(
+                    f"Covariate {name!r} changes over time, so the model needs its baseline "
+                    "value. Include the baseline rows, or give baseline values in a table with "
+                    "no time column."
+                )
             return at_baseline(values, subjects, baseline_rows, True)[subjects.codes]
         # As in the study, a value given on one of a subject's rows serves for their blank ones.
         shared = subjects.pick(values)

@@ -14,6 +14,7 @@ from jaxite.study.facts import Facts, count_by_arm, missing_by_visit
 from jaxite.study.roles import Roles, as_tuple
 from jaxite.study.schema import Schema
 from jaxite.study.table import Table
+from jaxite.study.visits import mean_visit_time
 
 Names = Hashable | Sequence[Hashable] | None
 
@@ -173,7 +174,7 @@ class Study:
             subject=() if roles.wide else roles.subject,
             time_term=None if clock is None else str(clock.column),
             clock=None if misleading else clock,
-            mean_time=0.0 if time is None else float(np.unique(time[used]).mean()),
+            mean_time=0.0 if time is None else mean_visit_time(time[used]),
             baseline_outcome=roles.outcomes[0] if cohort.derives_baseline else None,
             higher_is_better=None if better is None else bool(better),
         )

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxite.errors import InputError, examples
-from jaxite.study.cells import read_numbers
+from jaxite.errors import DataWarning, InputError, examples, warn
+from jaxite.study.cells import read_numbers, require_present
 from jaxite.study.clock import Clock, baseline_time
 from jaxite.study.groups import Groups
 from jaxite.study.table import Table
@@ -44,7 +44,10 @@ def read_long(
     if clock is None:
         return Visits(subjects, values, None, None)
     times = clock.read(table, subjects)
-    repeated = pd.DataFrame({"subject": subjects.codes, "time": times}).duplicated().to_numpy()
+    # A missed visit often has neither a time nor an outcome.
+    require_present(table[clock.column], np.isnan(times) & ~np.isnan(values), "time")
+    visits = pd.DataFrame({"subject": subjects.codes, "time": times})
+    repeated = visits.duplicated().to_numpy() & ~np.isnan(times)
     subjects.refuse(
         np.unique(subjects.codes[repeated]), f"have a time repeated in column {clock.column!r}"
     )
@@ -73,17 +76,36 @@ def read_wide(
     )
 
 
+def mean_visit_time(times: np.ndarray) -> float:
+    """Count each scheduled visit once, whatever its dropout. With no schedule, count each row."""
+    distinct, counts = np.unique(times, return_counts=True)
+    scheduled = counts >= counts.max() / 10
+    if (
+        counts[scheduled].sum() < 0.8 * len(times)
+        or np.median(counts[scheduled]) < counts.max() / 4
+    ):
+        return float(times.mean())
+    return float(distinct[scheduled].mean())
+
+
 def check_baseline(visits: Visits, baseline: Any) -> None:
     """A baseline visit left among the outcomes would dilute the effect, so it is never guessed."""
     if visits.time is None or visits.clock is None:
         if baseline not in (None, "none"):
             raise InputError("baseline= picks out a visit by its time, so it needs time= as well.")
         return
-    if baseline is None and np.sum(visits.time == 0) >= 0.9 * len(visits.subjects):
+    if baseline is None and np.sum(visits.time == 0) >= len(visits.subjects) / 2:
         raise InputError(
             f"Subjects have a visit at {visits.clock.column!r} 0. If it comes before treatment, "
             "pass baseline=0 to use it as a covariate. If it follows treatment, pass "
             "baseline='none'."
+        )
+    if baseline is None and np.sum(visits.time <= 0) >= len(visits.subjects) / 10:
+        warn(
+            f"{np.sum(visits.time <= 0)} visits at {visits.clock.column!r} 0 or before count as "
+            "outcomes. If they come before treatment, give their time as baseline=; if not, pass "
+            "baseline='none'.",
+            DataWarning,
         )
     if (
         visits.clock.baseline is not None

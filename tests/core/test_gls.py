@@ -36,7 +36,7 @@ class Case:
             (CLUSTERS * random.random(SUBJECTS - 1) ** 3).astype(int), CLUSTERS - 1
         )
         self.cluster, self.time = clusters[self.subject], random.uniform(0, 6, ROWS)
-        self.layout = core.Layout.of(self.subject, self.time, clusters)
+        self.layout = core.Layout.of(self.subject, self.time, clusters, SUBJECTS)
         self.dense = self.covariance(covariance)
         by_subject = np.column_stack([np.ones(SUBJECTS), random.normal(size=(SUBJECTS, 4))])
         self.columns = core.Columns(np.column_stack([self.time, self.time**2]), by_subject)

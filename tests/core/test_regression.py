@@ -210,6 +210,12 @@ def test_an_outgrown_working_set_is_flagged_and_cannot_win():
     assert cv.status[cv.best_index] == Status.CONVERGED
 
 
+def test_folds_must_be_numbered_from_zero_and_be_several():
+    X, y = regression(10)
+    for folds in 1 + np.arange(60) % 3, np.zeros(60, int):
+        assert core.cv_elastic_net(X, y, folds, 3, standardize=True).status.all()
+
+
 def test_failures_have_their_own_status():
     X, y = regression(11, family="logistic")
     wide, wide_y = regression(11, **WIDE)
@@ -225,6 +231,7 @@ def test_failures_have_their_own_status():
         "partial": (Status.SEPARATED, core.elastic_net(rare, y, only_first, 1.0, "logistic")),
         "one class": (Status.SEPARATED, core.elastic_net(X, 0 * y, 0.1, 1.0, "logistic")),
         "p > n": (Status.UNDETERMINED, core.elastic_net(wide, wide_y, 0.0)),
+        "labels": (Status.NOT_FINITE, core.elastic_net(X, 2 * y - 1, 0.1, 1.0, "logistic")),
         "nan": (Status.NOT_FINITE, core.elastic_net(np.where(X > 2, np.nan, X), y, 0.1)),
         "penalty": (Status.NOT_FINITE, core.elastic_net(X, y, -0.1)),
         "weights": (Status.NOT_FINITE, core.elastic_net(X, y, 0.1, weights=X[:, 0] + 1)),

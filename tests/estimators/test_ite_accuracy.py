@@ -140,6 +140,29 @@ def test_allocation_that_differs_by_stratum():
         assert average_prediction_error(jaxite.ITE().fit(study).coef_, table) < 0.5
 
 
+@pytest.mark.parametrize("covariates", [["x", "site"], ["x"]])
+def test_sites_that_allocate_differently_are_adjusted_for(covariates):
+    random = np.random.default_rng(0)
+    level = np.resize([-1, 1, 0], 900)
+    table = pd.DataFrame({"site": np.resize(list("abc"), 900), "x": random.normal(size=900)})
+    table["arm"], effect = random.random(900) < 0.5 + 0.3 * level, 1 + 2 * (level == 1)
+    table["y"] = 3 * level + table.arm * effect + random.normal(size=900)
+    fit = jaxite.ITE().fit(jaxite.Study(table, "y", "arm", covariates, cluster="site"))
+    expected = effect if "site" in covariates else effect.mean()
+    assert np.abs(fit.predict(table) - expected).mean() < 0.25
+
+
+@pytest.mark.filterwarnings("ignore::jaxite.errors.DataWarning")
+def test_a_skewed_confounder_and_one_that_another_term_dwarfs():
+    random = np.random.default_rng(0)
+    hidden, large = random.normal(size=(2, 900))
+    table = pd.DataFrame({"x": np.exp(1.5 * hidden), "large": large})
+    table["arm"] = random.random(900) < expit(hidden)
+    table["y"] = 1000 * large + 3 * hidden + table.arm + random.normal(size=900)
+    fit = jaxite.ITE().fit(jaxite.Study(table, "y", "arm", ["x", "large"], propensity=0.5))
+    assert fit.mean_effect_ == pytest.approx(1, abs=0.22)  # Three standard errors.
+
+
 def test_more_covariates_than_subjects():
     table = small_trial(subjects=60)
     noise = np.random.default_rng(1).normal(size=(60, 150))[table.id]

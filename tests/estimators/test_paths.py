@@ -1,5 +1,8 @@
 """`elastic_net_path` and `cv_elastic_net` on arrays and tables."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -17,6 +20,7 @@ from tests.support import optimality, regression
 X, Y = regression(0)
 BINARY = regression(0, family="logistic")[1]
 FRAME = pd.DataFrame(X).add_prefix("gene")
+NO_EVENTS = np.column_stack([X[:, 1:], (BINARY == 0) & (X[:, 0] < 0)])
 PENALTIES = np.array([0.3, 0.1, 0.01])
 
 
@@ -48,6 +52,25 @@ def test_colon_path_is_optimal(real_data):
     y = (response == "TherBenefit").to_numpy(float)
     fits = zip(fit.coef, fit.intercept, fit.penalties, strict=True)
     assert max(optimality(X, y, *each, 0.5, "logistic") for each in fits) < 1e-4 * fit.penalties[0]
+
+
+def test_cox_and_poisson_match_glmnet(real_data):
+    reference = json.loads((Path(__file__).parents[1] / "reference" / "glmnet.json").read_text())
+    survival, smokers = real_data("nki70_y.csv"), real_data("nhefs.csv")
+    cases = {
+        "cox": dict(X=real_data("nki70_X.csv.gz"), y=survival.assign(time=np.ceil(survival.time))),
+        "poisson": dict(
+            X=smokers[["sex", "race", "age", "school", "wt71", "ht"]],
+            y=smokers.smokeintensity,
+            offset=np.log(smokers.smokeyrs),
+        ),
+    }
+    for family, data in cases.items():
+        expected, folds = reference[family], np.arange(len(data["y"])) % 4
+        options = dict(family=family, l1_ratio=0.6, penalties=expected["penalties"], tol=1e-10)
+        fit = cv_elastic_net(**data, folds=folds, **options)
+        assert_allclose(fit.coef, expected["coef"], atol=1e-6)
+        assert_allclose(fit.loss, expected["loss"], rtol=1e-6)
 
 
 def test_penalty_factors_of_zero_two_and_infinity():
@@ -112,6 +135,11 @@ def test_two_events_can_be_cross_validated_and_one_cannot():
     [
         (dict(y=X[:, 0] > 0, family="logistic", penalties=[0.3, 0.1, 0]), Status.SEPARATED),
         (dict(y=X[:, 0] > 0, family="logistic", penalty_factors=[0] + [1] * 11), Status.SEPARATED),
+        (dict(X=NO_EVENTS, y=BINARY, family="poisson", penalties=[0.3, 0.1, 0]), Status.SEPARATED),
+        (
+            dict(X=NO_EVENTS, y=np.c_[Y**2, BINARY], family="cox", penalties=[0.3, 0.1, 0]),
+            Status.SEPARATED,
+        ),
         (dict(y=BINARY, family="logistic", max_steps=1), Status.STEP_LIMIT),
         (dict(X=regression(0, p=100)[0], penalties=[0.3, 0.1, 1e-16]), Status.UNDETERMINED),
     ],
@@ -142,9 +170,13 @@ def test_a_tiny_penalty_is_solved_to_its_own_scale():
         (dict(X=X[0]), "rows and columns"),
         (dict(y=Y[1:]), "59 entries"),
         (dict(y=np.ones(60)), "1 in all 60 rows"),
-        (dict(y=np.ones(60), family="logistic"), "two classes"),
+        (dict(y=np.ones(60), family="logistic"), "Only binary"),
         (dict(weights=-np.ones(60)), "weights must not be"),
         (dict(penalties=[-1]), "penalties must not be"),
+        (dict(X=FRAME, y=pd.Series(Y)[::-1]), "another order"),
+        (dict(alpha=0.5), "l1_ratio="),
+        (dict(y=np.c_[Y**2, 1 + BINARY], family="cox"), "1 where seen"),
+        (dict(y=Y, family="poisson"), "below 0"),
         (dict(l1_ratio=2), "l1_ratio"),
         (dict(family="gamma"), "family"),
     ],

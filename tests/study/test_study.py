@@ -78,6 +78,9 @@ REFUSED = {
         dict(covariates=["intercept"]),
         "named 'intercept'",
     ),
+    "marks for no column": (TABLE, dict(missing={"X": -99}), "'X', which is no outcome"),
+    "baseline as a switch": (TABLE, dict(baseline=True), "time of the baseline visit"),
+    "a column itself": (TABLE, dict(outcome=TABLE.y), "by its name"),
     "no rows": (TABLE.iloc[:0], {}, "no rows"),
     "not a table": (TABLE.to_numpy(), {}, "DataFrame"),
 }
@@ -129,6 +132,8 @@ def test_levels_and_their_reference():
         terms(codes, categorical="c") == terms(codes.astype(int).astype(str)) == ["c[2]", "c[10]"]
     )
     assert terms(pd.Categorical(TABLE.site, ["unused", "c", "a", "b"])) == ["c[a]", "c[b]"]
+    assert terms(TABLE.site.map({"a": "<65", "b": ">=65", "c": "<65"})) == ["c[>=65]"]
+    assert terms(TABLE.site.map({"a": "EU", "b": "NA", "c": "EU"}).astype("category")) == ["c[NA]"]
     genotype = TABLE.site.map({"a": "AA", "b": "Aa", "c": "aa"}).astype("category")
     assert terms(genotype) == ["c[Aa]", "c[aa]"]
 
@@ -142,6 +147,33 @@ def test_a_pair_is_picked_from_several_arms():
     assert every.schema.arms.labels == ("placebo", "drug", "other")
     with pytest.raises(InputError, match="Pick a pair"):
         every.arrays()
+
+
+def test_stray_visits_do_not_move_the_mean_time():
+    late = (TABLE.visit == 4) & (TABLE.id < 8)
+    assert (
+        study_of(TABLE.assign(visit=TABLE.visit + late * (1 + TABLE.id) / 9)).schema.mean_time
+        == 7 / 3
+    )
+
+
+def test_a_missed_visit_needs_no_time():
+    study = study_of(with_cell("y", None, table=with_cell("visit", None)))
+    assert study.facts.counts.loc["outcomes missing"].sum() == 1
+
+
+def test_designs_that_look_like_mistakes_are_pointed_out():
+    with pytest.warns(DataWarning, match="20 visits at 'visit' 0 or before"):
+        study_of(TABLE.assign(visit=TABLE.visit - 2 * ((TABLE.visit == 1) & (TABLE.id < 20))))
+    litter = TABLE.arm + (TABLE.id % 8).astype(str)
+    with pytest.warns(DataWarning) as caught:
+        study_of(
+            TABLE.assign(
+                c=litter.mask(TABLE.id == TABLE.id[TABLE.arm == "placebo"].min(), "drug0")
+            ),
+            cluster="c",
+        )
+    assert "'drug0' hold both arms" in str(caught[0].message)
 
 
 def test_blank_rows_are_skipped():

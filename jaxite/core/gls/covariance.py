@@ -32,7 +32,9 @@ class Covariance(NamedTuple):
     @staticmethod
     def ar1(correlation: ArrayLike) -> "Covariance":
         """AR(1) in real time, with this correlation between rows one unit of time apart."""
-        return Covariance(timescale=-1 / jnp.log(correlation))
+        return Covariance(
+            timescale=jnp.where(jnp.less(correlation, 1), -1 / jnp.log(correlation), jnp.nan)
+        )
 
     def whiten(self, layout: Layout, values: Float[Array, "rows ..."]) -> Float[Array, "rows ..."]:
         """Return `W values`, where `W' W` is the inverse covariance."""
@@ -53,7 +55,7 @@ class Covariance(NamedTuple):
 
 def serial_decay(gap: Array, timescale: ArrayLike) -> tuple[Array, Array]:
     """Return each row's correlation with the one before, and one minus its square."""
-    linked = (gap > 0) & jnp.greater(timescale, 0)
+    linked = (gap > 0) & jnp.not_equal(timescale, 0)
     decay = divide(gap, timescale)
     return jnp.where(linked, jnp.exp(-decay), 0), jnp.where(linked, -jnp.expm1(-2 * decay), 1)
 

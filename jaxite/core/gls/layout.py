@@ -1,5 +1,7 @@
 """Which rows belong together."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -36,7 +38,7 @@ class Layout:
     ) -> "Layout":
         """Build a layout outside `jit`, from each row's subject and each subject's cluster.
 
-        Both are numbered from zero.
+        Both are numbered from zero. Without `time`, rows have no serial correlation.
 
         >>> Layout.of(subject=[0, 1, 0], time=[5.0, 1.0, 2.0]).gap.tolist()
         [3.0, 0.0, 0.0]
@@ -47,12 +49,18 @@ class Layout:
         follows = subjects[order[1:]] == subjects[order[:-1]]
         previous = np.arange(len(subjects), dtype=np.int32)
         previous[order[1:][follows]] = order[:-1][follows]
-        arrays = subjects, previous, times - times[previous]
-        if cluster is None:
-            count = n_subjects or int(subjects.max()) + 1
-            return Layout(*arrays, None, count, count)  # pyright: ignore[reportArgumentType]
-        clusters = np.asarray(cluster, np.int32)
-        return Layout(*arrays, clusters, len(clusters), int(clusters.max()) + 1)  # pyright: ignore[reportArgumentType]
+        count = n_subjects or len(np.unique(subjects))
+        if subjects.min() < 0 or subjects.max() >= count:
+            raise ValueError("Number subjects from zero with no gaps, or give n_subjects.")
+        clusters: Any = None if cluster is None else np.asarray(cluster, np.int32)
+        if clusters is not None and (len(clusters) != count or clusters.min() < 0):
+            raise ValueError(
+                f"cluster must number each of the {count} subjects' clusters from zero."
+            )
+        arrays: tuple[Any, Any, Any] = subjects, previous, times - times[previous]
+        return Layout(
+            *arrays, clusters, count, count if clusters is None else int(clusters.max()) + 1
+        )
 
     def sum_by_subject(self, values: Float[Array, "rows ..."]) -> Float[Array, "subjects ..."]:
         return jax.ops.segment_sum(values, self.subject, self.n_subjects)

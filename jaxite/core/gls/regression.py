@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.design import Design, make_design
 from jaxite.core.gls.covariance import Covariance, Whitener
 from jaxite.core.gls.layout import Layout
-from jaxite.core.numerics import divide, dot, epsilon, floats, pin, root
+from jaxite.core.numerics import divide, dot, floats, gram_rows, pin, root
 from jaxite.core.penalties import ElasticNet
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
@@ -35,13 +35,7 @@ class Columns(NamedTuple):
 def _compress(within: Array, weights: Array, folds: Array, n_folds: int) -> Array:
     """Replace each fold's rows by a few with the same weighted cross-products."""
     outer = within[:, :, None] * (within * weights[:, None])[:, None, :]
-    grams = jax.ops.segment_sum(outer, folds, n_folds)
-    norms = root(jnp.diagonal(grams, axis1=1, axis2=2))
-    correlations = divide(grams, norms[:, :, None] * norms[:, None, :])
-    # Rounding-sized padding lets dependent and empty columns through the factorisation.
-    size = within.shape[1]
-    padded = jnp.where(jnp.eye(size, dtype=bool), 1 + 64 * size * epsilon(within), correlations)
-    return jnp.swapaxes(lax.linalg.cholesky(padded), 1, 2) * norms[:, None, :]
+    return gram_rows(jax.ops.segment_sum(outer, folds, n_folds))
 
 
 @partial(jax.jit, static_argnames=("n_folds", "standardize"))

@@ -74,6 +74,8 @@ def fit_ite(
             keeps every linear term unpenalised.
         folds: Each unit's fold, numbered from zero. By default they are dealt using `seed`.
     """
+    if not isinstance(arrays, StudyArrays):
+        raise TypeError(f"fit_ite takes study.arrays(), not {type(arrays).__name__}.")
     if method not in METHODS:
         raise ValueError(f"method must be one of {tuple(METHODS)}, not {method!r}.")
     if main_effect not in ("auto", "linear"):

@@ -40,7 +40,7 @@ def effect_given_main(
 ) -> Effect:
     """The effect stage alone: a lasso on the outcome less any estimate of the main effect."""
     design = sample.design(sample.outcome - main_effect, sample.effect_columns(), covariance)
-    lasso = plain_lasso(design, np.arange(len(design.center)) != 1, 0.0, sample.size)
+    lasso = plain_lasso(design, np.arange(len(design.null)) != 1, 0.0, sample.size)
     if settings.penalty is None:
         fit = tune(design, lasso, settings.tol)
     else:

@@ -86,18 +86,23 @@ def prepare(
     tol: float,
 ) -> Sample:
     layout, dtype = arrays.layout, floats(arrays.outcome, arrays.covariates)
-    if weights is not None and weights.shape != (arrays.n_units,):
-        raise ValueError(
-            f"weights needs one entry for each of {arrays.n_units} units, not shape "
-            f"{weights.shape}."
-        )
+    for name, given in ("weights", weights), ("folds", folds):
+        if given is not None and given.shape != (arrays.n_units,):
+            raise ValueError(
+                f"{name} needs an entry for each of {arrays.n_units} units, not {given.shape}."
+            )
     weights = jnp.full(arrays.n_units, 1 if weights is None else weights, dtype)
     # Weights count units. Those scaled to a small total, such as one, are scaled back up.
     weights = jnp.where(weights < 0, jnp.nan, weights)
     weights *= jnp.maximum(1, jnp.sum(weights > 0).astype(dtype) / (2 * jnp.sum(weights)))
+    weights = weights[arrays.unit]
     if folds is None:
-        folds = deal_folds(weights, arrays.unit_order, arrays.unit_group, n_folds, seed)
-    weights, folds = weights[arrays.unit], folds[arrays.unit]
+        by_card = jax.ops.segment_sum(weights, arrays.card, len(arrays.card_order))
+        folds = deal_folds(by_card, arrays.card_order, arrays.card_group, n_folds, seed)[
+            arrays.card
+        ]
+    else:
+        folds = folds[arrays.unit]
 
     time = jnp.zeros_like(arrays.outcome) if arrays.time is None else arrays.time
     row_weights, subject_weights = layout.to_rows(weights), layout.to_subjects(weights)

@@ -16,8 +16,6 @@ from jaxite.core.selection import choose
 from jaxite.core.solver.path import Solver, solve_path
 
 GRID = 32
-# The plain lasso's grid ends at this over the number of subjects, relative to its start.
-DEPTH = 0.3
 
 
 class Lasso(NamedTuple):
@@ -36,6 +34,16 @@ class Tuned(NamedTuple):
     status: Int[Array, ""]
 
 
+def _depth(design: Design, size: Array) -> Array:
+    """Return where a plain lasso's grid ends, relative to its start.
+
+    Small penalties are slow and useless with about as many terms as subjects. With many more
+    subjects they are cheap, and needed where one term dwarfs the rest.
+    """
+    crowding = jnp.minimum(2 * jnp.sum(design.lanes.scale[-1] != 0).astype(size.dtype) / size, 1)
+    return jnp.maximum(0.3 / size * crowding**2, 1e-6)
+
+
 def _grid(top: Array, ratio: Array) -> Float[Array, " path"]:
     powers = jnp.linspace(0, 1, GRID - 1, dtype=top.dtype)
     return jnp.append(jnp.full_like(top, jnp.inf), jnp.where(top > 0, top, 1) * ratio**powers)
@@ -47,7 +55,9 @@ def plain_lasso(design: Design, tuned: Array, fixed: ArrayLike, size: Array) -> 
     like = design.lanes.scale
     _, gradient = design.training(design.n_folds).evaluate(jnp.zeros_like(like[:1]))
     top = jnp.max(jnp.where(tuned, jnp.abs(gradient), 0))
-    return Lasso(_grid(top, DEPTH / size), jnp.full_like(like, tuned), jnp.full_like(like, fixed))
+    return Lasso(
+        _grid(top, _depth(design, size)), jnp.full_like(like, tuned), jnp.full_like(like, fixed)
+    )
 
 
 @jax.jit
@@ -61,7 +71,7 @@ def adaptive_lasso(
     sizes = jnp.abs(divide(pilot.coefs, design.lanes.scale))
     factors = jnp.where(tuned, jnp.where(sizes > 0, divide(1, sizes**2), jnp.inf), 0)
     top = 2 * jnp.max(jnp.where(tuned, sizes[-1], 0)) ** 3
-    return Lasso(_grid(top, (3 * DEPTH / size) ** 3), factors, jnp.full_like(sizes, fixed))
+    return Lasso(_grid(top, (3 * _depth(design, size)) ** 3), factors, jnp.full_like(sizes, fixed))
 
 
 def _solver(design: Design, tol: float) -> Solver:

@@ -20,6 +20,7 @@ from jaxite.core.execution import is_traced, on_cpu
 from jaxite.core.losses import Loss, RowLoss
 from jaxite.core.numerics import divide, pytree, static
 from jaxite.core.penalties import Penalty
+from jaxite.core.separation import separates
 from jaxite.core.solver.implicit import coef_tangent
 from jaxite.core.solver.problem import Problem, Solution, StoppingRule
 from jaxite.core.solver.window import Window
@@ -40,7 +41,7 @@ class Solver:
     Attributes:
         tol: Bounds the optimality residual, relative to the largest useful lasso penalty. It
             tightens for penalties below 1% of that, and stops at the dtype's rounding error.
-            The default is 1e-4 for a path and 1e-11 for one penalty.
+            The default is 1e-4 for a path and 1e-11 for one penalty. It may be one per penalty.
         max_steps: The most outer steps that one penalty may take.
         max_working_set: The most coefficients to work on at once. Under `jit` every size up to
             this is compiled, so a bound saves compile time. Outgrowing it is flagged.
@@ -115,7 +116,7 @@ def _finish(problem: Problem, rule: StoppingRule, progress: Progress, plan: _Pla
     free = (strength <= rule.rounding(last[None])[0]) & (rule.norms > 0)
     fault = jnp.where(jnp.sum(free) > loss.rows, Status.UNDETERMINED, Status.CONVERGED)
     if isinstance(loss, RowLoss) and not loss.quadratic:
-        fault = jnp.where(loss.separates(last, free), Status.SEPARATED, fault)
+        fault = jnp.where(separates(loss, last, free), Status.SEPARATED, fault)
     tuned_is_free = jnp.any(free & (problem.factors > 0))
     affected = ~tuned_is_free | (problem.scales <= problem.scales[-1])
     status = jnp.maximum(status, jnp.where(affected, fault, Status.CONVERGED))

@@ -1,0 +1,1 @@
+"""The group-adaptive elastic net. `fit.py` is the entry."""

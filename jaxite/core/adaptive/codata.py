@@ -1,0 +1,73 @@
+"""Co-data: how a few parameters set every feature's log ridge penalty."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
+
+from jaxite.core.numerics import dot, pytree, static
+
+
+@pytree
+class Grouping:
+    """Groups that may overlap, as pairs of a cell and a group. A cell averages their variances."""
+
+    cell: Int[Array, " pairs"]
+    group: Int[Array, " pairs"]
+    size: int = static()
+    """The number of groups."""
+
+    def offsets(self, parameters: Float[Array, " size"], n_cells: int) -> Float[Array, " cells"]:
+        variances = jnp.exp(-parameters)[self.group]
+        pairs = jnp.stack([variances, jnp.ones_like(variances)], axis=1)
+        totals, counts = jax.ops.segment_sum(pairs, self.cell, n_cells).T
+        return jnp.log(counts / totals)
+
+
+@pytree
+class Smooth:
+    """Continuous co-data, as a basis that the log ridge penalty is linear in."""
+
+    basis: Float[Array, "cells size"]
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[1]
+
+    def offsets(self, parameters: Float[Array, " size"], n_cells: int) -> Float[Array, " cells"]:
+        return dot(self.basis.astype(parameters.dtype), parameters)
+
+
+@pytree
+class CoData:
+    """Sources of co-data, whose effects on the log ridge penalty add to a common level.
+
+    Features that are alike in every source share a *cell*, and so one penalty and one kernel.
+    The parameters are the common level, then each source's own.
+    """
+
+    cell: Int[Array, " p"]
+    sources: tuple[Grouping | Smooth, ...]
+    n_cells: int = static()
+
+    @staticmethod
+    def of_groups(labels: ArrayLike) -> "CoData":
+        """Make co-data, outside `jit`, from one label for each feature. Groups are sorted."""
+        names, cell = np.unique(labels, return_inverse=True)
+        each = jnp.arange(len(names))
+        return CoData(jnp.asarray(cell), (Grouping(each, each, len(names)),), len(names))
+
+    @property
+    def n_parameters(self) -> int:
+        return 1 + sum(source.size for source in self.sources)
+
+    def log_ridge_penalties(
+        self, parameters: Float[Array, " parameters"]
+    ) -> Float[Array, " cells"]:
+        total, start = jnp.full(self.n_cells, parameters[0]), 1
+        for source in self.sources:
+            total += source.offsets(parameters[start : start + source.size], self.n_cells)
+            start += source.size
+        return total

@@ -1,0 +1,216 @@
+"""The marginal likelihood of ridge penalties, and the penalties that maximise it."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+from jaxite.core.adaptive.codata import CoData
+from jaxite.core.adaptive.minimize import Minimum, minimize
+from jaxite.core.adaptive.ridge import Dual, Primal, Ridge
+from jaxite.core.families import Family, family_named
+from jaxite.core.folded import grams_by_fold, make_tiles
+from jaxite.core.numerics import dot, floats, gram_rows, pin, pytree, static
+from jaxite.core.survival import Cox
+
+# The common log penalty's prior, around a predictor of variance one.
+LEVEL_SPREAD = 3.0
+# Beyond this distance from that centre, a log penalty meets a wall.
+WALL = 20.0
+
+
+@partial(jax.jit, static_argnames="family")
+def log_marginal_likelihood(
+    log_ridge_penalties: Float[ArrayLike, " groups"],
+    kernels: Float[ArrayLike, "groups n n"],
+    y: Float[ArrayLike, "n ..."],
+    family: str = "gaussian",
+    weights: Float[ArrayLike, " n"] | None = None,
+    unpenalized: Float[ArrayLike, "n u"] | None = None,
+    noise_variance: ArrayLike | None = None,
+) -> Float[Array, ""]:
+    """Return the Laplace approximation to the log marginal likelihood of group ridge penalties.
+
+    With `K = sum(kernels / ridge_penalties)`, the mode `eta` and the loss's Hessian `W`, it is
+
+        loglik(eta) - eta' K⁻¹ eta / 2 - log det(I + W K) / 2
+
+    with an intercept and the `unpenalized` columns at their mode. For a Gaussian response it is
+    exact, with covariance `noise_variance (I + K)`. If that variance is None it is estimated, and
+    the unpenalised terms are integrated out (REML), without which p > n has no maximum.
+
+    Args:
+        kernels: `X_g X_g'` for each group's columns `X_g`.
+        weights: Frequencies. Give a bootstrap draw's units one each: copies look free of noise.
+
+    >>> kernels, y = jnp.ones((1, 1, 1)), jnp.ones(1)
+    >>> value = log_marginal_likelihood(jnp.zeros(1), kernels, y, noise_variance=0.5)
+    >>> round(float(value), 4)  # A normal density of variance one, at its mean.
+    -0.9189
+    """
+    dtype, kind = floats(kernels, y), family_named(family)
+    kernels, variances = (
+        jnp.asarray(kernels, dtype),
+        jnp.exp(-jnp.asarray(log_ridge_penalties, dtype)),
+    )
+    ones = jnp.ones(kernels.shape[-1], dtype)
+    terms = [ones * (not isinstance(kind, Cox)), *([] if unpenalized is None else [unpenalized])]
+    space = Dual(_combine(variances, kernels), jnp.column_stack(terms).astype(dtype))
+    weights = jnp.full_like(ones, 1 if weights is None else weights)
+    ridge = Ridge(
+        space, kind.prepare(jnp.asarray(y, dtype)), weights, 0 * ones, jnp.sum(weights), kind
+    )
+    return ridge.laplace(ridge.origin(), noise_variance).log_likelihood
+
+
+def _combine(variances: Array, kernels: Array) -> Array:
+    return jnp.tensordot(variances, kernels, 1, precision=lax.Precision.HIGHEST)
+
+
+@pytree
+class RidgeData:
+    """Everything the marginal likelihood depends on. Column zero is the intercept's."""
+
+    columns: Float[Array, "p n"]
+    scale: Float[Array, " p"]
+    """Standardises the columns; zero for a constant one."""
+    unpenalized: Int[Array, " u"]
+    """Places among the columns, the intercept's first."""
+    codata: CoData
+    y: Any
+    weights: Float[Array, " n"]
+    offset: Float[Array, " n"]
+    rows: Float[Array, ""]
+    noise_variance: Float[Array, ""] | None
+    shrinkage: Float[Array, ""]
+    family: Family = static()
+    kernels: Float[Array, "cells n n"] | None = None
+
+    @property
+    def wide(self) -> bool:
+        return len(self.columns) > self.columns.shape[1] + 1
+
+    @property
+    def free(self) -> Array:
+        return jnp.zeros(len(self.scale), bool).at[self.unpenalized].set(True)
+
+    @property
+    def center(self) -> Array:
+        """The log ridge penalty at which the predictor has variance one."""
+        return jnp.log(
+            jnp.maximum(jnp.sum((self.scale != 0) & ~self.free), 1).astype(self.scale.dtype)
+        )
+
+    def by_column(self, values: Float[Array, " cells"]) -> Float[Array, " p"]:
+        """Spread the cells' values over the columns, with zero for the unpenalised."""
+        return jnp.where(self.free, 0, jnp.pad(values[self.codata.cell], (1, 0)))
+
+    def _kernels(self, variances: Array, cell: Array, n_cells: int) -> Array:
+        tiles = make_tiles(pin(cell), n_cells, variances * self.scale**2)
+        return grams_by_fold(lambda places: self.columns[places], tiles, n_cells)
+
+    def with_kernels(self) -> "RidgeData":
+        """Keep a kernel for each cell, where that is small beside the data."""
+        (n_columns, n_rows), n_cells = self.columns.shape, self.codata.n_cells
+        if self.wide and n_cells * n_rows <= max(n_columns // 4, 2**20 // n_rows, n_rows):
+            return replace(self, kernels=self._cell_kernels())
+        return self
+
+    @jax.jit
+    def _cell_kernels(self) -> Array:
+        ones, cell = (
+            jnp.ones(self.codata.n_cells, self.scale.dtype),
+            jnp.pad(self.codata.cell, (1, 0)),
+        )
+        return self._kernels(self.by_column(ones), cell, self.codata.n_cells)
+
+    @jax.jit
+    def penalized(self) -> Float[Array, " p"]:
+        return (~self.free).astype(self.scale.dtype)
+
+    @jax.jit
+    def neutral(self) -> Array:
+        """Return parameters that treat all features alike."""
+        return jnp.zeros(self.codata.n_parameters, self.scale.dtype).at[0].set(self.center)
+
+    def compressed(self) -> "RidgeData":
+        """Replace many rows of least squares by a few with the same cross-products."""
+        if not self.family.quadratic or self.columns.shape[1] <= 2 * len(self.columns):
+            return self
+        stacked = jnp.vstack([self.columns, self.y - self.offset])
+        rows = gram_rows(dot(stacked * self.weights, stacked.T))
+        ones = jnp.ones_like(rows[0])
+        return replace(self, columns=rows[:, :-1].T, y=rows[:, -1], weights=ones, offset=0 * ones)
+
+    def ridge(self, log_penalties: Float[Array, " cells"]) -> Ridge:
+        variances = jnp.exp(-log_penalties)
+        if not self.wide:
+            by_column = jnp.where(self.free, 1, self.by_column(variances))
+            space = Primal(self.columns, self.scale, by_column, self.free)
+        else:
+            if self.kernels is None:
+                whole = jnp.zeros(len(self.scale), jnp.int32)
+                kernel = self._kernels(self.by_column(variances), whole, 1)[0]
+            else:
+                kernel = _combine(variances, self.kernels)
+            space = Dual(kernel, self.columns[self.unpenalized].T * self.scale[self.unpenalized])
+        return Ridge(space, self.y, self.weights, self.offset, self.rows, self.family)
+
+    def hyperprior(self, parameters: Array) -> Array:
+        """Return the negative log prior of the parameters, which is flat with no shrinkage."""
+        deviations = parameters.at[0].add(-self.center)
+        level = jnp.where(self.shrinkage > 0, deviations[0] / LEVEL_SPREAD, 0) ** 2
+        beyond = jnp.maximum(jnp.abs(deviations) - WALL, 0)
+        return (level + self.shrinkage * jnp.sum(deviations[1:] ** 2) + dot(beyond, beyond)) / 2
+
+    def coef(self, log_penalties: Array, mode: Array) -> Float[Array, " p"]:
+        """Return the standardised ridge coefficients that a mode stands for."""
+        variances = self.by_column(jnp.exp(-log_penalties))
+        if not self.wide:
+            return jnp.where(self.free, 1, variances) * mode
+        split = len(self.unpenalized)
+        penalised = variances * self.scale * dot(self.columns, mode[split:])
+        return penalised.at[self.unpenalized].add(mode[:split])
+
+
+class Evidence(NamedTuple):
+    parameters: Float[Array, " parameters"]
+    log_likelihood: Float[Array, ""]
+    noise_variance: Float[Array, ""]
+    ridge_coef: Float[Array, " p"]
+    status: Int[Array, ""]
+
+
+def _objective(parameters: Array, data: RidgeData, mode: Array) -> tuple[Array, Array]:
+    fit = data.ridge(data.codata.log_ridge_penalties(parameters)).laplace(mode, data.noise_variance)
+    return data.hyperprior(parameters) - fit.log_likelihood, lax.stop_gradient(fit.mode)
+
+
+@jax.jit
+def search(data: RidgeData, start: Array, kept: Array, tol: ArrayLike) -> Minimum:
+    """Maximise the marginal likelihood of the `kept` rows, times the hyperprior."""
+    weights = jnp.where(kept, data.weights, 0)
+    data = replace(data, weights=weights, rows=jnp.sum(weights)).compressed()
+    return minimize(
+        _objective,
+        start,
+        data,
+        lax.stop_gradient(data.ridge(data.codata.log_ridge_penalties(start)).origin()),
+        tol,
+    )
+
+
+@jax.jit
+def evidence_at(data: RidgeData, found: Minimum, weights: Array) -> Evidence:
+    """Evaluate these parameters, and fit their ridge with the rows' own `weights`."""
+    log_penalties = data.codata.log_ridge_penalties(found.parameters)
+    start = lax.stop_gradient(found.warm_start)
+    fit = data.compressed().ridge(log_penalties).laplace(start, data.noise_variance)
+    weighted = replace(data, weights=weights * data.rows / jnp.sum(weights))
+    coef = data.coef(log_penalties, weighted.ridge(log_penalties).mode(start))
+    return Evidence(found.parameters, fit.log_likelihood, fit.noise_variance, coef, found.status)

@@ -1,0 +1,76 @@
+"""The sparse fit, given each feature's penalty up to a common factor."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+from jaxite.core.execution import held_fixed
+from jaxite.core.model import PenalizedModel
+from jaxite.core.solver.path import PATH_TOL
+from jaxite.core.solver.problem import Solution
+from jaxite.core.status import Status
+
+# Every path here has this length, so that all share one compilation.
+GRID = 16
+FINAL_TOL = 1e-9
+ZOOMS = 4
+
+
+class Sparse(NamedTuple):
+    coef: Float[Array, " p"]
+    """In the solver's units, the intercept's first."""
+    status: Int[Array, ""]
+
+
+@jax.jit
+def _approach(grid: Array, factor: Array) -> tuple[Array, Array]:
+    """Return a path down to `factor`, with tolerances that are tight only at its end."""
+    share = jnp.linspace(0, 1, GRID, dtype=grid.dtype)
+    top = lax.stop_gradient(jnp.maximum(grid[0], factor))
+    path = lax.stop_gradient(top ** (1 - share) * jnp.maximum(factor, 1e-6 * top) ** share)
+    return path.at[-1].set(factor), jnp.full_like(path, 10 * PATH_TOL).at[-1].set(FINAL_TOL)
+
+
+@jax.jit
+def last_fit(solution: Solution) -> Sparse:
+    return Sparse(solution.coef[-1], solution.status[-1])
+
+
+def with_tol(model: PenalizedModel, tol: Any) -> PenalizedModel:
+    if np.ndim(tol) == 0:
+        tol = np.full(GRID, tol, model.start.dtype)
+    return replace(model, solver=replace(model.solver, tol=tol))
+
+
+def fit_at(model: PenalizedModel, factor: ArrayLike, lane: Any = None) -> Sparse:
+    """Fit at one factor, coming down from the one that selects nothing."""
+    path, tol = _approach(model.grid(GRID, 1e-2), factor)
+    return last_fit(with_tol(model, tol).solve(model.whole if lane is None else lane, path))
+
+
+@jax.jit
+def _bracket(
+    factors: Array, solution: Solution, penalised: Array, count: Array
+) -> tuple[Array, Array]:
+    """Return the last factor before more than `count` features enter, and a finer grid below it."""
+    sizes = jnp.sum((solution.coef != 0) & penalised, axis=1)
+    over = (sizes > count) | (solution.status != Status.CONVERGED)
+    last = jnp.maximum(jnp.min(jnp.where(over, jnp.arange(GRID), GRID)) - 1, 0)
+    high = factors[last]
+    ratio = jnp.where(last == GRID - 1, 1e-2, factors[1] / jnp.where(factors[0] > 0, factors[0], 1))
+    return high, high * ratio ** jnp.linspace(0, 1, GRID, dtype=high.dtype)
+
+
+def factor_for_count(model: PenalizedModel, count: Any) -> Array:
+    """Return the smallest factor before more than `count` features enter."""
+    model, grid = held_fixed((with_tol(model, FINAL_TOL), model.grid(GRID, 1e-2)))
+    factor = grid[0]
+    for _ in range(ZOOMS):
+        factor, grid = _bracket(grid, model.solve(model.whole, grid), model.factors > 0, count)
+    return factor

@@ -1,0 +1,230 @@
+"""The group-adaptive elastic net as one pure function of the data and their weights."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
+
+from jaxite.core.adaptive import final_fit, retuning
+from jaxite.core.adaptive.codata import CoData
+from jaxite.core.adaptive.concave import fit_concave
+from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at, search
+from jaxite.core.adaptive.final_fit import GRID, Sparse
+from jaxite.core.adaptive.guard import retune_guarded
+from jaxite.core.adaptive.held_out import descend_held_out_loss
+from jaxite.core.adaptive.matching import Matched, Scales, match
+from jaxite.core.adaptive.minimize import Minimum
+from jaxite.core.adaptive.priors import Prior
+from jaxite.core.adaptive.rows import Rows, prepare_rows
+from jaxite.core.design import Design, make_design
+from jaxite.core.execution import side_by_side
+from jaxite.core.families import family_named
+from jaxite.core.model import PenalizedModel
+from jaxite.core.numerics import floats
+from jaxite.core.penalties import ElasticNet
+from jaxite.core.solver.path import PATH_TOL, Solver
+
+AUTO_SHRINKAGE = 0.25
+TUNINGS = ("marginal-likelihood", "cv")
+
+
+class GroupAdaptiveFit(NamedTuple):
+    """Coefficients and the noise variance are in the data's units; the rest is standardised."""
+
+    coef: Float[Array, " p"]
+    intercept: Float[Array, ""]
+    ridge_coef: Float[Array, " p"]
+    ridge_intercept: Float[Array, ""]
+    cells: Scales
+    """For each cell of the co-data. The penalties include the factor."""
+    groups: Scales
+    """The same for the common level, and then for each group."""
+    factor: Float[Array, ""]
+    uses_codata: Bool[Array, ""]
+    """False where cross-validation gave the sparse fit one penalty for all."""
+    noise_variance: Float[Array, ""]
+    response_scale: Float[Array, ""]
+    """What a Gaussian response was divided by."""
+    log_marginal_likelihood: Float[Array, ""]
+    status: Int[Array, ""]
+
+
+@partial(jax.jit, static_argnames="family")
+def _ridge_data(
+    design: Design,
+    rows: Rows,
+    codata: CoData,
+    unpenalized: Any,
+    noise_variance: Any,
+    shrinkage: Any,
+    family: str,
+) -> RidgeData:
+    """Leave the columns for the caller to add, as `jit` would copy them."""
+    kind, dtype = family_named(family), rows.weights.dtype
+    places = jnp.zeros(0, int) if unpenalized is None else unpenalized
+    if noise_variance is not None:
+        noise_variance = jnp.asarray(noise_variance, dtype) / rows.y_scale**2
+    return RidgeData(
+        jnp.zeros(0), design.lanes.scale[-1], jnp.pad(places + 1, (1, 0)), codata,
+        kind.prepare(rows.y), rows.counts, rows.offset, jnp.sum(rows.counts), noise_variance,
+        jnp.asarray(AUTO_SHRINKAGE if shrinkage is None else shrinkage, dtype), kind,
+    )  # fmt: skip
+
+
+def _maximum(data: RidgeData) -> Minimum:
+    return search(data, data.neutral(), np.ones(len(data.weights), bool), 0.0)
+
+
+def _one_group(data: RidgeData) -> Minimum:
+    kernels = None if data.kernels is None else jnp.sum(data.kernels, axis=0, keepdims=True)
+    alike = replace(data, codata=CoData(jnp.zeros_like(data.codata.cell), (), 1), kernels=kernels)
+    found = _maximum(alike.with_kernels() if kernels is None else alike)
+    return found._replace(parameters=jnp.pad(found.parameters, (0, data.codata.n_parameters - 1)))
+
+
+def _by_aic(many: Evidence, one: Evidence, codata: CoData) -> Evidence:
+    # One of each source's parameters only repeats the common level.
+    extra = codata.n_parameters - 1 - len(codata.sources)
+    return jax.tree.map(
+        partial(jnp.where, many.log_likelihood - extra > one.log_likelihood), many, one
+    )
+
+
+@jax.jit
+def _result(
+    design: Design,
+    rows: Rows,
+    evidence: Evidence,
+    matched: Matched,
+    final: Matched,
+    factor: Array,
+    fit: Sparse,
+    uses_codata: Array,
+    statuses: list,
+) -> GroupAdaptiveFit:
+    (coef, ridge_coef), intercepts = design.in_data_units(
+        jnp.stack([fit.coef, evidence.ridge_coef])
+    )
+    intercept, ridge_intercept = rows.y_mean + rows.y_scale * intercepts
+    cells, groups = (
+        own._replace(penalties=factor * used.penalties)
+        for own, used in zip(matched[:2], final[:2], strict=True)
+    )
+    status = jnp.max(jnp.stack([evidence.status, fit.status, *statuses]))
+    return GroupAdaptiveFit(
+        rows.y_scale * coef, intercept, rows.y_scale * ridge_coef, ridge_intercept,
+        cells, groups, factor, uses_codata, evidence.noise_variance * rows.y_scale**2,
+        rows.y_scale, evidence.log_likelihood, status,
+    )  # fmt: skip
+
+
+def fit_group_adaptive(
+    X: Float[ArrayLike, "n p"],
+    y: Float[ArrayLike, "n ..."],
+    codata: CoData | None = None,
+    weights: Float[ArrayLike, " n"] | None = None,
+    *,
+    family: str = "gaussian",
+    l1_ratio: ArrayLike = 0.5,
+    shrinkage: ArrayLike | None = None,
+    unpenalized: Int[ArrayLike, " u"] | None = None,
+    offset: Float[ArrayLike, " n"] | None = None,
+    noise_variance: ArrayLike | None = None,
+    counts: Float[ArrayLike, " n"] | None = None,
+    tuning: str = "marginal-likelihood",
+    aic: bool = False,
+    retune: bool = True,
+    n_selected: ArrayLike | None = None,
+    prior: Prior | None = None,
+    n_folds: int = 10,
+    folds: Int[ArrayLike, " n"] | None = None,
+    seed: ArrayLike = 0,
+) -> GroupAdaptiveFit:
+    """Fit an elastic net whose penalties adapt to co-data, on standardised columns.
+
+    It maximises the marginal likelihood of ridge penalties, gives the elastic net's prior the same
+    variances, and fits that elastic net with all penalties times one cross-validated factor.
+
+    Args:
+        shrinkage: The precision of a normal prior on each group's log ridge penalty around the
+            common level. Zero also frees that level, and is van de Wiel's method. By default
+            it is weak, and retuning drops the co-data if they clearly predict worse than none.
+        unpenalized: The places of columns that get no penalty.
+        counts: What the marginal likelihood counts each row as. By default a row with any weight
+            counts once, since copies would look free of noise.
+        tuning: `"cv"` descends the cross-validated loss in place of the marginal likelihood.
+        aic: Ignore the co-data unless AIC prefers it.
+        retune: False keeps the factor at one.
+        n_selected: Choose the factor so as to select this many features.
+        prior: `Bridge` or `SpikeAndSlab` in place of the elastic net, for a stationary point.
+    """
+    if tuning not in TUNINGS:
+        raise ValueError(f"tuning must be one of {TUNINGS}, not {tuning!r}.")
+    if prior is not None and n_selected is not None:
+        raise ValueError("n_selected needs the elastic-net prior.")
+    dtype, n_columns = floats(X, y), np.shape(X)[1]
+    rows = prepare_rows(y, weights, counts, offset, folds, seed, dtype, family, n_folds)
+    design = make_design(
+        X, rows.y, family=family, weights=rows.weights, offset=rows.offset, folds=rows.folds,
+        n_folds=n_folds, standardize=True,
+    )  # fmt: skip
+    codata = codata or CoData(jnp.zeros(n_columns, jnp.int32), (), 1)
+    data = _ridge_data(design, rows, codata, unpenalized, noise_variance, shrinkage, family)
+    data = replace(data, columns=design.columns_of(X)).with_kernels()
+
+    ratio = jnp.asarray(l1_ratio if prior is None else 1.0, dtype)
+    # With many rows for each column, the groups' penalties can hardly overfit.
+    guarded = shrinkage is None and len(codata.sources) > 0 and 5 * n_columns > len(rows.y)
+    guarded = guarded and retune and tuning != "cv"
+
+    def learn_penalties() -> tuple[Minimum, Evidence, Matched]:
+        found = _one_group(data) if tuning == "cv" else _maximum(data)
+        evidence = evidence_at(data, found, rows.weights)
+        if aic:
+            evidence = _by_aic(evidence, evidence_at(data, _one_group(data), rows.weights), codata)
+        return found, evidence, match(data, evidence, ratio, None)
+
+    def ignore_codata() -> tuple[PenalizedModel, list[Array], retuning.Retuned | None]:
+        model = PenalizedModel(design, ElasticNet(ratio), data.penalized(), design.null, Solver())
+        model, statuses = final_fit.with_tol(model, PATH_TOL), []
+        if unpenalized is not None or offset is not None:
+            model, status = model.with_free_terms_fitted(GRID)
+            statuses.append(status)
+        return model, statuses, retuning.retune(model, data) if guarded else None
+
+    learnt, (model, statuses, plain) = side_by_side(data, [learn_penalties, ignore_codata])
+    found, evidence, matched = learnt
+    model = replace(model, factors=matched.factors)
+    factor, sparse, uses_codata = np.ones((), dtype), evidence, np.True_
+    if tuning == "cv":
+        factor, _, status = retuning.retune(model, data)
+        parameters = descend_held_out_loss(model, data, evidence, ratio, factor)
+        sparse = evidence._replace(parameters=parameters)
+        evidence = evidence_at(data, found._replace(parameters=parameters), rows.weights)
+        statuses.append(status)
+    elif guarded:
+        (factor, _, status), sparse, uses_codata = retune_guarded(
+            model, data, evidence, rows.folds, ratio, plain
+        )
+        statuses.append(status)
+    elif retune and n_selected is None:
+        factor, _, status = retuning.retune(model, data)
+        statuses.append(status)
+
+    final = match(data, sparse, ratio, None)
+    model = replace(model, factors=final.factors)
+    if n_selected is not None:
+        factor = final_fit.factor_for_count(model, n_selected)
+    if prior is None:
+        fit = final_fit.fit_at(model, factor)
+    else:
+        final = match(data, sparse, ratio, prior)
+        fit, factor = fit_concave(model, data, prior, final, factor, retune)
+    matched = match(data, evidence, ratio, prior)
+    return _result(design, rows, evidence, matched, final, factor, fit, uses_codata, statuses)

@@ -1,0 +1,75 @@
+"""Keeping useless co-data from doing harm."""
+
+from dataclasses import replace
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jaxite.core.adaptive.evidence import Evidence, RidgeData, search
+from jaxite.core.adaptive.matching import match
+from jaxite.core.adaptive.retuning import Retuned, retune
+from jaxite.core.execution import held_fixed, map_lanes
+from jaxite.core.model import PenalizedModel
+
+# Co-data are dropped only if their held-out log likelihood is lower by more than this.
+BENEFIT_OF_DOUBT = 2.0
+FOLD_SLOPE_TOL = 0.03
+
+
+def _lane_factors(shared: tuple[RidgeData, Evidence, Array, Array], lane: Array) -> Array:
+    data, evidence, folds, l1_ratio = shared
+    parameters = search(data, evidence.parameters, _outside(folds, lane), FOLD_SLOPE_TOL).parameters
+    return match(data, _at_common_level(evidence, parameters), l1_ratio, None).factors
+
+
+@jax.jit
+def _outside(folds: Array, fold: Array) -> Array:
+    return folds != fold
+
+
+@jax.jit
+def _at_common_level(evidence: Evidence, parameters: Array) -> Evidence:
+    """The factor must mean the same in every lane, so lanes share the common level."""
+    return evidence._replace(parameters=parameters.at[0].set(evidence.parameters[0]))
+
+
+@jax.jit
+def _without_codata(data: RidgeData, evidence: Evidence) -> Evidence:
+    """Give every feature the mean of their log ridge penalties."""
+    counted = (data.scale != 0) & ~data.free
+    logs = data.by_column(data.codata.log_ridge_penalties(evidence.parameters))
+    level = jnp.sum(counted * logs) / jnp.maximum(jnp.sum(counted), 1)
+    return evidence._replace(parameters=jnp.zeros_like(evidence.parameters).at[0].set(level))
+
+
+@jax.jit
+def _better(
+    adaptive: tuple[Retuned, Evidence], plain: tuple[Retuned, Evidence], plain_penalty: Array
+) -> tuple[Retuned, Evidence, Array]:
+    keep = adaptive[0].cost <= plain[0].cost + BENEFIT_OF_DOUBT
+    plain = plain[0]._replace(factor=plain[0].factor / plain_penalty[0]), plain[1]
+    return *jax.tree.map(partial(jnp.where, keep), adaptive, plain), keep
+
+
+def retune_guarded(
+    model: PenalizedModel,
+    data: RidgeData,
+    evidence: Evidence,
+    folds: Array,
+    l1_ratio: Array,
+    plain: Retuned,
+) -> tuple[Retuned, Evidence, Array]:
+    """Retune with the co-data; return that or the `plain` result, and whether the co-data won.
+
+    Each fold learns the groups' penalties anew, or its loss would reward their overfitting.
+    """
+    shared = data, evidence, folds, l1_ratio
+    by_fold = map_lanes(_lane_factors, held_fixed(shared), model.design.n_folds)
+    whole = match(data, evidence, l1_ratio, None).factors
+    adaptive = retune(replace(model, factors=jnp.vstack([by_fold, whole])), data)
+    alike = _without_codata(data, evidence)
+    return _better(
+        (adaptive, evidence), (plain, alike), match(data, alike, l1_ratio, None).cells.penalties
+    )

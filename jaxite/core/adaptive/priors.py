@@ -1,0 +1,124 @@
+"""Priors on a coefficient, each with a *rate* that is set by matching its variance."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import erfc, gammaln
+from jax.typing import ArrayLike
+
+from jaxite.core.numerics import floats, pytree
+
+# From z = 2 on, this many terms of the continued fraction reach double precision.
+FRACTION_TERMS = 100
+NEWTON_STEPS = 5
+
+
+def _both(first: ArrayLike, second: ArrayLike) -> Sequence[Array]:
+    dtype = floats(first, second)
+    return jnp.broadcast_arrays(jnp.asarray(first, dtype), jnp.asarray(second, dtype))
+
+
+@jax.jit
+def prior_variance(rate: ArrayLike, l1_ratio: ArrayLike) -> Array:
+    """Return the variance of the density `exp(-rate (l1_ratio |b| + (1 - l1_ratio) b² / 2))`.
+
+    With `s² = 1 / (rate (1 - l1_ratio))` and `z = rate l1_ratio s`, it is `s² (1 + z² - z M(z))`
+    for the inverse Mills ratio `M`. That cancels for large `z`, where Laplace's continued fraction
+    for `M` turns it into a product.
+
+    >>> [round(float(prior_variance(2.0, l1_ratio)), 6) for l1_ratio in (0.0, 1.0)]
+    [0.5, 0.5]
+    """
+    rate, l1_ratio = _both(rate, l1_ratio)
+    finite = jnp.where(jnp.isinf(rate), 1, rate)
+    linear, quadratic = finite * l1_ratio, finite * (1 - l1_ratio)
+    far = linear >= 2 * jnp.sqrt(quadratic)
+
+    precision = jnp.where(far, 1, quadratic)
+    z = jnp.where(far, 0, linear) / jnp.sqrt(precision)
+    mills = (2 / jnp.pi) ** 0.5 * jnp.exp(-(z**2) / 2) / erfc(z / 2**0.5)
+
+    slope, curve = jnp.where(far, linear, 1), jnp.where(far, quadratic, 0)
+    depths = jnp.arange(FRACTION_TERMS, 1, -1, dtype=rate.dtype)
+    tail, _ = lax.scan(lambda tail, k: (k / (slope + curve * tail), None), 0 * slope, depths)
+    variance = jnp.where(far, tail / (slope + curve * tail), (1 + z * (z - mills)) / precision)
+    return jnp.where(jnp.isinf(rate), 0, variance)
+
+
+@jax.jit
+def rate_from_variance(variance: ArrayLike, l1_ratio: ArrayLike) -> Array:
+    """Invert `prior_variance`, differentiably in both arguments.
+
+    >>> round(float(rate_from_variance(1 / 100, 0.5)), 3)
+    24.229
+    """
+    variance, l1_ratio = _both(variance, l1_ratio)
+    target = jnp.where(variance == 0, 1, variance)
+    # The root of `1 / variance = rate (1 - l1_ratio) + (rate l1_ratio)² / 2` is exact at both ends.
+    ridge = (1 - l1_ratio) * target
+    start = 2 / (ridge + jnp.sqrt(ridge**2 + 2 * l1_ratio**2 * target))
+
+    def newton(rate: Array, _: None) -> tuple[Array, None]:
+        # On the log scale, the slope lies between -2 and -1.
+        value, slope = jax.jvp(lambda rate: prior_variance(rate, l1_ratio), (rate,), (rate,))
+        return rate * jnp.exp(jnp.log(target / value) * value / slope), None
+
+    return jnp.where(variance == 0, jnp.inf, lax.scan(newton, start, length=NEWTON_STEPS)[0])
+
+
+def penalty_from_rate(
+    rate: ArrayLike, total_weight: ArrayLike, noise_variance: ArrayLike = 1.0
+) -> Array:
+    """Return the solver's penalty whose fit is the posterior mode under this rate."""
+    return jnp.multiply(rate, noise_variance) / total_weight
+
+
+class Prior(Protocol):
+    def rate(self, variance: Array) -> Array:
+        """Return the rate at which the prior has this variance."""
+        ...
+
+    def slope(self, size: Array, rate: Array) -> Array:
+        """Return the derivative of the negative log density in `|b|`, at `|b| = size`."""
+        ...
+
+
+@pytree
+class Bridge:
+    """The density `exp(-rate |b|^exponent)`, for an exponent in (0, 1]."""
+
+    exponent: ArrayLike = 0.5
+
+    def rate(self, variance: Array) -> Array:
+        power = jnp.asarray(self.exponent, variance.dtype)
+        return (jnp.exp(gammaln(3 / power) - gammaln(1 / power)) / variance) ** (power / 2)
+
+    def slope(self, size: Array, rate: Array) -> Array:
+        power = jnp.asarray(self.exponent, size.dtype)
+        slope = rate * power * jnp.where(size > 0, size, 1) ** (power - 1)
+        return jnp.where((size > 0) | (power == 1), slope, jnp.inf)
+
+
+@pytree
+class SpikeAndSlab:
+    """Two Laplace densities: a slab with this rate, and a spike `sharpness` times narrower."""
+
+    inclusion: ArrayLike = 0.1
+    """The slab's share."""
+    sharpness: ArrayLike = 10.0
+
+    def rate(self, variance: Array) -> Array:
+        share, sharpness = (
+            jnp.asarray(part, variance.dtype) for part in (self.inclusion, self.sharpness)
+        )
+        return jnp.sqrt(2 * (share + (1 - share) / sharpness**2) / variance)
+
+    def slope(self, size: Array, rate: Array) -> Array:
+        share, sharpness = (
+            jnp.asarray(part, size.dtype) for part in (self.inclusion, self.sharpness)
+        )
+        odds_of_spike = jnp.log((1 - share) * sharpness / share) - (sharpness - 1) * rate * size
+        return rate * (1 + (sharpness - 1) * jax.nn.sigmoid(odds_of_spike))

@@ -1,0 +1,73 @@
+"""Choosing the common factor of the penalties by cross-validation."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jaxite.core.adaptive.evidence import RidgeData
+from jaxite.core.adaptive.final_fit import GRID
+from jaxite.core.execution import when
+from jaxite.core.model import PenalizedModel
+from jaxite.core.numerics import dot, epsilon
+from jaxite.core.selection import Choice
+
+# The first grid goes down to this share of the factor that selects nothing.
+FIRST_DEPTH = 0.1
+# A weak Laplace prior on the log of that share steadies the choice in small samples.
+USUAL_SHARE = 0.4
+PRIOR_SLOPE = 6.0
+
+
+class Retuned(NamedTuple):
+    factor: Float[Array, ""]
+    cost: Float[Array, ""]
+    """The held-out negative log likelihood there, up to a constant."""
+    status: Int[Array, ""]
+
+
+@partial(jax.jit, static_argnames="gaussian")
+def _settle(
+    grids: list[Array], choices: list[Choice], rows: Array, gaussian: bool
+) -> tuple[Retuned, Array]:
+    """Take the grid point nearest the posterior mean of the log factor; say if it may lie lower.
+
+    The least loss alone jumps about from sample to sample.
+    """
+    factors = jnp.concatenate(grids)
+    choice = lax.stop_gradient(jax.tree.map(lambda *parts: jnp.hstack(parts), *choices))
+    costs = rows / 2 * (jnp.log(choice.loss + epsilon(rows) ** 2) if gaussian else choice.loss)
+    depths = lax.stop_gradient(jnp.log(jnp.where(factors > 0, factors / factors[0], 1)))
+    steps = jnp.concatenate(
+        [jnp.full(GRID, depths[at] - depths[at + 1]) for at in range(0, len(depths), GRID)]
+    )
+    posterior = jax.nn.softmax(
+        jnp.log(steps) - costs - PRIOR_SLOPE * jnp.abs(depths - jnp.log(USUAL_SHARE))
+    )
+    mean = jnp.nan_to_num(dot(posterior, depths))
+    best = jnp.argmin(jnp.where(jnp.isfinite(costs), jnp.abs(depths - mean), jnp.inf))
+    return Retuned(factors[best], costs[best], choice.status[best]), posterior[-2:].sum() > 0.05
+
+
+@jax.jit
+def _below(grid: Array, scale: Array, rows: Array) -> Array:
+    depth = jnp.where(jnp.sum(scale != 0) >= rows, 1e-2, 1e-4)
+    powers = jnp.arange(1, GRID + 1, dtype=grid.dtype) / GRID
+    return grid[-1] * (depth / FIRST_DEPTH) ** powers
+
+
+def retune(model: PenalizedModel, data: RidgeData) -> Retuned:
+    """Small factors cost the most, so the grid goes on down only where they may win."""
+    rows, gaussian = data.rows, data.family.quadratic
+    upper = model.grid(GRID, FIRST_DEPTH)
+    first = model.cross_validate(upper)
+    found, near_end = _settle([upper], [first], rows, gaussian)
+
+    def go_on() -> Retuned:
+        lower = _below(upper, data.scale, rows)
+        return _settle([upper, lower], [first, model.cross_validate(lower)], rows, gaussian)[0]
+
+    return when(near_end, go_on, found)

@@ -1,0 +1,250 @@
+"""What the three group-adaptive estimators share."""
+
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from jaxite import core
+from jaxite.core.adaptive.fit import TUNINGS
+from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
+from jaxite.estimators.checks import check_between, check_choice, check_count
+from jaxite.estimators.normality import NormalityCheck, check_normality
+from jaxite.estimators.row_folds import row_folds
+from jaxite.study.codata import read_codata
+from jaxite.study.copies import merge_copies
+from jaxite.study.matrix import (
+    Features,
+    in_order,
+    is_table,
+    read_matrix,
+    read_vector,
+    read_weights,
+    require_aligned,
+)
+from jaxite.study.padding import extend, pad_matrix
+from jaxite.study.responses import Response, read_response
+
+PRIORS = {"elastic-net": None, "bridge": core.Bridge(), "spike-and-slab": core.SpikeAndSlab()}
+
+
+class GroupAdaptive(BaseEstimator):
+    """An elastic net whose penalties adapt to what is known about the features.
+
+    Args:
+        groups: A label for each column; a mapping of labels to lists of columns, which may overlap;
+            or a table with one grouping in each column. Names are matched to those of `X`.
+        l1_ratio: One is the lasso and zero the ridge.
+        shrinkage: How strongly groups are pulled toward a common penalty, as the precision of a
+            normal prior on their log ridge penalties. Zero is van de Wiel's method. `"auto"` is
+            weak, and lets retuning drop co-data that clearly predict worse than none.
+        codata: A number for each column, such as a p-value, or a table of several; gaps allowed.
+        unpenalized: The names or places of columns that get no penalty.
+        prior: `"elastic-net"`, `"bridge"` or `"spike-and-slab"`; or a `core.Bridge` or
+            `core.SpikeAndSlab` with settings of your own.
+        tuning: What sets the groups' penalties: `"marginal-likelihood"`, or the gradient of the
+            cross-validated loss, `"cv"`.
+        retune: Multiply all penalties by a factor chosen by cross-validation.
+        aic: Ignore the co-data unless AIC prefers it.
+        n_selected: Choose the factor so as to select this many penalised features.
+        folds: A count, or a label for each row.
+        seed: Decides the folds.
+
+    Attributes:
+        coef_, intercept_: The sparse fit, in the data's units.
+        ridge_coef_, ridge_intercept_: The group-adaptive ridge fit.
+        groups_: The sorted labels, which `ridge_penalties_`, `rates_` and `penalties_` follow.
+            Each is also given by column, as `feature_penalties_` and so on.
+        uses_codata_: Whether the sparse fit's penalties differ by co-data.
+        factor_: The retuned factor, which `penalties_` includes.
+        log_marginal_likelihood_: At the ridge penalties.
+        status_: A `jaxite.core.Status`.
+    """
+
+    def __init__(
+        self,
+        groups: Any = None,
+        l1_ratio: float = 0.5,
+        shrinkage: float | str = "auto",
+        *,
+        codata: Any = None,
+        unpenalized: Any = None,
+        prior: Any = "elastic-net",
+        tuning: str = "marginal-likelihood",
+        retune: bool = True,
+        aic: bool = False,
+        n_selected: int | None = None,
+        folds: Any = 10,
+        seed: int = 0,
+    ) -> None:
+        self.groups = groups
+        self.l1_ratio = l1_ratio
+        self.shrinkage = shrinkage
+        self.codata = codata
+        self.unpenalized = unpenalized
+        self.prior = prior
+        self.tuning = tuning
+        self.retune = retune
+        self.aic = aic
+        self.n_selected = n_selected
+        self.folds = folds
+        self.seed = seed
+
+    def normality_check(self, X: Any, draws: int = 500) -> NormalityCheck:
+        """Compare predictors drawn from the fitted prior with the normal that stood in for it."""
+        values, penalized = self._read(X), self.feature_rates_ > 0
+        check_count("draws", draws, 1, 100_000)
+        prior = _read_prior(self.prior) or float(self.l1_ratio)
+        rates, variances = self.feature_rates_[penalized], self.feature_variances_[penalized]
+        return check_normality(values[:, penalized], prior, rates, variances, draws, self.seed)
+
+    def _read(self, X: Any, reset: bool = False) -> np.ndarray:
+        if not reset:
+            check_is_fitted(self)
+            X = in_order(X, getattr(self, "feature_names_in_", None))
+        # Tables get messages that name the cell; arrays get those that scikit-learn's users know.
+        values = read_matrix(X if is_table(X) else check_array(X, dtype="numeric", estimator=self))[
+            0
+        ]
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        return values
+
+    def _predictor(self, X: Any, ridge: bool) -> np.ndarray:
+        values = self._read(X)
+        if ridge:
+            return values @ self.ridge_coef_ + self.ridge_intercept_
+        return values @ self.coef_ + self.intercept_
+
+    def _settings(self) -> dict[str, Any]:
+        check_between("l1_ratio", self.l1_ratio, 0, 1)
+        check_choice("tuning", self.tuning, TUNINGS)
+        if self.shrinkage != "auto":
+            check_between("shrinkage, if not 'auto',", self.shrinkage, 0, 1e6)
+        prior = _read_prior(self.prior)
+        if self.n_selected is not None:
+            check_count("n_selected", self.n_selected, 0)
+            if prior is not None or self.l1_ratio == 0:
+                raise InputError(
+                    "n_selected needs the elastic-net prior, with an l1_ratio above zero."
+                )
+        if self.aic and self.tuning == "cv":
+            raise InputError(
+                "aic=True compares marginal likelihoods, so it cannot go with tuning='cv'."
+            )
+        return dict(
+            l1_ratio=float(self.l1_ratio),
+            shrinkage=None if self.shrinkage == "auto" else float(self.shrinkage),
+            prior=prior,
+            tuning=self.tuning,
+            retune=bool(self.retune),
+            aic=bool(self.aic),
+            n_selected=self.n_selected,
+        )
+
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        family: str,
+        weights: Any,
+        offset: Any = None,
+        noise_variance: Any = None,
+    ) -> tuple[core.GroupAdaptiveFit, np.ndarray, Response, np.ndarray]:
+        """Fit and store what all families share; return the fit with the data that it used."""
+        settings, values = self._settings(), self._read(X, reset=True)
+        require_aligned(X, y=y, sample_weight=weights, offset=offset, folds=self.folds)
+        features = Features.of(X, values.shape[1], self.unpenalized)
+        weights = read_weights("sample_weight", weights, len(values))
+        response = read_response(y, family, weights > 0)
+        offset = None if offset is None else read_vector("offset", offset, len(values))
+        outcome = np.column_stack([response.values, *([] if offset is None else [offset])])
+        weights, counts = merge_copies(values, outcome, weights)
+        folds, n_folds = np.zeros(len(values), np.int32), 1
+        for kind, members in response.needed.items():
+            if settings["retune"] and np.count_nonzero(members * weights) == 1:
+                warn(
+                    f"There is only one row {kind}, so the penalties are not retuned.", DataWarning
+                )
+                settings["retune"] = False
+        if self.tuning == "cv" or settings["retune"]:
+            folds = row_folds(values, response, weights > 0, self.folds, self.seed)
+            n_folds = max(
+                int(folds.max()) + 1, min(self.folds, 10) if np.ndim(self.folds) == 0 else 0
+            )
+
+        padded = pad_matrix(values)
+        encoded = read_codata(self.groups, self.codata, features, padded.shape[1])
+        by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
+        with jax.enable_x64(True):
+            fit = core.fit_group_adaptive(
+                padded,
+                codata=encoded.codata,
+                family=family,
+                unpenalized=features.unpenalized if len(features.unpenalized) else None,
+                noise_variance=noise_variance,
+                n_folds=n_folds,
+                **{name: extend(part, len(padded)) for name, part in by_row.items()},
+                **settings,
+            )
+            fit = jax.tree.map(np.asarray, fit)
+        self._store(fit, features, np.asarray(encoded.codata.cell), encoded.labels)
+        return fit, values, response, weights
+
+    def _store(self, fit: Any, features: Features, cell: np.ndarray, labels: list[Any]) -> None:
+        self.status_ = core.Status(int(fit.status))
+        if not np.isfinite(fit.coef).all():
+            raise InputError(f"No fit exists: {self.status_.explanation}.")
+        self.coef_, self.ridge_coef_ = (
+            coef[: features.count] + 0.0 for coef in (fit.coef, fit.ridge_coef)
+        )
+        self.intercept_, self.ridge_intercept_ = float(fit.intercept), float(fit.ridge_intercept)
+        self.factor_, self.log_marginal_likelihood_ = (
+            float(fit.factor),
+            float(fit.log_marginal_likelihood),
+        )
+
+        def by_column(values: np.ndarray) -> np.ndarray:
+            spread = values[cell[: features.count]]
+            spread[features.unpenalized] = 0
+            return spread
+
+        self.feature_ridge_penalties_, self.feature_rates_, self.feature_penalties_ = map(
+            by_column, fit.cells
+        )
+        self.feature_variances_ = by_column(
+            fit.noise_variance / fit.response_scale**2 / fit.cells.ridge_penalties
+        )
+        self.uses_codata_ = bool(fit.uses_codata) and bool(np.ptp(fit.cells.penalties) > 0)
+        self.groups_ = labels or ["all"]
+        shown = slice(1, 1 + len(labels)) if labels else slice(1)
+        self.ridge_penalties_, self.rates_, self.penalties_ = (
+            part[shown].copy() for part in fit.groups
+        )
+
+        if self.status_ != core.Status.CONVERGED:
+            warn(f"The fit is not to be trusted: {self.status_.explanation}.", ConvergenceWarning)
+        selected = np.count_nonzero(self.coef_[features.penalized])
+        if self.n_selected not in (None, selected):
+            warn(
+                f"No penalty selects exactly {self.n_selected} features; this fit has {selected}.",
+                DataWarning,
+            )
+
+
+def _read_prior(prior: Any) -> core.Bridge | core.SpikeAndSlab | None:
+    if isinstance(prior, core.Bridge):
+        check_between("The bridge's exponent", prior.exponent, 0.05, 1)
+        return prior
+    if isinstance(prior, core.SpikeAndSlab):
+        check_between("The slab's inclusion", prior.inclusion, 1e-9, 1 - 1e-9)
+        check_between("The spike's sharpness", prior.sharpness, 1, 1e6)
+        return prior
+    if prior == "horseshoe":
+        raise InputError(
+            "The horseshoe has no finite variance, so it cannot be matched to a ridge. "
+            "For heavy tails, use prior='bridge' or 'spike-and-slab'."
+        )
+    check_choice("prior", prior, tuple(PRIORS))
+    return PRIORS[prior]

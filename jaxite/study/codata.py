@@ -1,0 +1,164 @@
+"""Co-data: what is known about the features, matched to columns and encoded for the core."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from jaxite.core import CoData, Grouping, Smooth
+from jaxite.errors import InputError, examples
+from jaxite.study.cells import read_labels, read_numbers
+from jaxite.study.matrix import Features, as_column, is_table
+from jaxite.study.table import Table
+
+MOST_GROUPS = 50_000
+SPLINE_TERMS = 5
+UNGROUPED = "(no group)"
+
+
+class EncodedCoData(NamedTuple):
+    codata: CoData
+    labels: list[Any]
+    """One for each group; with several groupings, a pair of the grouping and the group."""
+
+
+class _Memberships(NamedTuple):
+    """Features with the same groups share a pattern."""
+
+    pattern: np.ndarray
+    groups_of: list[tuple[int, ...]]
+    labels: list[Any]
+
+
+def _is_collection(value: Any) -> bool:
+    return isinstance(
+        value, list | tuple | set | frozenset | range | np.ndarray | pd.Index | pd.Series
+    )
+
+
+def _sources(argument: str, given: Any, features: Features) -> dict[Any, Any]:
+    """Split a table of co-data into its columns, indexed by feature where it names them."""
+    if given is None:
+        return {}
+    if isinstance(given, np.ndarray) and given.ndim == 2:
+        given = pd.DataFrame(given)
+    if not is_table(given):
+        return {argument: given}
+    table = Table.of(given)
+    columns = {name: table[name] for name in table.source.columns}
+    for name, column in columns.items():
+        if column.dtype.kind == "O" and features.names and column.isin(features.names).mean() > 0.5:
+            return {
+                other: part.set_axis(column) for other, part in columns.items() if other != name
+            }
+    return columns
+
+
+def _per_feature(name: Any, values: Any, features: Features) -> pd.Series:
+    """Return a value for each penalised feature."""
+    wanted = features.penalized
+    if features.are_named_by(values):
+        return features.lookup(str(name), values, wanted)
+    if isinstance(values, Mapping):
+        raise InputError(f"{name} is keyed by name, but X has no column names. Pass X as a table.")
+    if np.ndim(values) == 1 and len(values) == len(wanted):
+        return as_column(str(name), values, len(wanted))
+    return as_column(str(name), values, features.count).iloc[wanted]
+
+
+def _plain_groups(column: pd.Series) -> _Memberships:
+    codes, _, labels = read_labels(column)
+    if (codes < 0).any():
+        codes, labels = np.where(codes < 0, len(labels), codes), [*labels, UNGROUPED]
+    return _Memberships(codes, [(group,) for group in range(len(labels))], labels)
+
+
+def _listed_groups(members: Mapping[Any, Any], features: Features) -> _Memberships:
+    labels = sorted(members, key=lambda label: (isinstance(label, str), label))
+    groups_of: list[list[int]] = [[] for _ in range(features.count)]
+    for group, label in enumerate(labels):
+        # Gene sets name many genes that a study did not measure.
+        for place in set(features.places(f"Group {label!r}", members[label], skip_unknown=True)):
+            groups_of[place].append(group)
+    if not any(groups_of):
+        raise InputError("No group holds any column of X. Name the members as X names its columns.")
+    patterns: dict[tuple[int, ...], int] = {}
+    own = (tuple(groups_of[place]) or (len(labels),) for place in features.penalized)
+    pattern = np.array([patterns.setdefault(groups, len(patterns)) for groups in own])
+    return _Memberships(
+        pattern, list(patterns), labels + [UNGROUPED] * ((len(labels),) in patterns)
+    )
+
+
+def _read_grouping(name: Any, given: Any, features: Features) -> _Memberships:
+    if isinstance(given, list | tuple) and given and all(map(_is_collection, given)):
+        given = dict(enumerate(given))
+    if isinstance(given, Mapping) and given and all(map(_is_collection, given.values())):
+        return _listed_groups(given, features)
+    column = _per_feature(name, given, features)
+    if column.dtype.kind == "f" and (column.dropna() % 1).any() and column.nunique() > 20:
+        raise InputError(
+            f"{name} looks continuous. Pass continuous co-data as codata=, not groups=."
+        )
+    return _plain_groups(column)
+
+
+def _smooth_basis(column: pd.Series) -> np.ndarray:
+    """B-splines of the normal scores, which ignore units and spread out the extremes.
+
+    Features with no value share a term of their own.
+    """
+    from scipy.interpolate import BSpline  # It is slow to load, and only this needs it.
+
+    values = pd.Series(read_numbers(column, advice="Pass categories as groups=, not codata=."))
+    seen = values.notna().to_numpy()
+    if values.nunique() < 2:
+        raise InputError(f"Co-data {column.name!r} must take at least two values.")
+    scores = ndtri((values.rank().to_numpy()[seen] - 0.5) / seen.sum())
+    knots = np.arange(-2.0, SPLINE_TERMS + 1)
+    position = (scores - scores.min()) / np.ptp(scores) * (SPLINE_TERMS - 2)
+    basis = np.zeros((len(values), SPLINE_TERMS + int(not seen.all())))
+    basis[seen, :SPLINE_TERMS] = BSpline.design_matrix(position, knots, 2).toarray()
+    basis[~seen, -1] = 1
+    return basis
+
+
+def read_codata(groups: Any, continuous: Any, features: Features, width: int) -> EncodedCoData:
+    """Encode the co-data for a matrix of `width` columns, which may be padded."""
+    groupings = {
+        name: _read_grouping(name, given, features)
+        for name, given in _sources("groups", groups, features).items()
+    }
+    bases = [
+        _smooth_basis(_per_feature(name, given, features))
+        for name, given in _sources("codata", continuous, features).items()
+    ]
+    labels = [
+        label if len(groupings) == 1 else (name, label)
+        for name, grouping in groupings.items()
+        for label in grouping.labels
+    ]
+    if len(labels) > MOST_GROUPS:
+        raise InputError(
+            f"There are {len(labels):,} groups, such as {examples(labels)}; the limit is "
+            f"{MOST_GROUPS:,}."
+        )
+
+    cell = np.zeros(len(features.penalized), np.int64)
+    for grouping in groupings.values():
+        cell = pd.factorize(cell * len(grouping.groups_of) + grouping.pattern, sort=True)[0]
+    if bases:
+        cell = np.arange(len(cell))
+    example = np.unique(cell, return_index=True)[1]
+    sources: list[Any] = []
+    for grouping in groupings.values():
+        members = [grouping.groups_of[pattern] for pattern in grouping.pattern[example]]
+        cells = np.repeat(np.arange(len(example)), [len(each) for each in members])
+        pairs: Any = cells, np.fromiter((group for each in members for group in each), int)
+        sources.append(Grouping(*pairs, size=len(grouping.labels)))
+    sources += map(Smooth, bases)  # pyright: ignore[reportArgumentType]
+    by_column: Any = np.zeros(width, np.int32)
+    by_column[features.penalized] = cell
+    return EncodedCoData(CoData(by_column, tuple(sources), len(example)), labels)

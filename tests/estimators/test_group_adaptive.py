@@ -1,0 +1,262 @@
+"""The group-adaptive estimators: what they recover, and the inputs they take."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import expit
+from sklearn.metrics import brier_score_loss, roc_auc_score
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
+
+import jaxite
+from jaxite import GroupAdaptiveClassifier as Classifier
+from jaxite import GroupAdaptiveCox as Cox
+from jaxite import GroupAdaptiveRegressor as Regressor
+from jaxite import InputError, core
+from jaxite.estimators.concordance import concordance
+from jaxite.estimators.normality import draw_coefficients
+from tests.support import optimality
+
+N, P = 80, 200
+GROUPS = np.array(list("abcd")).repeat(50)
+RANDOM = np.random.default_rng(0)
+COEF = np.append(RANDOM.normal(size=10), np.zeros(P - 10))
+X, NEW = RANDOM.normal(size=(N, P)), RANDOM.normal(size=(500, P))
+Y = X @ COEF + RANDOM.normal(size=N)
+FRAME = pd.DataFrame(X).add_prefix("g")
+
+
+def error(coef):
+    return np.sum((coef - COEF) ** 2)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return Regressor(GROUPS).fit(X, Y)
+
+
+def test_strong_codata_beat_the_plain_elastic_net(model):
+    assert model.groups_ == list("abcd")
+    assert model.uses_codata_
+    assert model.ridge_penalties_[0] < model.ridge_penalties_[1:].min() / 10
+    assert error(model.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+    assert np.count_nonzero(model.coef_) < np.count_nonzero(model.ridge_coef_) == P
+
+
+def test_the_three_scales_lead_to_the_reported_fit(model):
+    variance = model.noise_variance_ / Y.var()
+    assert_allclose(
+        core.prior_variance(model.rates_, 0.5), variance / model.ridge_penalties_, rtol=1e-5
+    )
+    assert_allclose(model.penalties_, model.factor_ * variance * model.rates_ / N)
+    scaled, coef = (X - X.mean(0)) / X.std(0), model.coef_ * X.std(0) / Y.std()
+    assert (
+        optimality(scaled, Y / Y.std(), coef, Y.mean() / Y.std(), model.feature_penalties_, 0.5)
+        < 1e-8
+    )
+
+
+def test_units_and_the_order_of_rows_do_not_matter(model):
+    units, order = np.geomspace(1e-3, 1e3, P), RANDOM.permutation(N)
+    other = Regressor(GROUPS).fit((X * units + 5)[order], 1000 * Y[order] - 3)
+    assert_allclose(other.predict(NEW * units + 5), 1000 * model.predict(NEW) - 3, atol=0.05)
+
+
+def test_group_variances_and_noise_are_recovered_on_bootstrap_draws_too():
+    variances, groups, estimates = np.array([0.04, 0.004]), np.arange(400) // 200, []
+    for seed in range(12):
+        random = np.random.default_rng(seed)
+        X = random.normal(size=(320, 400))
+        y = X @ (random.normal(size=400) * np.sqrt(variances[groups])) + 2 * random.normal(size=320)
+        for rows in np.arange(320), random.integers(320, size=320):
+            fit = Regressor(groups, retune=False, shrinkage=0).fit(X[rows], y[rows])
+            estimates.append([*fit.noise_variance_ / fit.ridge_penalties_, fit.noise_variance_])
+    estimates = np.reshape(estimates, (12, 2, 3))
+    stderr = estimates.std(axis=0, ddof=1) / np.sqrt(12)
+    assert (np.abs(estimates.mean(axis=0) - [*variances, 4]) < 3 * stderr).all()
+    assert (stderr[:, [0, 2]] < [0.004, 0.5]).all()
+
+
+def test_codata_are_matched_by_name_in_every_form(model):
+    named = pd.Series(GROUPS, FRAME.columns).sample(frac=1, random_state=0)
+    sets = {label: [*named.index[named == label], "unmeasured"] for label in "dcba"}
+    for groups in named, named.to_dict(), sets, named.rename("set").reset_index():
+        fit = Regressor(groups).fit(FRAME, Y)
+        assert_allclose(fit.coef_, model.coef_, atol=1e-9)
+    assert_allclose(fit.predict(FRAME.iloc[:, ::-1].assign(extra="?")), model.predict(X), atol=1e-8)
+    with pytest.raises(InputError, match="no entry for the columns 'g7'"):
+        Regressor(named.drop("g7")).fit(FRAME, Y)
+
+
+def test_overlapping_groups_average_their_variances():
+    fit = Regressor({"first": range(30), "second": range(20, 120)}, retune=False).fit(X, Y)
+    assert fit.groups_ == ["first", "second", "(no group)"]
+    first, second, rest = 1 / fit.ridge_penalties_
+    assert_allclose(
+        1 / fit.feature_ridge_penalties_[[0, 25, 50, 150]],
+        [first, (first + second) / 2, second, rest],
+    )
+
+
+def test_continuous_codata_with_gaps_beside_groups():
+    p_values = np.where(
+        np.arange(P) % 9 == 8, np.nan, np.where(COEF != 0, 1e-3, 1) * RANDOM.random(P)
+    )
+    groups = pd.DataFrame({"chromosome": np.arange(P) % 3, "strand": np.arange(P) % 2})
+    fit = Regressor(groups, codata=p_values).fit(X, Y)
+    assert fit.groups_[-1] == ("strand", 1)
+    ridge = fit.feature_ridge_penalties_
+    assert np.median(ridge[:10]) < np.median(ridge[10:]) / 10
+    assert error(fit.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+
+
+def test_unpenalised_columns_duplicates_constants_and_groups_of_one():
+    table = FRAME.assign(g198=FRAME.g0, g199=1e9)
+    groups = np.where(np.arange(P) < 30, np.arange(P), -1)
+    fit = Regressor(groups, unpenalized=["g150"]).fit(table, Y)
+    assert (fit.coef_[199], fit.feature_penalties_[150]) == (0, 0)
+    assert (fit.predict(table) - Y) @ table.g150 == pytest.approx(0, abs=1e-6)
+    assert fit.score(table, Y) > 0.8
+
+
+def test_aic_and_the_guard_drop_useless_codata():
+    useless = np.random.default_rng(1).permutation(np.arange(P) % 50)
+    assert np.ptp(Regressor(useless, aic=True, retune=False).fit(X, Y).ridge_penalties_) == 0
+    assert np.ptp(Regressor(GROUPS, aic=True, retune=False).fit(X, Y).ridge_penalties_) > 0
+    dense = X @ RANDOM.normal(size=P) + RANDOM.normal(size=N)
+    guarded = Regressor(useless).fit(X, dense)
+    assert not guarded.uses_codata_
+    assert_allclose(guarded.coef_, Regressor().fit(X, dense).coef_, atol=1e-6)
+
+
+@pytest.mark.parametrize("count", [0, 1, 7, 40])
+def test_a_chosen_number_of_features(count):
+    assert np.count_nonzero(Regressor(GROUPS, n_selected=count).fit(X, Y).coef_) == count
+
+
+def test_tuning_by_the_gradient_of_the_held_out_loss():
+    fit = Regressor(GROUPS, tuning="cv", folds=4).fit(X, Y)
+    assert fit.penalties_[0] < fit.penalties_[1:].min() / 2
+    assert error(fit.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+
+
+@pytest.mark.parametrize("prior", [core.Bridge(), core.SpikeAndSlab()], ids=["bridge", "spike"])
+def test_concave_priors_reach_a_stationary_point(prior, model):
+    fit = Regressor(GROUPS, prior=prior).fit(X, Y)
+    scaled, coef = (X - X.mean(0)) / X.std(0), fit.coef_ * X.std(0) / Y.std()
+    slopes = np.asarray(prior.slope(np.abs(coef), fit.feature_rates_))
+    slopes = slopes * fit.feature_penalties_ / fit.feature_rates_
+    assert optimality(scaled, Y / Y.std(), coef, Y.mean() / Y.std(), slopes) < 1e-6
+    assert 3 < np.count_nonzero(coef) < np.count_nonzero(model.coef_)
+
+
+@pytest.mark.parametrize("prior", [0.0, 0.5, 0.999, 1.0, core.Bridge(0.7), core.SpikeAndSlab()])
+def test_prior_draws_have_the_priors_variance(prior):
+    variance = np.array([1e-8, 0.01, 50], np.float32)
+    rates = (
+        core.rate_from_variance(variance, prior)
+        if isinstance(prior, float)
+        else prior.rate(variance)
+    )
+    draws = draw_coefficients(prior, np.asarray(rates, float), 400_000, np.random.default_rng(0))
+    assert_allclose(draws.var(axis=0), variance, rtol=0.05)
+
+
+def test_the_qq_check_is_straight_for_a_normal_prior_and_not_for_a_spiky_one():
+    normal = Regressor(GROUPS, l1_ratio=0, retune=False).fit(X, Y).normality_check(X, 2000)
+    spiky = Regressor(GROUPS, prior="spike-and-slab").fit(X, Y).normality_check(X, 2000)
+    assert normal.degrees_of_freedom == N - 1
+    assert_allclose(normal.observed[100:-100], normal.theoretical[100:-100], rtol=0.04)
+    assert spiky.observed.std() > 2 * spiky.theoretical.std()
+
+
+def test_separable_classes_and_text_labels():
+    labels = np.where(X[:, 0] > 0, "yes", "no")
+    fit = Classifier(GROUPS).fit(X, labels)
+    assert_array_equal(fit.classes_, ["no", "yes"])
+    assert fit.score(NEW, np.where(NEW[:, 0] > 0, "yes", "no")) > 0.85
+    assert_allclose(fit.predict_proba(NEW)[:, 1], expit(fit.decision_function(NEW)))
+
+
+def test_counts_with_an_exposure():
+    exposure = RANDOM.uniform(10, 1000, N)
+    counts = RANDOM.poisson(exposure * np.exp(X @ COEF / 5 - 3))
+    fit = Regressor(GROUPS, family="poisson").fit(X, counts, offset=np.log(exposure))
+    assert error(5 * fit.coef_) < 0.3 * error(0)
+    assert fit.predict(X, offset=np.log(exposure)).sum() == pytest.approx(counts.sum())
+    with pytest.raises(InputError, match="fitted with an offset"):
+        fit.predict(X)
+
+
+def test_survival_curves_are_breslows():
+    time, event = np.ceil(RANDOM.exponential(5 * np.exp(-X @ COEF / 2))), RANDOM.random(N) < 0.8
+    fit = Cox(GROUPS).fit(X, np.rec.fromarrays([event, time], names="status,days"))
+    risk = np.exp(fit.predict(X))
+    hazard = sum(1 / risk[time >= each].sum() for each in time[event & (time <= 4.5)])
+    assert_allclose(fit.predict_survival(X, [0, 4.5]), np.c_[np.ones(N), np.exp(-hazard * risk)])
+    assert np.corrcoef(fit.predict(NEW), NEW @ COEF)[0, 1] > 0.7
+    assert fit.score(X, np.c_[time, event]) > 0.75
+
+
+def test_concordance_counts_pairs():
+    random = np.random.default_rng(0)
+    time, risk = random.integers(9, size=(2, 70))
+    event, weights = random.random(70) < 0.6, random.random(70)
+    outlived = (time[:, None] < time) | ((time[:, None] == time) & ~event)
+    pairs = np.outer(weights * event, weights) * outlived
+    expected = np.sum(pairs * (1 + np.sign(risk[:, None] - risk)) / 2) / pairs.sum()
+    assert concordance(time, event, risk, weights) == pytest.approx(expected)
+
+
+def test_the_colon_data(real_data):
+    X, samples = real_data("colon_X.csv.gz"), real_data("colon_samples.csv")
+    groups, y = (
+        real_data("colon_codata.csv")[["feature", "group"]],
+        samples.response == "TherBenefit",
+    )
+    talk = Classifier(groups, shrinkage=0, retune=False).fit(X, y)
+    assert talk.log_marginal_likelihood_ == pytest.approx(-42.0703, abs=1e-4)
+    assert (round(talk.ridge_penalties_[0]), round(talk.rates_[0])) == (100, 24)
+    assert talk.ridge_penalties_[1:].min() > 1e5
+
+    chance = np.zeros(len(y))
+    for held_out in (samples.fold == fold for fold in range(1, 11)):
+        fit = Classifier(groups, l1_ratio=0.3).fit(X[~held_out], y[~held_out])
+        chance[held_out] = fit.predict_proba(X[held_out])[:, 1]
+    assert roc_auc_score(y, chance) >= 0.62
+    assert brier_score_loss(y, chance) < 0.170  # That of cv.glmnet without the co-data.
+
+
+@pytest.mark.filterwarnings("ignore::jaxite.errors.DataWarning", "ignore:Skipping check")
+@pytest.mark.parametrize("estimator", [Regressor(), Classifier()], ids=str)
+def test_scikit_learns_checks(estimator):
+    results = check_estimator(estimator, on_fail=None)
+    assert len(results) > 40
+    assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+def test_pipeline_and_grid_search():
+    named = pd.Series(GROUPS, FRAME.columns)[::-1]
+    pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), Regressor(named))
+    grid = {"groupadaptiveregressor__l1_ratio": [0.5, 1]}
+    assert GridSearchCV(pipeline, grid, cv=6).fit(FRAME, Y).best_score_ > 0.6
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (dict(prior="horseshoe"), "no finite variance"),
+        (dict(groups=GROUPS[1:]), "199 entries"),
+        (dict(groups=RANDOM.random(P)), "looks continuous"),
+        (dict(groups={"set": ["absent"]}), "No group holds"),
+        (dict(codata=GROUPS), "groups=, not codata="),
+        (dict(unpenalized=["age"]), "'age', which X does not have"),
+        (dict(shrinkage=-1), "shrinkage"),
+    ],
+)
+def test_bad_settings(settings, message):
+    with pytest.raises(jaxite.InputError, match=message):
+        Regressor(**settings).fit(FRAME, Y)
