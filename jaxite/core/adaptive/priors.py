@@ -11,8 +11,8 @@ from jax.typing import ArrayLike
 
 from jaxite.core.numerics import floats, pytree
 
-# From z = 2 on, this many terms of the continued fraction reach double precision.
-FRACTION_TERMS = 100
+# This many terms of the continued fraction reach float32's precision at z = 2, float64's at 4.
+FRACTION_TERMS = 32
 NEWTON_STEPS = 5
 
 
@@ -35,7 +35,7 @@ def prior_variance(rate: ArrayLike, l1_ratio: ArrayLike) -> Array:
     rate, l1_ratio = _both(rate, l1_ratio)
     finite = jnp.where(jnp.isinf(rate), 1, rate)
     linear, quadratic = finite * l1_ratio, finite * (1 - l1_ratio)
-    far = linear >= 2 * jnp.sqrt(quadratic)
+    far = linear >= (2 if rate.dtype == jnp.float32 else 4) * jnp.sqrt(quadratic)
 
     precision = jnp.where(far, 1, quadratic)
     z = jnp.where(far, 0, linear) / jnp.sqrt(precision)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
+from jaxite.core.adaptive.linear import log_determinant, solve
 from jaxite.core.families import Family
 from jaxite.core.numerics import divide, dot, epsilon, pytree, static
 
@@ -115,7 +116,7 @@ class Ridge:
     def mode(self, start: Array) -> Array:
         if self.family.quadratic:
             zero = jnp.zeros_like(start)
-            return -jnp.linalg.solve(self.jacobian(zero), self.equations(zero))
+            return -solve(self.jacobian(zero), self.equations(zero))
         return _newton(self, start)
 
     def laplace(self, start: Array, noise_variance: Any = None) -> Laplace:
@@ -124,7 +125,7 @@ class Ridge:
         restricted = self.family.quadratic and noise_variance is None
         if not restricted:
             jacobian = jnp.where(free | free[:, None], jnp.eye(len(z), dtype=z.dtype), jacobian)
-        volume = jnp.linalg.slogdet(jacobian)[1] / 2
+        volume = log_determinant(jacobian) / 2
         if not self.family.quadratic:
             value = fit + volume + self.family.saturated(self.y, self.weights)
             return Laplace(-value, jnp.ones_like(value), z)
@@ -144,7 +145,7 @@ def _newton(ridge: Ridge, start: Array) -> Array:
 
     def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, z, _ = state
-        direction = -jnp.linalg.solve(ridge.jacobian(z), ridge.equations(z))
+        direction = -solve(ridge.jacobian(z), ridge.equations(z))
         move = space.predictor(direction)
         reach = jnp.max(jnp.where(ridge.weights == 0, 0, jnp.abs(move)))
         lengths = fractions * divide(jnp.minimum(reach, LONGEST_MOVE), reach)
@@ -174,4 +175,4 @@ def _newton(ridge: Ridge, start: Array) -> Array:
 def _newton_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     ridge, z = primals[0], _newton(*primals)
     _, shift = jax.jvp(lambda ridge: ridge.equations(z), (ridge,), (tangents[0],))
-    return z, -jnp.linalg.solve(ridge.jacobian(z), shift)
+    return z, -solve(ridge.jacobian(z), shift)

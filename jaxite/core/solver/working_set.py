@@ -186,7 +186,7 @@ def _advance_whole(problem: Problem, rule: StoppingRule, start: Progress, stage:
     )[0]
 
 
-@partial(jax.jit, static_argnames="stage")
+@partial(jax.jit, static_argnames="stage", donate_argnames="progress")
 def advance(problem: Problem, rule: StoppingRule, progress: Progress, stage: Stage) -> Progress:
     """Go down the path until it ends or the working set is out of room."""
     run = _advance_whole if stage.size == len(problem.factors) else _advance_by_sets
