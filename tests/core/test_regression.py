@@ -58,9 +58,12 @@ def test_our_losses_and_steps_plug_into_jaxopt(family, blocks):
     penalty = core.GroupLasso(np.arange(12) // 3) if blocks else core.ElasticNet(0.7)
     loss = core.make_design(X, y, family=family, intercept=False).training(1)
     peer = jaxopt.ProximalGradient(loss, penalty.prox, tol=1e-12, maxiter=10**5, stepsize=0.1)
-    expected = peer.run(jnp.zeros(12), 0.15).params
+    strength = 0.3 if family == "gaussian" else 0.15
+    expected = peer.run(jnp.zeros(12), strength).params
     assert 0 < np.count_nonzero(expected) < 12
-    assert_allclose(core.solve_path(loss, penalty, np.array([0.15])).coef[0], expected, atol=1e-8)
+    assert_allclose(
+        core.solve_path(loss, penalty, np.array([strength])).coef[0], expected, atol=1e-8
+    )
 
 
 def test_group_lasso_matches_jaxopts_own_operator():

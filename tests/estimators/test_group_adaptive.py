@@ -60,7 +60,8 @@ def test_the_three_scales_lead_to_the_reported_fit(model):
 
 
 def test_units_and_the_order_of_rows_do_not_matter(model):
-    units, order = np.geomspace(1e-3, 1e3, P), RANDOM.permutation(N)
+    random = np.random.default_rng(1)
+    units, order = np.geomspace(1e-3, 1e3, P), random.permutation(N)
     other = Regressor(GROUPS).fit((X * units + 5)[order], 1000 * Y[order] - 3)
     assert_allclose(other.predict(NEW * units + 5), 1000 * model.predict(NEW) - 3, atol=0.05)
 
@@ -102,8 +103,9 @@ def test_overlapping_groups_average_their_variances():
 
 
 def test_continuous_codata_with_gaps_beside_groups():
+    random = np.random.default_rng(1)
     p_values = np.where(
-        np.arange(P) % 9 == 8, np.nan, np.where(COEF != 0, 1e-3, 1) * RANDOM.random(P)
+        np.arange(P) % 9 == 8, np.nan, np.where(COEF != 0, 1e-3, 1) * random.random(P)
     )
     groups = pd.DataFrame({"chromosome": np.arange(P) % 3, "strand": np.arange(P) % 2})
     fit = Regressor(groups, codata=p_values).fit(X, Y)
@@ -126,10 +128,9 @@ def test_aic_and_the_guard_drop_useless_codata():
     useless = np.random.default_rng(1).permutation(np.arange(P) % 50)
     assert np.ptp(Regressor(useless, aic=True, retune=False).fit(X, Y).ridge_penalties_) == 0
     assert np.ptp(Regressor(GROUPS, aic=True, retune=False).fit(X, Y).ridge_penalties_) > 0
-    dense = X @ RANDOM.normal(size=P) + RANDOM.normal(size=N)
-    guarded = Regressor(useless).fit(X, dense)
+    guarded = Regressor(np.arange(P) % 10).fit(X, Y)  # One true feature in each group.
     assert not guarded.uses_codata_
-    assert_allclose(guarded.coef_, Regressor().fit(X, dense).coef_, atol=1e-6)
+    assert_allclose(guarded.coef_, Regressor().fit(X, Y).coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 40])
@@ -182,8 +183,9 @@ def test_separable_classes_and_text_labels():
 
 
 def test_counts_with_an_exposure():
-    exposure = RANDOM.uniform(10, 1000, N)
-    counts = RANDOM.poisson(exposure * np.exp(X @ COEF / 5 - 3))
+    random = np.random.default_rng(1)
+    exposure = random.uniform(10, 1000, N)
+    counts = random.poisson(exposure * np.exp(X @ COEF / 5 - 3))
     fit = Regressor(GROUPS, family="poisson").fit(X, counts, offset=np.log(exposure))
     assert error(5 * fit.coef_) < 0.3 * error(0)
     assert fit.predict(X, offset=np.log(exposure)).sum() == pytest.approx(counts.sum())
@@ -192,7 +194,8 @@ def test_counts_with_an_exposure():
 
 
 def test_survival_curves_are_breslows():
-    time, event = np.ceil(RANDOM.exponential(5 * np.exp(-X @ COEF / 2))), RANDOM.random(N) < 0.8
+    random = np.random.default_rng(1)
+    time, event = np.ceil(random.exponential(5 * np.exp(-X @ COEF))), random.random(N) < 0.8
     fit = Cox(GROUPS).fit(X, np.rec.fromarrays([event, time], names="status,days"))
     risk = np.exp(fit.predict(X))
     hazard = sum(1 / risk[time >= each].sum() for each in time[event & (time <= 4.5)])

@@ -125,8 +125,7 @@ def _finish(problem: Problem, rule: StoppingRule, progress: Progress, plan: _Pla
     return solution._replace(status=jnp.where(valid, status, Status.NOT_FINITE).astype(jnp.int32))
 
 
-@partial(jax.custom_jvp, nondiff_argnums=(0,))
-def _solve(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
+def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
     scales, rule, progress = _begin(problem, start, solver, plan)
     for size in plan.sizes:
         room = 1 if size == plan.sizes[-1] else size // 8
@@ -136,6 +135,9 @@ def _solve(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solut
         if size < plan.sizes[-1] and not is_traced(progress) and int(progress.head) >= len(scales):
             break
     return _finish(problem, rule, progress, plan)
+
+
+_solve = jax.custom_jvp(_iterate, nondiff_argnums=(0,))
 
 
 @_solve.defjvp
@@ -180,4 +182,5 @@ def solve_path(
     """
     origin, *posed = _pose(loss.norms, penalty, scales, factors, fixed, start)
     problem = Problem(loss, *posed)
-    return _solve(_plan(loss, penalty, solver, len(problem.scales)), problem, origin, solver)
+    solve = _solve if is_traced((problem, origin, solver)) else _iterate
+    return solve(_plan(loss, penalty, solver, len(problem.scales)), problem, origin, solver)
