@@ -6,6 +6,7 @@ import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from threadpoolctl import threadpool_limits
 
 from jaxite import core
 from jaxite.core.adaptive.fit import TUNINGS
@@ -177,7 +178,9 @@ class GroupAdaptive(BaseEstimator):
         padded = pad_matrix(values)
         encoded = read_codata(self.groups, self.codata, features, padded.shape[1])
         by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
-        with jax.enable_x64(True):
+        # Folds already use the cores, and BLAS's own threads make small factorisations slower.
+        blas_threads = 1 if min(padded.shape) <= 512 else None
+        with jax.enable_x64(True), threadpool_limits(blas_threads, "blas"):
             fit = core.fit_group_adaptive(
                 padded,
                 codata=encoded.codata,
