@@ -1,12 +1,13 @@
 """What the three group-adaptive estimators share."""
 
+from functools import cache
 from typing import Any
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from jaxite import core
 from jaxite.core.adaptive.fit import TUNINGS
@@ -29,6 +30,7 @@ from jaxite.study.padding import extend, pad_matrix
 from jaxite.study.responses import Response, read_response
 
 PRIORS = {"elastic-net": None, "bridge": core.Bridge(), "spike-and-slab": core.SpikeAndSlab()}
+_thread_pools = cache(ThreadpoolController)  # Finding them takes milliseconds.
 
 
 class GroupAdaptive(BaseEstimator):
@@ -180,7 +182,7 @@ class GroupAdaptive(BaseEstimator):
         by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
         # Folds already use the cores, and BLAS's own threads make small factorisations slower.
         blas_threads = 1 if min(padded.shape) <= 512 else None
-        with jax.enable_x64(True), threadpool_limits(blas_threads, "blas"):
+        with jax.enable_x64(True), _thread_pools().limit(limits=blas_threads, user_api="blas"):
             fit = core.fit_group_adaptive(
                 padded,
                 codata=encoded.codata,
