@@ -44,7 +44,7 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
         retune: bool = True,
         aic: bool = False,
         n_selected: int | None = None,
-        folds: Any = 10,
+        folds: Any = 5,
         seed: int = 0,
     ) -> None:
         # scikit-learn reads an estimator's parameters from its own signature.

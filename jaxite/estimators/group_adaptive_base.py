@@ -79,7 +79,7 @@ class GroupAdaptive(BaseEstimator):
         retune: bool = True,
         aic: bool = False,
         n_selected: int | None = None,
-        folds: Any = 10,
+        folds: Any = 5,
         seed: int = 0,
     ) -> None:
         self.groups = groups

@@ -142,7 +142,7 @@ def fit_group_adaptive(
     retune: bool = True,
     n_selected: ArrayLike | None = None,
     prior: Prior | None = None,
-    n_folds: int = 10,
+    n_folds: int = 5,
     folds: Int[ArrayLike, " n"] | None = None,
     seed: ArrayLike = 0,
 ) -> GroupAdaptiveFit:

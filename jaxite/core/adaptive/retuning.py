@@ -9,7 +9,7 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.evidence import RidgeData
-from jaxite.core.adaptive.final_fit import GRID
+from jaxite.core.adaptive.final_fit import GRID, with_tol
 from jaxite.core.execution import when
 from jaxite.core.model import PenalizedModel
 from jaxite.core.numerics import dot, epsilon
@@ -17,6 +17,8 @@ from jaxite.core.selection import Choice
 
 # The first grid goes down to this share of the factor that selects nothing.
 FIRST_DEPTH = 0.1
+# There the residual is still within 1% of the penalty, as at the end of an ordinary path.
+FIRST_TOL = 1e-3
 # A weak Laplace prior on the log of that share steadies the choice in small samples.
 USUAL_SHARE = 0.4
 PRIOR_SLOPE = 6.0
@@ -63,7 +65,7 @@ def retune(model: PenalizedModel, data: RidgeData) -> Retuned:
     """Small factors cost the most, so the grid goes on down only where they may win."""
     rows, gaussian = data.rows, data.family.quadratic
     upper = model.grid(GRID, FIRST_DEPTH)
-    first = model.cross_validate(upper)
+    first = with_tol(model, FIRST_TOL).cross_validate(upper)
     found, near_end = _settle([upper], [first], rows, gaussian)
 
     def go_on() -> Retuned:
