@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxite.core.execution import one_lane_at_a_time
+from jaxite.core.execution import is_traced, one_lane_at_a_time
 from jaxite.core.losses import GramLoss, Loss, RowLoss
 from jaxite.core.solver.model import Hessian, hessian_of
 from jaxite.core.solver.problem import Problem, Solution, StoppingRule
@@ -186,8 +186,17 @@ def _advance_whole(problem: Problem, rule: StoppingRule, start: Progress, stage:
     )[0]
 
 
-@partial(jax.jit, static_argnames="stage", donate_argnames="progress")
-def advance(problem: Problem, rule: StoppingRule, progress: Progress, stage: Stage) -> Progress:
-    """Go down the path until it ends or the working set is out of room."""
+def _advance(problem: Problem, rule: StoppingRule, progress: Progress, stage: Stage) -> Progress:
     run = _advance_whole if stage.size == len(problem.factors) else _advance_by_sets
     return one_lane_at_a_time(partial(run, stage=stage))(problem, rule, progress)
+
+
+_copying = jax.jit(_advance, static_argnames="stage")
+_in_place = jax.jit(_advance, static_argnames="stage", donate_argnames="progress")
+
+
+def advance(problem: Problem, rule: StoppingRule, progress: Progress, stage: Stage) -> Progress:
+    """Go down the path until it ends or the working set is out of room."""
+    # Under `vmap` the buffers change shape, so they cannot be reused.
+    run = _copying if is_traced((problem, rule, progress)) else _in_place
+    return run(problem, rule, progress, stage)
