@@ -23,13 +23,14 @@ SETTINGS = {
     "useless, 10 groups": [1] * 10,
     "useless, 50 groups": [1] * 50,
     "none": [1],
+    "none, with thrice the signal": [1],
 }
 SIGNAL = {"gaussian": 2.0, "logistic": 3.0}
 
 
-def replicate(family: str, chances: list[float], seed: int) -> list[float]:
+def replicate(family: str, setting: str, seed: int) -> list[float]:
     """Return the held-out losses with and without adapting, then the true features each selects."""
-    random = np.random.default_rng(1000 + seed)
+    random, chances = np.random.default_rng(1000 + seed), SETTINGS[setting]
     groups = random.permutation(np.arange(COLUMNS) % len(chances))
     odds, coef = np.array(chances, float)[groups], np.zeros(COLUMNS)
     coef[random.choice(COLUMNS, ACTIVE, replace=False, p=odds / odds.sum())] = random.normal(
@@ -37,7 +38,7 @@ def replicate(family: str, chances: list[float], seed: int) -> list[float]:
     )
     X = 0.7**0.5 * random.normal(size=(ROWS + TEST_ROWS, COLUMNS))
     X += 0.3**0.5 * random.normal(size=(len(X), COLUMNS // 20)).repeat(20, axis=1)
-    truth = X @ coef * SIGNAL[family] / (X @ coef).std()
+    truth = X @ coef * SIGNAL[family] * (3 if "thrice" in setting else 1) / (X @ coef).std()
     X, new, truth, new_truth = X[:ROWS], X[ROWS:], truth[:ROWS], truth[ROWS:]
     gaussian = family == "gaussian"
     y = truth + random.normal(size=ROWS) if gaussian else random.random(ROWS) < expit(truth)
@@ -75,10 +76,10 @@ def main() -> None:
         "The plain net's",
     )
     for family in SIGNAL:
-        for name, chances in SETTINGS.items():
+        for name in SETTINGS:
             with ThreadPoolExecutor(2) as pool:
                 ours, plain, *shares = np.array(
-                    list(pool.map(partial(replicate, family, chances), seeds))
+                    list(pool.map(partial(replicate, family, name), seeds))
                 ).T
             ratio, stderr = (
                 ours.mean() / plain.mean(),

@@ -22,9 +22,13 @@ if __name__ == "__main__":
     X = random.standard_normal((rows, columns))
     y = X[:, :10].sum(axis=1) + random.normal(size=rows)
     groups = np.minimum(np.arange(columns) // 20, 9)
-    _, first, warm = timed(lambda: GroupAdaptiveRegressor(groups).fit(X, y), repeats=1)
-    growth = (peak_bytes() - loaded) / X.nbytes
-    print_header(
-        "Shape", "X, GB", "Peak, GB", "Growth, X included, over X", "First call, s", "Warm, s"
-    )
-    print_row(f"{rows:,} x {columns:,}", X.nbytes / 1e9, peak_bytes() / 1e9, growth, first, warm)
+    peaks = []
+
+    def fit() -> None:
+        GroupAdaptiveRegressor(groups).fit(X, y)
+        peaks.append(peak_bytes())
+
+    _, first, warm = timed(fit, repeats=1)
+    growths = (f"{(peak - loaded) / X.nbytes:.2f}" for peak in peaks)
+    print_header("Shape", "X, GB", "Growth over X", "After two fits", "First call, s", "Warm, s")
+    print_row(f"{rows:,} x {columns:,}", X.nbytes / 1e9, *growths, first, warm)

@@ -21,7 +21,7 @@ from jaxite.core.columns import (
 )
 from jaxite.core.execution import is_traced, on_cpu
 from jaxite.core.families import Family, family_named
-from jaxite.core.folded import FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
+from jaxite.core.folded import TILE_ROWS, FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
 from jaxite.core.losses import Loss
 from jaxite.core.numerics import (
     divide,
@@ -136,7 +136,7 @@ def _summarize(
         data = FoldedGrams(grams, dot((weights > 0).astype(dtype), member))
         sums, squares = grams[:, 0, :-1], jnp.diagonal(grams, axis1=1, axis2=2)[:, :-1]
     else:
-        tiles = make_tiles(folds, n_folds, weights) if n_folds > 1 else None
+        tiles = make_tiles(folds, n_folds, weights) if n_folds > 1 and len(y) > TILE_ROWS else None
         # The caller adds the columns, which `jit` would copy.
         data = FoldedRows(source[:0], y, weights, offset, folds, tiles, family)
         by_fold = member * weights[:, None]

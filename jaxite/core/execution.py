@@ -97,9 +97,9 @@ def side_by_side(shared: Any, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
         with jax.enable_x64(double):  # The setting is local to a thread.
             return jax.block_until_ready(job())
 
-    largest = max(np.size(leaf) for leaf in jax.tree.leaves(shared))
-    threads = min(os.cpu_count() or 1, MAX_THREADS) if largest < MOST_VALUES_FOR_THREADS else 1
-    with ThreadPoolExecutor(threads) as pool:
+    if max(np.size(leaf) for leaf in jax.tree.leaves(shared)) >= MOST_VALUES_FOR_THREADS:
+        return [run(job) for job in jobs]  # A new thread would keep a heap of its own.
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
         return list(pool.map(run, jobs))
 
 

@@ -99,6 +99,7 @@ class FoldedRows:
     offset: Float[Array, " n"]
     folds: Int[Array, " n"]
     tiles: Tiles | None
+    """With many rows, these let a fold be scored without the others."""
     family: Family = static()
 
     def training(self, lane: Lane) -> RowLoss:
@@ -110,11 +111,14 @@ class FoldedRows:
 
     def held_out(self, fold: Array, coefs: Array) -> Array:
         family = self.family
-        if isinstance(family, Cox):
-            # A small fold has no risk sets to speak of, so score what it adds to the training set.
+        if self.tiles is None or isinstance(family, Cox):
             predictors = self.offset[:, None] + dot(coefs, self.columns).T
+            inside = jnp.where(self.folds == fold, self.weights, 0)
+            if not isinstance(family, Cox):
+                return family.total(predictors, self.y, inside)
+            # A small fold has no risk sets to speak of, so score what it adds to the training set.
             deviance = partial(family.half_deviance, predictors, self.y)
-            return deviance(self.weights) - deviance(jnp.where(self.folds == fold, 0, self.weights))
+            return deviance(self.weights) - deviance(self.weights - inside)
 
         def tile_loss(rows: Array, weights: Array) -> Array:
             predictors = self.offset[rows] + dot(coefs, self.columns[:, rows])

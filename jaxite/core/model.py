@@ -13,7 +13,7 @@ from jaxtyping import Float, Int
 
 from jaxite.core.design import Design
 from jaxite.core.execution import map_lanes
-from jaxite.core.numerics import divide, pytree
+from jaxite.core.numerics import divide, geometric, pytree
 from jaxite.core.penalties import Penalty
 from jaxite.core.selection import Choice, choose
 from jaxite.core.solver.path import Solver, solve_path
@@ -71,7 +71,7 @@ class PenalizedModel:
         _, gradient = self.design.training(self.whole).evaluate(start[None])
         pull = self.penalty.entry_strength(gradient[0])
         top = jnp.max(divide(pull, jnp.where(jnp.isinf(factors), 0, factors)))
-        return top * jnp.asarray(min_ratio, top.dtype) ** jnp.linspace(0, 1, count, dtype=top.dtype)
+        return geometric(top, min_ratio, count)
 
     def cross_validate(self, penalties: Array, status: ArrayLike = 0) -> Choice:
         """Choose by held-out loss. `status` is that of the fits on all rows."""

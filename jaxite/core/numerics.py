@@ -55,6 +55,11 @@ def root(square: ArrayLike) -> Array:
     return jnp.where(flat, 0, jnp.sqrt(jnp.where(flat, 1, square)))
 
 
+def geometric(top: Array, ratio: ArrayLike, count: int) -> Array:
+    """Return `count` values from `top` down to `top * ratio`, evenly spaced on the log scale."""
+    return top * jnp.asarray(ratio, top.dtype) ** jnp.linspace(0, 1, count, dtype=top.dtype)
+
+
 def inverse_spread(mean_square: Array, mean: ArrayLike) -> Array:
     """Return one over the standard deviation, or zero where only rounding error varies."""
     variance = mean_square - jnp.square(mean)

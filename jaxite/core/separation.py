@@ -1,12 +1,24 @@
 """Detecting unpenalised coefficients that run to infinity, which a small residual hides."""
 
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Bool, Float
 
 from jaxite.core.families import RowFamily
 from jaxite.core.losses import RowLoss
 from jaxite.core.numerics import conjugate_gradients, divide, dot, epsilon
+
+
+def may_separate(loss: RowLoss, coef: Array, free: Array) -> Bool[Array, ""]:
+    """A quick screen, which spares most fits the compilation of `separates`."""
+    if isinstance(loss.family, RowFamily):
+        return _saturated(loss, loss.family, coef).any()
+    return jnp.any(free & (jnp.abs(coef) * loss.norms > 0.5))
+
+
+def _saturated(loss: RowLoss, family: RowFamily, coef: Array) -> Bool[Array, " n"]:
+    misfit = jnp.abs(family.mean(loss.predictor(coef)) - loss.y)
+    return (loss.weights > 0) & (family.escape(loss.y) != 0) & (misfit < epsilon(coef) ** (1 / 3))
 
 
 def separates(loss: RowLoss, coef: Float[Array, " p"], free: Bool[Array, " p"]) -> Bool[Array, ""]:
@@ -21,20 +33,16 @@ def _has_escaping_part(loss: RowLoss, family: RowFamily, coef: Array, free: Arra
     That is a proof, where extreme probabilities alone would not be.
     """
     escape, present = family.escape(loss.y), loss.weights > 0
-    misfit = jnp.abs(family.mean(loss.predictor(coef)) - loss.y)
-    saturated = present & (escape != 0) & (misfit < epsilon(coef) ** (1 / 3))
+    saturated = _saturated(loss, family, coef)
     unit, sizes = jnp.where(free, divide(loss.scale, loss.norms), 0), coef * loss.norms
 
     def normal(direction: Array) -> Array:
         moved = dot(direction * unit, loss.columns)
         return unit * dot(loss.columns, jnp.where(saturated, 0, loss.weights * moved))
 
-    def proof() -> Array:
-        seen, _ = conjugate_gradients(normal, normal(sizes), 10 + 2 * jnp.sum(free))
-        gain = jnp.where(present, dot((sizes - seen) * unit, loss.columns) * escape, 0)
-        return (gain.max() > 1) & (gain.min() > -1e-2)
-
-    return lax.cond(saturated.any(), proof, lambda: jnp.asarray(False))
+    seen, _ = conjugate_gradients(normal, normal(sizes), 10 + 2 * jnp.sum(free))
+    gain = jnp.where(present, dot((sizes - seen) * unit, loss.columns) * escape, 0)
+    return (gain.max() > 1) & (gain.min() > -1e-2)
 
 
 def _largest_can_grow(loss: RowLoss, coef: Array, free: Array) -> Array:
@@ -43,4 +51,4 @@ def _largest_can_grow(loss: RowLoss, coef: Array, free: Array) -> Array:
     grown = jnp.stack([jnp.zeros_like(free), sizes == sizes.max(), free])
     values, _ = loss.evaluate(jnp.where(grown, 1.5 * coef, coef))
     flat = values[1:].min() <= values[0] + epsilon(coef) ** 0.5
-    return (sizes.max() > 0.5) & (flat | ~jnp.isfinite(values).all())
+    return flat | ~jnp.isfinite(values).all()

@@ -210,7 +210,12 @@ def evidence_at(data: RidgeData, found: Minimum, weights: Array) -> Evidence:
     """Evaluate these parameters, and fit their ridge with the rows' own `weights`."""
     log_penalties = data.codata.log_ridge_penalties(found.parameters)
     start = lax.stop_gradient(found.warm_start)
-    fit = data.compressed().ridge(log_penalties).laplace(start, data.noise_variance)
-    weighted = replace(data, weights=weights * data.rows / jnp.sum(weights))
-    coef = data.coef(log_penalties, weighted.ridge(log_penalties).mode(start))
+    ridge, weights = data.ridge(log_penalties), weights * data.rows / jnp.sum(weights)
+    if data.family.quadratic:
+        counted = data.compressed().ridge(log_penalties)
+        mode, weighted = counted.mode(start), replace(ridge, weights=weights).mode(start)
+    else:  # One loop, so that Newton's method compiles once.
+        counted, both = ridge, jnp.stack([data.weights, weights])
+        mode, weighted = lax.map(lambda each: replace(ridge, weights=each).mode(start), both)
+    fit, coef = counted.laplace_at(mode, data.noise_variance), data.coef(log_penalties, weighted)
     return Evidence(found.parameters, fit.log_likelihood, fit.noise_variance, coef, found.status)

@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 
 from jaxite.core.execution import held_fixed
 from jaxite.core.model import PenalizedModel
+from jaxite.core.numerics import geometric
 from jaxite.core.solver.path import PATH_TOL
 from jaxite.core.solver.problem import Solution
 from jaxite.core.status import Status
@@ -64,7 +65,7 @@ def _bracket(
     last = jnp.maximum(jnp.min(jnp.where(over, jnp.arange(GRID), GRID)) - 1, 0)
     high = factors[last]
     ratio = jnp.where(last == GRID - 1, 1e-2, factors[1] / jnp.where(factors[0] > 0, factors[0], 1))
-    return high, high * ratio ** jnp.linspace(0, 1, GRID, dtype=high.dtype)
+    return high, geometric(high, ratio, GRID)
 
 
 def factor_for_count(model: PenalizedModel, count: Any) -> Array:

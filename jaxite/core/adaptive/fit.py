@@ -226,5 +226,5 @@ def fit_group_adaptive(
     else:
         final = match(data, sparse, ratio, prior)
         fit, factor = fit_concave(model, data, prior, final, factor, retune)
-    matched = match(data, evidence, ratio, prior)
+    matched = final if sparse is evidence else match(data, evidence, ratio, prior)
     return _result(design, rows, evidence, matched, final, factor, fit, uses_codata, statuses)

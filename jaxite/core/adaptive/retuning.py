@@ -12,16 +12,18 @@ from jaxite.core.adaptive.evidence import RidgeData
 from jaxite.core.adaptive.final_fit import GRID, with_tol
 from jaxite.core.execution import when
 from jaxite.core.model import PenalizedModel
-from jaxite.core.numerics import dot, epsilon
+from jaxite.core.numerics import dot, epsilon, geometric
 from jaxite.core.selection import Choice
 
 # The first grid goes down to this share of the factor that selects nothing.
 FIRST_DEPTH = 0.1
 # There the residual is still within 1% of the penalty, as at the end of an ordinary path.
 FIRST_TOL = 1e-3
-# A weak Laplace prior on the log of that share steadies the choice in small samples.
+# A Laplace prior on the log of that share steadies the choice in small samples.
 USUAL_SHARE = 0.4
 PRIOR_SLOPE = 6.0
+# Its density never falls below this part of its peak, so that a strong signal can overrule it.
+PRIOR_FLOOR = 0.002
 
 
 class Retuned(NamedTuple):
@@ -46,9 +48,8 @@ def _settle(
     steps = jnp.concatenate(
         [jnp.full(GRID, depths[at] - depths[at + 1]) for at in range(0, len(depths), GRID)]
     )
-    posterior = jax.nn.softmax(
-        jnp.log(steps) - costs - PRIOR_SLOPE * jnp.abs(depths - jnp.log(USUAL_SHARE))
-    )
+    prior = jnp.exp(-PRIOR_SLOPE * jnp.abs(depths - jnp.log(USUAL_SHARE))) + PRIOR_FLOOR
+    posterior = jax.nn.softmax(jnp.log(steps * prior) - costs)
     mean = jnp.nan_to_num(dot(posterior, depths))
     best = jnp.argmin(jnp.where(jnp.isfinite(costs), jnp.abs(depths - mean), jnp.inf))
     return Retuned(factors[best], costs[best], choice.status[best]), posterior[-2:].sum() > 0.05
@@ -57,8 +58,7 @@ def _settle(
 @jax.jit
 def _below(grid: Array, scale: Array, rows: Array) -> Array:
     depth = jnp.where(jnp.sum(scale != 0) >= rows, 1e-2, 1e-4)
-    powers = jnp.arange(1, GRID + 1, dtype=grid.dtype) / GRID
-    return grid[-1] * (depth / FIRST_DEPTH) ** powers
+    return geometric(grid[-1], depth / FIRST_DEPTH, GRID + 1)[1:]
 
 
 def retune(model: PenalizedModel, data: RidgeData) -> Retuned:

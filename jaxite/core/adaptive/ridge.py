@@ -120,8 +120,10 @@ class Ridge:
         return _newton(self, start)
 
     def laplace(self, start: Array, noise_variance: Any = None) -> Laplace:
-        z, free = self.mode(start), self.space.free
-        jacobian, fit = self.jacobian(z), self.objective(z)
+        return self.laplace_at(self.mode(start), noise_variance)
+
+    def laplace_at(self, z: Array, noise_variance: Any) -> Laplace:
+        free, jacobian, fit = self.space.free, self.jacobian(z), self.objective(z)
         restricted = self.family.quadratic and noise_variance is None
         if not restricted:
             jacobian = jnp.where(free | free[:, None], jnp.eye(len(z), dtype=z.dtype), jacobian)

@@ -16,11 +16,11 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from jaxite.core.execution import is_traced, on_cpu
+from jaxite.core.execution import is_traced, on_cpu, when
 from jaxite.core.losses import Loss, RowLoss
 from jaxite.core.numerics import divide, pytree, static
 from jaxite.core.penalties import Penalty
-from jaxite.core.separation import separates
+from jaxite.core.separation import may_separate, separates
 from jaxite.core.solver.implicit import coef_tangent
 from jaxite.core.solver.problem import Problem, Solution, StoppingRule
 from jaxite.core.solver.window import Window
@@ -31,6 +31,8 @@ PATH_TOL = 1e-4
 SINGLE_TOL = 1e-11
 # One product serves eight vectors at little more than the cost of one.
 WINDOW = 8
+# A step holds a dozen vectors for each entry of the window, which beyond this rival the data.
+MOST_FOR_WHOLE_WINDOW = 2**18
 LEAD_IN = 8
 
 
@@ -70,6 +72,8 @@ def _plan(loss: Loss, penalty: Penalty, solver: Solver, length: int) -> _Plan:
     sizes = tuple(working_set_sizes(loss, solver.max_working_set))
     automatic = solver.inner == "auto" and penalty.separable and on_cpu()
     width = WINDOW if length >= 2 * WINDOW else 1
+    if len(loss.norms) > MOST_FOR_WHOLE_WINDOW:
+        width = min(width, WINDOW // 4)
     lead_in = LEAD_IN if len(sizes) > 1 and width == 1 else 0
     return _Plan(sizes, automatic or solver.inner == "coordinate", width, lead_in)
 
@@ -103,26 +107,40 @@ def _begin(
     return scales, rule, Progress(jnp.int32(0), window, jnp.zeros(plan.width, jnp.int32), unsolved)
 
 
+def _flag(problem: Problem, solution: Solution, free: Array, fault: Array) -> Solution:
+    """Give the fault of the path's `free` coefficients to every entry that leaves them free."""
+    tuned_is_free = jnp.any(free & (problem.factors > 0))
+    affected = ~tuned_is_free | (problem.scales <= problem.scales[-1])
+    status = jnp.maximum(solution.status, jnp.where(affected, fault, Status.CONVERGED))
+    return solution._replace(status=status.astype(jnp.int32))
+
+
 @partial(jax.jit, static_argnames="plan")
-def _finish(problem: Problem, rule: StoppingRule, progress: Progress, plan: _Plan) -> Solution:
-    """Trim the path, and flag what a small residual does not reveal."""
+def _finish(
+    problem: Problem, rule: StoppingRule, progress: Progress, plan: _Plan
+) -> tuple[Solution, Array, Array]:
+    """Trim the path; also return its free coefficients, and whether they may separate."""
     loss, wanted = problem.loss, slice(plan.lead_in, plan.lead_in + len(problem.scales))
     solution = Solution(*(part[wanted] for part in progress.solution))
     reached = jnp.arange(wanted.start, wanted.stop) < progress.head
     status = jnp.where(reached, solution.status, Status.WORKING_SET_FULL)
+    valid = (problem.scales >= 0) & jnp.all((problem.factors >= 0) & (problem.fixed >= 0))
+    solution = solution._replace(status=jnp.where(valid, status, Status.NOT_FINITE))
 
     # A path descends, so what is free anywhere is free at its end.
     last, strength = solution.coef[-1], problem.strengths(problem.scales[-1:])[0]
     free = (strength <= rule.rounding(last[None])[0]) & (rule.norms > 0)
     fault = jnp.where(jnp.sum(free) > loss.rows, Status.UNDETERMINED, Status.CONVERGED)
-    if isinstance(loss, RowLoss) and not loss.quadratic:
-        fault = jnp.where(separates(loss, last, free), Status.SEPARATED, fault)
-    tuned_is_free = jnp.any(free & (problem.factors > 0))
-    affected = ~tuned_is_free | (problem.scales <= problem.scales[-1])
-    status = jnp.maximum(status, jnp.where(affected, fault, Status.CONVERGED))
+    curved = isinstance(loss, RowLoss) and not loss.quadratic
+    suspect = may_separate(loss, last, free) if curved else jnp.asarray(False)
+    return _flag(problem, solution, free, fault), free, suspect
 
-    valid = (problem.scales >= 0) & jnp.all((problem.factors >= 0) & (problem.fixed >= 0))
-    return solution._replace(status=jnp.where(valid, status, Status.NOT_FINITE).astype(jnp.int32))
+
+@jax.jit
+def _flag_separation(problem: Problem, solution: Solution, free: Array) -> Array:
+    assert isinstance(problem.loss, RowLoss)
+    separated = separates(problem.loss, solution.coef[-1], free)
+    return _flag(problem, solution, free, separated * Status.SEPARATED).status
 
 
 def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
@@ -134,7 +152,11 @@ def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Sol
         # Outside a transform, sizes that are never needed are never compiled.
         if size < plan.sizes[-1] and not is_traced(progress) and int(progress.head) >= len(scales):
             break
-    return _finish(problem, rule, progress, plan)
+    solution, free, suspect = _finish(problem, rule, progress, plan)
+    if problem.loss.quadratic:
+        return solution
+    status = when(suspect, lambda: _flag_separation(problem, solution, free), solution.status)
+    return solution._replace(status=status)
 
 
 _solve = jax.custom_jvp(_iterate, nondiff_argnums=(0,))
