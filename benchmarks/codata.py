@@ -55,11 +55,13 @@ def replicate(family: str, setting: str, seed: int) -> list[float]:
     estimator = jaxite.GroupAdaptiveRegressor if gaussian else jaxite.GroupAdaptiveClassifier
     given = groups if len(chances) > 1 else None
     adaptive, sparse = (estimator(given, n_selected=count).fit(X, y) for count in (None, ACTIVE))
-    plain = jaxite.cv_elastic_net(X, y, family=family, l1_ratio=0.5)
+    # As in glmnet, and in the adaptive fit, l1_ratio is for a response of variance one.
+    spread = y.std() if gaussian else 1
+    plain = jaxite.cv_elastic_net(X, y / spread, family=family, l1_ratio=0.5)
     as_sparse = plain.coef[np.argmax(np.count_nonzero(plain.coef, axis=1) >= ACTIVE)]
     return [
         loss(adaptive.coef_, adaptive.intercept_),
-        loss(plain.coef[plain.best_index], plain.intercept[plain.best_index]),
+        loss(spread * plain.coef[plain.best_index], spread * plain.intercept[plain.best_index]),
         *(np.mean(coef[chosen != 0] != 0) for chosen in (sparse.coef_, as_sparse)),
     ]
 

@@ -5,31 +5,49 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxite import core as core
+    from jaxite.core.ite.settings import EffectFunction as EffectFunction
     from jaxite.errors import ConvergenceWarning as ConvergenceWarning
     from jaxite.errors import DataWarning as DataWarning
     from jaxite.errors import InputError as InputError
+    from jaxite.estimators.ate import ATE as ATE
     from jaxite.estimators.group_adaptive import GroupAdaptiveClassifier as GroupAdaptiveClassifier
     from jaxite.estimators.group_adaptive import GroupAdaptiveCox as GroupAdaptiveCox
     from jaxite.estimators.group_adaptive import GroupAdaptiveRegressor as GroupAdaptiveRegressor
     from jaxite.estimators.ite import ITE as ITE
     from jaxite.estimators.paths import cv_elastic_net as cv_elastic_net
     from jaxite.estimators.paths import elastic_net_path as elastic_net_path
+    from jaxite.simulation.metrics import acc as acc
+    from jaxite.simulation.metrics import ape as ape
+    from jaxite.simulation.metrics import scc as scc
+    from jaxite.simulation.scenarios import simulate as simulate
     from jaxite.study.study import Study as Study
+    from jaxite.validation.bootstrap import bootstrap as bootstrap
+    from jaxite.validation.intervals import intervals as intervals
+    from jaxite.validation.validate import validate as validate
 
 __version__ = "0.1.0"
 
 # Names load on first use, so that `jaxite.core` needs no pandas and `jaxite --help` no JAX.
 _HOMES = {
+    "ATE": "estimators.ate",
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
+    "EffectFunction": "core.ite.settings",
     "GroupAdaptiveClassifier": "estimators.group_adaptive",
     "GroupAdaptiveCox": "estimators.group_adaptive",
     "GroupAdaptiveRegressor": "estimators.group_adaptive",
     "ITE": "estimators.ite",
     "InputError": "errors",
     "Study": "study.study",
+    "acc": "simulation.metrics",
+    "ape": "simulation.metrics",
+    "bootstrap": "validation.bootstrap",
     "cv_elastic_net": "estimators.paths",
     "elastic_net_path": "estimators.paths",
+    "intervals": "validation.intervals",
+    "scc": "simulation.metrics",
+    "simulate": "simulation.scenarios",
+    "validate": "validation.validate",
 }
 __all__ = [*_HOMES, "core"]  # pyright: ignore[reportUnsupportedDunderAll]
 

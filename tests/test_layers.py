@@ -12,6 +12,8 @@ ALLOWED = {
     "core": {"core"},
     "study": {"study", "core", "errors"},
     "estimators": {"estimators", "study", "core", "errors"},
+    "validation": {"validation", "estimators", "study", "core", "errors"},
+    "simulation": {"simulation", "estimators", "study", "errors"},
     "cli": {"cli"},
 }
 

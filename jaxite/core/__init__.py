@@ -14,13 +14,17 @@ from jaxite.core.adaptive.priors import (
     rate_from_variance,
 )
 from jaxite.core.arrays import StudyArrays
+from jaxite.core.ate.fit import ATEFit, aipw_scores, fit_ate
 from jaxite.core.design import Design, make_design
+from jaxite.core.draws import bootstrap_weights, fold_weights, split_weights
 from jaxite.core.folds import deal_folds
+from jaxite.core.fusion import FusedLasso
 from jaxite.core.gls.covariance import Covariance, gls_loss
 from jaxite.core.gls.estimation import estimate_covariance
 from jaxite.core.gls.layout import Layout
 from jaxite.core.gls.regression import Columns, gls, gls_design
 from jaxite.core.ite.fit import ITEFit, fit_ite
+from jaxite.core.ite.settings import EffectFunction
 from jaxite.core.losses import GramLoss, RowLoss
 from jaxite.core.model import Path
 from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
@@ -31,20 +35,24 @@ from jaxite.core.regression import (
     elastic_net,
     elastic_net_path,
 )
+from jaxite.core.replicates import failed_replicates, map_replicates
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
 from jaxite.core.status import Status
 from jaxite.core.survival import log_baseline_hazard
 
 __all__ = [
+    "ATEFit",
     "Bridge",
     "CoData",
     "Columns",
     "Covariance",
     "CrossValidation",
     "Design",
+    "EffectFunction",
     "ElasticNet",
     "Fit",
+    "FusedLasso",
     "GramLoss",
     "GroupAdaptiveFit",
     "GroupLasso",
@@ -60,21 +68,28 @@ __all__ = [
     "SpikeAndSlab",
     "Status",
     "StudyArrays",
+    "aipw_scores",
+    "bootstrap_weights",
     "cv_elastic_net",
     "deal_folds",
     "elastic_net",
     "elastic_net_path",
     "estimate_covariance",
+    "failed_replicates",
+    "fit_ate",
     "fit_group_adaptive",
     "fit_ite",
+    "fold_weights",
     "gls",
     "gls_design",
     "gls_loss",
     "log_baseline_hazard",
     "log_marginal_likelihood",
     "make_design",
+    "map_replicates",
     "penalty_from_rate",
     "prior_variance",
     "rate_from_variance",
     "solve_path",
+    "split_weights",
 ]

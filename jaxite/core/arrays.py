@@ -1,10 +1,15 @@
 """A study as arrays: what `Study.arrays()` returns and the core's procedures take."""
 
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
-from jaxtyping import Float, Int
+from jax.typing import ArrayLike
+from jaxtyping import Bool, Float, Int
 
+from jaxite.core.folds import deal_folds
 from jaxite.core.gls.layout import Layout
-from jaxite.core.numerics import pytree, static
+from jaxite.core.numerics import floats, pytree, static
 
 
 @pytree
@@ -18,6 +23,8 @@ class StudyArrays:
 
     outcome: Float[Array, " rows"]
     time: Float[Array, " rows"] | None
+    mean_time: Float[Array, ""]
+    """The mean time of the visits, at which a linear effect is its average."""
     layout: Layout
     covariates: Float[Array, "subjects p"]
     """NaN where missing, so that each replicate fills them from its own units."""
@@ -25,17 +32,64 @@ class StudyArrays:
     """The covariates with more than two values."""
     arm: Int[Array, " blocks"]
     """Zero is control."""
-    propensity: Float[Array, " blocks"] | None
-    """The known probability of treatment."""
+    propensity: Float[Array, "blocks arms"] | None
+    """The known probability of each arm."""
     stratum: Int[Array, " blocks"] | None
     unit: Int[Array, " blocks"]
+    unit_order: Int[Array, " units"]
+    """An order for random draws. It comes from the data, so ids do not affect results."""
+    unit_arm: Int[Array, " units"]
+    """The unit's arm, or zero if arms vary inside units."""
     card: Int[Array, " blocks"]
     """What is dealt to a fold: the unit. But where the covariates name each site, only other
     subjects of a site can judge its terms, so there it is the block."""
     card_order: Int[Array, " cards"]
-    """The order of the deal. It comes from the data, so ids do not affect folds."""
-    card_group: Int[Array, " cards"]
-    """The card's arm, or zero where arms vary inside it."""
-    n_units: int = static()
+    card_arm: Int[Array, " cards"]
+    n_arms: int = static()
+    unbalanced: bool = static()
+    """Whether subjects' outcomes are at different times."""
     randomized: bool = static()
     """Whether an unknown propensity is the arms' shares within strata, whatever the covariates."""
+
+    @property
+    def n_units(self) -> int:
+        return len(self.unit_order)
+
+    @property
+    def in_arm(self) -> Bool[Array, "blocks arms"]:
+        return self.arm[:, None] == np.arange(self.n_arms)
+
+    @property
+    def averaged_times(self) -> Float[Array, " times"]:
+        """The scheduled visits, or the mean time where there is no schedule."""
+        times = self.mean_time if self.layout.visit_times is None else self.layout.visit_times
+        return jnp.atleast_1d(jnp.asarray(times, floats(self.outcome, self.covariates)))
+
+    def _by_block(self, name: str, values: Array) -> Array:
+        if values.shape != (self.n_units,):
+            raise ValueError(
+                f"{name} needs an entry for each of {self.n_units} units, not {values.shape}."
+            )
+        return values[self.unit]
+
+    def block_weights(self, weights: Float[ArrayLike, " units"] | None) -> Float[Array, " blocks"]:
+        dtype = floats(self.outcome, self.covariates)
+        weights = jnp.ones(self.n_units, dtype) if weights is None else jnp.asarray(weights, dtype)
+        # Weights count units. Those scaled to a small total, such as one, are scaled back up.
+        weights = jnp.where(weights < 0, jnp.nan, weights)
+        weights *= jnp.maximum(1, jnp.sum(weights > 0).astype(dtype) / (2 * jnp.sum(weights)))
+        return self._by_block("weights", weights)
+
+    def block_folds(
+        self,
+        weights: Float[Array, " blocks"],
+        n_folds: int,
+        seed: ArrayLike,
+        given: Int[ArrayLike, " units"] | None = None,
+    ) -> Int[Array, " blocks"]:
+        """Return the tuning folds: those `given`, or else dealt within arms."""
+        if given is not None:
+            return self._by_block("folds", jnp.asarray(given))
+        by_card = jax.ops.segment_sum(weights, self.card, len(self.card_order))
+        folds = deal_folds(by_card, self.card_order, self.card_arm, n_folds, seed, self.n_arms)
+        return folds[self.card]

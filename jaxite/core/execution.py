@@ -2,16 +2,20 @@
 
 import functools
 import math
+import operator
 import os
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from typing import Any, Self, TypeVar, cast
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import get_opaque_trace_state
 
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -64,7 +68,8 @@ def single_kernel(function: Function) -> Function:
     """On a CPU, ask XLA to compile a loop of scalar steps as one native function.
 
     Otherwise XLA may dispatch each operation of each step on its own, at five times the cost.
-    The function must not be batched: use it inside `one_lane_at_a_time`.
+    The function must not be batched: use it inside `one_lane_at_a_time`. It must use every
+    argument, or XLA in JAX 0.10 aborts.
     """
     compiled = jax.jit(function)
 
@@ -78,35 +83,70 @@ def single_kernel(function: Function) -> Function:
     return cast(Function, hinted)
 
 
-def _transforming(shared: Any) -> bool:
-    """Inside `jit` even a constant is traced, so this also holds where `shared` is closed over."""
-    return is_traced((shared, jax.device_put(np.int32(0))))
+def transforming() -> bool:
+    """Say whether this code runs inside any of JAX's transforms."""
+    state = get_opaque_trace_state()
+    with jax.core.eval_context():  # pyright: ignore[reportAttributeAccessIssue]
+        return state != get_opaque_trace_state()
+
+
+class Workers:
+    """Threads for whole jobs, since XLA runs a solver's loop or a compilation on one core.
+
+    A worker's own jobs stay in its thread, as the cores are busy already.
+    """
+
+    _inside = threading.local()
+
+    def __init__(self, most: int = MAX_THREADS) -> None:
+        count = min(most, os.cpu_count() or 1, MAX_THREADS)
+        alone = count <= 1 or getattr(self._inside, "working", False)
+        self._pool = None if alone else ThreadPoolExecutor(count)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
+        double = jax.dtypes.canonicalize_dtype(float) == np.float64
+
+        def run(item: Any) -> Result:
+            self._inside.working = True
+            with jax.enable_x64(double):  # The setting is local to a thread.
+                return jax.block_until_ready(function(item))
+
+        if self._pool is None:
+            return [jax.block_until_ready(function(item)) for item in items]
+        return list(self._pool.map(run, items))
 
 
 def side_by_side(shared: Any, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
-    """Run independent jobs that read `shared`.
-
-    XLA runs a solver's loop, and most of a compilation, on one core. So outside a transform the
-    jobs get a thread each.
-    """
-    if _transforming(shared):
+    """Run independent jobs that read `shared`; outside a transform, in threads."""
+    if transforming():
         return [job() for job in jobs]
-    double = jax.dtypes.canonicalize_dtype(float) == np.float64
+    large = max(np.size(leaf) for leaf in jax.tree.leaves(shared)) >= MOST_VALUES_FOR_THREADS
+    with Workers(1 if large else MAX_THREADS) as workers:
+        return workers.map(operator.call, jobs)
 
-    def run(job: Callable[[], Any]) -> Any:
-        with jax.enable_x64(double):  # The setting is local to a thread.
-            return jax.block_until_ready(job())
 
-    if max(np.size(leaf) for leaf in jax.tree.leaves(shared)) >= MOST_VALUES_FOR_THREADS:
-        return [run(job) for job in jobs]  # A new thread would keep a heap of its own.
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool:
-        return list(pool.map(run, jobs))
+def in_sequence(step: Callable[[Any, Any], tuple[Any, Result]], carry: Any, entries: Any) -> Result:
+    """Stack the outputs of `lax.scan`. Outside a transform, the step may branch in Python."""
+    if transforming():
+        return lax.scan(step, carry, entries)[1]
+    results = []
+    for place in range(len(jax.tree.leaves(entries)[0])):
+        carry, result = step(carry, jax.tree.map(operator.itemgetter(place), entries))
+        results.append(result)
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *results)
 
 
 def map_lanes(function: Callable[[Any, Any], Result], shared: Any, count: int) -> Result:
     """Stack `function(shared, lane)` over `count` lanes."""
     lanes, run = np.arange(count, dtype=np.int32), functools.partial(function, shared)
-    if _transforming(shared):
+    if transforming():
         return lax.map(run, lanes, batch_size=None if on_cpu() else count)
     results = side_by_side(shared, [functools.partial(run, lane) for lane in lanes])
     return jax.tree.map(lambda *leaves: jax.device_put(np.stack(leaves)), *results)

@@ -1,7 +1,7 @@
 """Two ways to hold a model's data so that folds share it: one Gram matrix each, or the rows."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -78,7 +78,10 @@ class FoldedGrams:
 
     @jax.jit
     def training(self, lane: Lane) -> GramLoss:
-        gram = jnp.tensordot(lane.shares, self.grams, 1, precision=lax.Precision.HIGHEST)
+        if len(self.grams) <= 10:  # One fused pass is several times as fast as a product.
+            gram = reduce(jnp.add, map(jnp.multiply, lane.shares, self.grams))
+        else:
+            gram = jnp.tensordot(lane.shares, self.grams, 1, precision=lax.Precision.HIGHEST)
         scaled, cross = (
             gram[:-1, :-1] * lane.scale * lane.scale[:, None],
             gram[-1, :-1] * lane.scale,

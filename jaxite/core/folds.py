@@ -19,8 +19,9 @@ def deal_folds(
     group: Int[Array, " units"],
     n_folds: int,
     seed: ArrayLike = 0,
+    n_groups: int = 2,
 ) -> Int[Array, " units"]:
-    """Deal units to folds like cards, taking them in `order` and each of two groups separately.
+    """Deal units to folds like cards, taking them in `order` and each group separately.
 
     Every round of the deal starts at a random fold. Units of weight zero are passed over, so the
     others get the folds they would have without them. A unit's copies share its fold.
@@ -29,9 +30,9 @@ def deal_folds(
     >>> sorted(folds[:3].tolist())
     [0, 1, 2]
     """
-    member = jnp.asarray(group)[order, None] == jnp.arange(2)
+    member = jnp.asarray(group)[order, None] == jnp.arange(n_groups)
     counts = jnp.cumsum(member & (weights[order, None] > 0), axis=0, dtype=jnp.uint32)
-    place = jnp.where(member[:, 0], counts[:, 0], counts[:, 1]) - 1
+    place = jnp.sum(member * counts, axis=1, dtype=jnp.uint32) - 1
     start = _scramble(_scramble(jnp.asarray(seed).astype(jnp.uint32)) + place // n_folds)
     dealt = ((place + start % n_folds) % n_folds).astype(jnp.int32)
     return jnp.zeros_like(dealt).at[order].set(dealt)

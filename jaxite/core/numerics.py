@@ -6,6 +6,7 @@ from typing import Any, TypeVar, dataclass_transform
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
@@ -23,8 +24,15 @@ def pytree(cls: type[T]) -> type[T]:
     return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
 
+def namespace(*trees: Any) -> Any:
+    """Return NumPy unless a leaf is a JAX array, so that small jobs on the host compile nothing."""
+    return jnp if any(isinstance(leaf, Array) for leaf in jax.tree.leaves(trees)) else np
+
+
 def dot(left: ArrayLike, right: ArrayLike) -> Array:
     """Multiply matrices in full precision, where a GPU would round to TF32."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return left @ right
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
@@ -74,6 +82,26 @@ def gram_rows(grams: Array) -> Array:
     # Rounding-sized padding lets dependent and empty columns through the factorisation.
     padded = jnp.where(jnp.eye(size, dtype=bool), 1 + 64 * size * epsilon(grams), correlations)
     return lax.linalg.cholesky(padded).mT * norms
+
+
+def until_settled(
+    step: Callable[[Array], tuple[Array, T]], start: Array, most: int
+) -> tuple[Array, T]:
+    """Iterate to a fixed point; return it with what the last step gave beside it.
+
+    Spare steps are skipped inside a loop of fixed length, so it differentiates as it stands.
+    """
+
+    def advance(state: tuple[Array, T, Array]) -> tuple[Array, T, Array]:
+        point, extra = step(state[0])
+        still = jnp.all(jnp.abs(point - state[0]) <= epsilon(point) ** 0.6 * (1 + jnp.abs(point)))
+        return point, extra, still
+
+    def unless_settled(state: tuple[Array, T, Array], _: None) -> tuple[Any, None]:
+        return lax.cond(state[2], lambda same: same, advance, state), None
+
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, start)[1])
+    return lax.scan(unless_settled, (start, blank, jnp.asarray(False)), length=most)[0][:2]
 
 
 def conjugate_gradients(

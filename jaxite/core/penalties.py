@@ -24,6 +24,8 @@ class Penalty(Protocol):
 
     separable: ClassVar[bool]
     """Whether every block is one coefficient, so that the methods also work on scalars."""
+    divisible: ClassVar[bool]
+    """Whether `take` works, so that the solver can work on a part of the coefficients."""
 
     def value(self, coef: Array, strength: ArrayLike) -> Array:
         """Return the penalty, summed."""
@@ -50,7 +52,7 @@ class Penalty(Protocol):
         ...
 
 
-def _capped(strength: ArrayLike, like: Array) -> Array:
+def capped(strength: ArrayLike, like: Array) -> Array:
     """Stand a huge number in for infinity, whose product with zero would be NaN."""
     return jnp.minimum(strength, float(jnp.finfo(like.dtype).max) ** 0.5)
 
@@ -59,6 +61,7 @@ class _NormPenalty(ABC):
     """`strength * (l1_ratio |b| + (1 - l1_ratio) |b|² / 2)`, summed over blocks `b`."""
 
     l1_ratio: Any
+    divisible: ClassVar[bool] = True
 
     @abstractmethod
     def _norms(self, values: Array) -> Array:
@@ -69,16 +72,16 @@ class _NormPenalty(ABC):
 
     def value(self, coef: Array, strength: ArrayLike) -> Array:
         shape = coef * (self.l1_ratio * self._directions(coef) + (1 - self.l1_ratio) * coef / 2)
-        return jnp.sum(_capped(strength, coef) * shape)
+        return jnp.sum(capped(strength, coef) * shape)
 
     def prox(self, point: Array, strength: ArrayLike, step: ArrayLike = 1.0) -> Array:
-        amount = _capped(strength, point) * step
+        amount = capped(strength, point) * step
         cut = amount * self.l1_ratio
         shrunk = (point - cut * self._directions(point)) / (1 + amount * (1 - self.l1_ratio))
         return jnp.where((self._norms(point) < cut) | jnp.isinf(strength), 0, shrunk)
 
     def residual(self, coef: Array, gradient: Array, strength: ArrayLike) -> Array:
-        amount = _capped(strength, coef)
+        amount = capped(strength, coef)
         slope = amount * (self.l1_ratio * self._directions(coef) + (1 - self.l1_ratio) * coef)
         slack = jnp.where(jnp.isinf(strength), amount, amount * self.l1_ratio)
         slack = jnp.where(self._norms(coef) == 0, slack, 0)

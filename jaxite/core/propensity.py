@@ -1,78 +1,130 @@
-"""The probability of treatment: known, the arms' shares, or a cross-validated logistic lasso."""
+"""The probability of each arm: known, the arms' shares, or a cross-validated logistic lasso."""
 
-from functools import partial
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import logit
 from jaxtyping import Bool, Float, Int
 
 from jaxite.core.arrays import StudyArrays
+from jaxite.core.design import make_design
+from jaxite.core.model import PenalizedModel
 from jaxite.core.numerics import divide, dot
-from jaxite.core.regression import cv_elastic_net
+from jaxite.core.penalties import ElasticNet
+from jaxite.core.solver.path import Solver
 from jaxite.core.status import Status
 
-# No probability of an arm goes below this part of the arm's share: 0.01 when arms are equal.
+# No probability of an arm goes below this part of the arm's share: 0.01 when two arms are equal.
 SMALLEST_RELATIVE_PROPENSITY = 0.02
+GRID = 24
+ROUGH_TOL, FINAL_TOL = 1e-3, 1e-9
+# Covariates enter only if they raise the held-out log likelihood by this much.
+LEAST_GAIN = 2.0
 
 
 class Propensity(NamedTuple):
-    treated: Float[Array, " blocks"]
+    chances: Float[Array, "blocks arms"]
     clipped: Bool[Array, " blocks"]
     status: Int[Array, ""]
 
     def of_arm(self, arm: Int[Array, " blocks"]) -> Float[Array, " blocks"]:
-        return jnp.where(arm > 0, self.treated, 1 - self.treated)
+        return jnp.take_along_axis(self.chances, arm[:, None], axis=1)[:, 0]
 
 
-def _shares(treated: Array, weights: Array, stratum: Array | None, prior: float = 0) -> Array:
-    """Return the treated share of each block's stratum, with `prior` added to both arms."""
-    stratum = jnp.zeros(len(weights), jnp.int32) if stratum is None else stratum
-    totals = jnp.stack([weights * treated, weights], axis=1)
-    in_arm, in_all = jax.ops.segment_sum(totals, stratum, len(weights))[stratum].T
-    return divide(in_arm + prior, in_all + 2 * prior)
+def chance_of(
+    event: Float[Array, " n"],
+    features: Float[Array, "n p"],
+    weights: Float[Array, " n"],
+    folds: Int[Array, " n"],
+    n_folds: int,
+    offset: Float[Array, " n"] | None = None,
+) -> tuple[Float[Array, " n"], Int[Array, ""]]:
+    """Return each row's chance of the event by a tuned logistic lasso, and that fit's status."""
+    design = make_design(
+        features, event, family="logistic", weights=weights, offset=offset, folds=folds,
+        n_folds=n_folds, standardize=True,
+    )  # fmt: skip
+    factors, rough = jnp.ones_like(design.null).at[0].set(0), jnp.full(GRID, ROUGH_TOL, event.dtype)
+    solver = Solver(tol=rough, max_working_set=design.largest_support)
+    model = PenalizedModel(design, ElasticNet(), factors, design.null, solver)
+    # The top has a margin, as the start is not quite the fit of the intercept under an offset.
+    grid = 1.1 * model.grid(GRID, jnp.minimum(0.5 / jnp.sqrt(jnp.sum(weights)), 0.1))
+    choice = model.cross_validate(grid)
+    gain = jnp.sum(weights) * (choice.loss[0] - choice.loss[choice.best]) / 2
+    path = jnp.maximum(grid, grid[jnp.where(gain > LEAST_GAIN, choice.best, 0)])
+    model = replace(model, solver=replace(solver, tol=rough.at[-1].set(FINAL_TOL)))
+    fit = model.in_data_units(path, model.solve(model.whole, path))
+    predictor = fit.intercept[-1] + dot(features, fit.coef[-1])
+    return jax.nn.sigmoid(predictor if offset is None else predictor + offset), fit.status[-1]
 
 
-@partial(jax.jit, static_argnames="n_folds")
+def shares(arrays: StudyArrays, weights: Array, prior: float = 0) -> Float[Array, "blocks arms"]:
+    """Return the arms' shares of each block's stratum, with `prior` added to every arm."""
+    totals = weights[:, None] * arrays.in_arm
+    if arrays.stratum is None:
+        totals = jnp.broadcast_to(jnp.sum(totals, axis=0), totals.shape)
+    else:
+        totals = jax.ops.segment_sum(totals, arrays.stratum, len(weights))[arrays.stratum]
+    return divide(totals + prior, jnp.sum(totals + prior, axis=1, keepdims=True))
+
+
+def stratum_offsets(arrays: StudyArrays, weights: Array) -> Float[Array, "arms blocks"] | None:
+    """Return the log odds of each arm within strata, which an estimated propensity adds to."""
+    return None if arrays.stratum is None else logit(shares(arrays, weights, prior=0.5)).T
+
+
+def modelled_arms(n_arms: int) -> slice:
+    """Each arm is modelled against the rest. Of two, the second tells all."""
+    return slice(1 if n_arms == 2 else 0, None)
+
+
+def from_modelled_arms(chances: Float[Array, "modelled blocks"]) -> Float[Array, "blocks arms"]:
+    chances = jnp.concatenate([1 - chances, chances]) if len(chances) == 1 else chances
+    return (chances / jnp.sum(chances, axis=0)).T
+
+
+def clip(arrays: StudyArrays, chances: Array, weights: Array, status: Array) -> Propensity:
+    """Raise the smallest chances to their floor, at the others' expense."""
+    share = dot(weights, arrays.in_arm.astype(weights.dtype)) / jnp.sum(weights)
+    floor = SMALLEST_RELATIVE_PROPENSITY * share
+    # A stratum with no weight has no shares of its own.
+    chances = jnp.where(jnp.sum(chances, axis=1, keepdims=True) == 0, share, chances)
+    spare = jnp.maximum(chances - floor, 0)
+    raised = floor + spare * (1 - SMALLEST_RELATIVE_PROPENSITY) / spare.sum(axis=1, keepdims=True)
+    clipped = jnp.any(chances < floor, axis=1)
+    status = jnp.where(jnp.any(share == 0), Status.UNDETERMINED, status).astype(jnp.int32)
+    return Propensity(jnp.where(clipped[:, None], raised, chances), clipped, status)
+
+
+def by_design(arrays: StudyArrays, weights: Array) -> Propensity | None:
+    """Return the propensity where the study's design gives it."""
+    if arrays.propensity is not None:
+        return clip(arrays, arrays.propensity.astype(weights.dtype), weights, jnp.int32(0))
+    if arrays.randomized:
+        return clip(arrays, shares(arrays, weights), weights, jnp.int32(0))
+    return None
+
+
 def fit_propensity(
     arrays: StudyArrays,
     features: Float[Array, "subjects p"],
     weights: Float[Array, " blocks"],
     folds: Int[Array, " blocks"],
     n_folds: int,
-    tol: float | None = None,
 ) -> Propensity:
-    """Return each block's probability of treatment. A cluster is one row, of its means."""
-    treated, layout, status = (arrays.arm > 0).astype(weights.dtype), arrays.layout, jnp.int32(0)
-    if arrays.propensity is not None:
-        chance = arrays.propensity.astype(weights.dtype)
-    elif arrays.randomized:
-        chance = _shares(treated, weights, arrays.stratum)
-    else:
-        members = layout.sum_by_block(jnp.ones((len(features), 1), features.dtype))
-        means = divide(layout.sum_by_block(features), members)
-        offset, start = None, 0
-        if arrays.stratum is not None:
-            offset = start = logit(_shares(treated, weights, arrays.stratum, prior=0.5))
-        fit = cv_elastic_net(
-            means,
-            treated,
-            folds,
-            n_folds,
-            family="logistic",
-            weights=weights,
-            offset=offset,
-            standardize=True,
-            n_penalties=24,
-            min_ratio=jnp.minimum(0.5 / jnp.sqrt(jnp.sum(weights)), 0.1),
-            tol=tol,
-        )
-        best = fit.best_index
-        chance = jax.nn.sigmoid(start + fit.intercept[best] + dot(means, fit.coef[best]))
-        status = fit.status[best]
-    share = dot(weights, treated) / jnp.sum(weights)
-    low, high = SMALLEST_RELATIVE_PROPENSITY * share, 1 - SMALLEST_RELATIVE_PROPENSITY * (1 - share)
-    status = jnp.where((share == 0) | (share == 1), Status.UNDETERMINED, status)
-    return Propensity(jnp.clip(chance, low, high), (chance < low) | (chance > high), status)
+    """Return each block's probability of each arm. A cluster is one row, of its means."""
+    known = by_design(arrays, weights)
+    if known is not None:
+        return known
+    means = arrays.layout.mean_by_block(features)
+
+    def of_arm(arm: tuple[Array, Array | None]) -> tuple[Array, Array]:
+        return chance_of(arm[0], means, weights, folds, n_folds, arm[1])
+
+    arms = arrays.in_arm.T.astype(weights.dtype), stratum_offsets(arrays, weights)
+    modelled = jax.tree.map(lambda part: part[modelled_arms(arrays.n_arms)], arms)
+    chances, status = lax.map(of_arm, modelled)
+    return clip(arrays, from_modelled_arms(chances), weights, jnp.max(status))

@@ -1,10 +1,16 @@
-"""Weighted standardisation, and spline terms that let a main effect bend."""
+"""Weighted standardisation, and spline terms that let a main effect or an effect bend."""
+
+from dataclasses import replace
+from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from jaxite.core.numerics import divide, dot, epsilon, inverse_spread, root
+from jaxite.core.numerics import divide, dot, epsilon, inverse_spread, namespace, pytree, root
+
+KNOT_QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.9)
+CURVED_TERMS = len(KNOT_QUANTILES) - 1
 
 
 def standardize(
@@ -61,11 +67,78 @@ def bends(columns: Float[Array, "n p"], weights: Float[Array, " n"]) -> Float[Ar
     weights = weights / jnp.sum(weights)
     present = jnp.where((weights > 0)[:, None], columns, 0)
     low, high = present.min(axis=0), present.max(axis=0)
-    terms = [jnp.ones_like(columns), columns]
-    for term in _logarithm(columns, low, high), _bowl(columns, weights, low, high):
+    curved = [_logarithm(columns, low, high), _bowl(columns, weights, low, high)]
+    return jnp.concatenate(_orthonormal(curved, [jnp.ones_like(columns), columns], weights), axis=1)
+
+
+def _orthonormal(terms: list[Array], done: list[Array], weights: Array) -> list[Array]:
+    """Run Gram-Schmidt on each column's terms, after those `done`. A dependent one becomes zero."""
+    new: list[Array] = []
+    for term in terms:
         size = dot(weights, jnp.square(term))
-        for earlier in terms:
+        for earlier in done + new:
             term = term - earlier * dot(weights, term * earlier)
         left = dot(weights, jnp.square(term))
-        terms.append(term * divide(1, root(jnp.where(left > epsilon(left) ** 0.7 * size, left, 0))))
-    return jnp.concatenate(terms[2:], axis=1)
+        new.append(term * divide(1, root(jnp.where(left > epsilon(left) ** 0.7 * size, left, 0))))
+    return new
+
+
+@pytree
+class Curves:
+    """Natural cubic splines of some covariates, less their linear parts and made orthonormal.
+
+    With a line, each covariate's terms span its cubic B-splines that are linear beyond its range.
+    """
+
+    places: Int[Array, " continuous"]
+    low: Float[Array, " continuous"]
+    inverse_range: Float[Array, " continuous"]
+    knots: Float[Array, "knots continuous"]
+    """All but the last, on a scale from zero at the least value to one at the greatest."""
+    mixing: Float[Array, "continuous raw curved"]
+
+    @staticmethod
+    def of(covariates: Float[Array, "n p"], places: Array, weights: Float[Array, " n"]) -> "Curves":
+        values, weights = covariates[:, places], weights / jnp.sum(weights)
+        order = jnp.argsort(values, axis=0)
+        below = jnp.cumsum(weights[order], axis=0)
+        shares = jnp.asarray(KNOT_QUANTILES, values.dtype)[:, None, None]
+        # The margin keeps a share that falls on a step from turning on rounding.
+        reached = (below >= (shares - 1e-6) * below[-1]) & (weights[order] > 0)
+        knots = jnp.take_along_axis(
+            jnp.take_along_axis(values, order, 0), jnp.argmax(reached, axis=1), 0
+        )
+        low = knots[0]
+        high = jnp.max(jnp.where((weights > 0)[:, None], values, -jnp.inf), axis=0)
+        inverse_range = divide(1, high - low)
+        curves = Curves(
+            places, low, inverse_range, (knots - low) * inverse_range, low[:, None, None]
+        )
+
+        # Rows of an identity, with no weight, record what Gram-Schmidt does to the terms.
+        raw = curves._raw(covariates)
+        marks = jnp.broadcast_to(
+            jnp.eye(len(raw), dtype=low.dtype)[:, :, None], (len(raw), len(raw), len(low))
+        )
+        terms = list(jnp.concatenate([jnp.stack(raw), marks], axis=1))
+        terms = _orthonormal(terms, [], jnp.pad(weights, (0, len(raw))))[2:]
+        return replace(curves, mixing=jnp.stack(terms)[:, len(values) :].T)
+
+    def _raw(self, covariates: Any) -> list[Any]:
+        xp = namespace(self, covariates)
+        # Padding may name a column that new data lack. Its terms are zero.
+        values = covariates[:, xp.minimum(self.places, covariates.shape[1] - 1)]
+        position = (values - self.low) * self.inverse_range
+        inside = xp.minimum(position, 1)
+        cubics = [
+            xp.maximum(inside - knot, 0) ** 3 / xp.where(knot < 1, 1 - knot, 1)
+            + 3 * (1 - knot) * (position - inside)
+            for knot in self.knots
+        ]
+        return [xp.ones_like(position), position, *(cubic - cubics[-1] for cubic in cubics[:-1])]
+
+    def columns(self, covariates: Float[Any, "n p"]) -> Float[Any, "n continuous*curved"]:
+        """Return the terms, a covariate at a time. It takes NumPy arrays too."""
+        raw = namespace(self, covariates).stack(self._raw(covariates), axis=2).transpose(1, 0, 2)
+        terms = dot(raw, self.mixing).transpose(1, 0, 2)
+        return terms.reshape(len(covariates), len(self.places) * CURVED_TERMS)

@@ -6,16 +6,17 @@ import numpy as np
 import pandas as pd
 
 from jaxite.core import Covariance, Status
+from jaxite.estimators.study_summary import describe_data, describe_question
 from jaxite.estimators.summary import Block, Summary
 
 if TYPE_CHECKING:
     from jaxite.estimators.ite import ITE
 
-MOST_COVARIATES_SHOWN = 60
-
 
 def describe_covariance(covariance: Covariance) -> str:
-    cluster, subject, timescale = (float(np.asarray(part)) for part in covariance)
+    cluster, subject, timescale = (float(np.asarray(part)) for part in covariance[:3])
+    if covariance.matrix is not None:
+        return f"a matrix over {len(np.asarray(covariance.matrix))} visits"
     parts = [f"{cluster:.2f} within a cluster"] * (cluster > 0)
     parts += [f"{cluster + subject:.2f} within a subject"] * (subject > 0)
     shared = (
@@ -28,80 +29,48 @@ def describe_covariance(covariance: Covariance) -> str:
 
 
 def _model(ite: "ITE") -> list[Block]:
-    schema, facts = ite.schema_, ite.facts_
-    direction = {True: " (higher is better)", False: " (lower is better)", None: ""}
     low, high = ite.propensity_range_
     spread = "" if low == high else f", from {low:.3g} to {high:.3g}"
     lasso = f"{'adaptive' if ite.adaptive_ else 'plain'} lasso at {ite.penalty_:.3g}"
     tuned = f", by {ite.n_folds_}-fold cross-validation" if ite.penalty == "auto" else ""
+    form = ite.effect if isinstance(ite.effect, str) else type(ite.effect).__name__
     lines: list[Block] = [
-        f"Outcome: {facts.outcome}{direction[schema.higher_is_better]}",
-        f"Effect: {schema.arms.describe_contrast()}, assigned by {facts.assignment}",
-        f"Method: {ite.method}",
+        *describe_question(ite.schema_, ite.facts_),
+        f"Method: {ite.method}; form of the effect: {form}",
         f"Working covariance: {describe_covariance(ite.covariance_)}",
-        f"Propensity: {facts.propensity}{spread}; {ite.n_clipped_} clipped",
-        f"Penalty: {lasso}{tuned}",
+        f"Propensity: {ite.facts_.propensity}{spread}; {ite.n_clipped_} clipped",
     ]
-    if schema.clock is not None and schema.clock.unit is not None:
-        lines.append(f"Time: {schema.clock.unit} since {schema.clock.origin or 'time zero'}")
+    if ite.coef_ is not None:
+        lines.append(f"Penalty: {lasso}{tuned}")
     if ite.status_ != Status.CONVERGED:
         lines.append(f"NOT CONVERGED: {ite.status_.explanation}.")
     return lines
 
 
 def _effect(ite: "ITE") -> list[Block]:
-    chosen = ite.coef_.loc[(ite.coef_ != 0) | (ite.coef_.index == "intercept")]
-    return [
-        chosen.to_frame("coefficient").rename_axis(None),
-        f"{len(ite.coef_) - len(chosen)} other terms are zero. At the covariates' means"
-        f"{'' if ite.schema_.time_term is None else ', averaged over visits'}, "
-        f"the effect is {ite.mean_effect_:.4g}.",
-        "These estimates are selected and shrunk; a term's presence is not a test of it.",
-    ]
-
-
-def _covariates(ite: "ITE") -> list[Block]:
-    covariates = ite.schema_.covariates
-    rows = {
-        each.name: {
-            "type": "number" if each.levels is None else f"category, {len(each.levels)} levels",
-            "reference": "" if each.levels is None else each.levels[0],
-            "missing, filled in": each.missing,
-        }
-        for each in covariates[:MOST_COVARIATES_SHOWN]
-    }
-    rest = covariates[MOST_COVARIATES_SHOWN:]
-    more = f"And {len(rest)} more, with {sum(each.missing for each in rest)} values filled in."
-    return [pd.DataFrame.from_dict(rows, orient="index")] * bool(rows) + [more] * bool(rest)
-
-
-def _dropout(ite: "ITE") -> list[Block]:
-    facts = ite.facts_
-    by_visit = facts.missing_by_visit
-    if not facts.counts.loc["outcomes missing"].any() and (
-        by_visit is None or not by_visit.any(axis=None)
-    ):
-        return []
-    assumption = (
-        "Missing outcomes are left out. Double robustness assumes that whether an outcome is "
-        "missing depends only on baseline covariates, and alike in both arms; otherwise the main "
-        "effect and the covariance must be right."
+    lines: list[Block] = []
+    if ite.coef_ is not None:
+        coef = pd.DataFrame(ite.coef_)
+        chosen = coef.loc[coef.any(axis=1) | (coef.index == "intercept")]
+        lines += [chosen, f"{len(coef) - len(chosen)} other terms are zero."]
+    if ite.loss == "logistic":
+        lines.append("The coefficients are log odds ratios. Predictions are risk differences.")
+    if ite.method == "owl":
+        lines.append(
+            "This method gives a rule, not an effect size: only the score's sign has a meaning."
+        )
+    else:
+        means = ", ".join(f"{mean:.4g}" for mean in np.atleast_1d(ite.mean_effect_))
+        visits = "" if ite.schema_.time_term is None else " and visits"
+        lines.append(f"Averaged over subjects{visits}, the effect is {means}.")
+    caveat = (
+        "These estimates are selected and shrunk; a term's presence is not a test of it. For that, "
+        "use jaxite.validate and jaxite.intervals."
     )
-    return (
-        [assumption]
-        if by_visit is None
-        else ["Subjects with no outcome, by visit:", by_visit, assumption]
-    )
+    return [*lines, caveat]
 
 
 def summarize(ite: "ITE") -> Summary:
-    return Summary(
-        {
-            "Individual treatment effects": _model(ite),
-            "The effect, in the data's units": _effect(ite),
-            "Data, by arm": [ite.facts_.counts],
-            "Covariates": _covariates(ite),
-            "Missing outcomes": _dropout(ite),
-            "Notes": list(ite.facts_.notes),
-        }
-    )
+    heading = "The rule's score" if ite.method == "owl" else "The effect, in the data's units"
+    sections = {"Individual treatment effects": _model(ite), heading: _effect(ite)}
+    return Summary(sections | describe_data(ite.schema_, ite.facts_, ite.dropout))

@@ -52,3 +52,16 @@ class Summary:
         )
         # These classes stop Jupyter from reading `$x$` as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+class Summarized:
+    """A result that shows as its summary."""
+
+    def summary(self) -> Summary:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self.summary())
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()

@@ -20,6 +20,20 @@ class Arms:
         control, *others = self.labels
         return f"{examples(others, 20)} minus {control!r}, in column {self.column!r}"
 
+    def named(self, arms: np.ndarray) -> np.ndarray:
+        return pd.Index(self.labels).to_numpy()[arms]
+
+    def by_contrast(self, values: np.ndarray, index: Any = None, name: str | None = None) -> Any:
+        """Label values whose last axis is each other arm minus control. Two arms lose that axis."""
+        others = list(self.labels[1:])
+        if index is None:
+            return float(values[0]) if len(others) == 1 else pd.Series(values, others)
+        return (
+            pd.Series(values[:, 0], index, name=name)
+            if len(others) == 1
+            else pd.DataFrame(values, index, others)
+        )
+
 
 def _find(found: Labels, wanted: Any, column: pd.Series, argument: str) -> int:
     for place, (name, value) in enumerate(zip(found.names, found.values, strict=True)):

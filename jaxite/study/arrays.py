@@ -10,8 +10,12 @@ from jaxite.study.assignment import Assignment, read_assignment
 from jaxite.study.cohort import Cohort
 from jaxite.study.groups import Groups
 from jaxite.study.ordering import order_units
+from jaxite.study.origin import Origin
 from jaxite.study.roles import Roles
 from jaxite.study.schema import Schema
+from jaxite.study.visits import scheduled_visits
+
+MOST_VISITS = 24
 
 
 def _containing(inner: Groups, outer: Groups) -> np.ndarray:
@@ -31,9 +35,14 @@ def _names_the_sites(terms: np.ndarray, site: np.ndarray) -> bool:
     return 2 * len(named) >= len(sizes)
 
 
+def _unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:
+    """Say whether the subjects who have outcomes have them at different times."""
+    return time is not None and len(time) != len(np.unique(subject)) * len(np.unique(time))
+
+
 def make_arrays(
     cohort: Cohort, roles: Roles, schema: Schema, used: np.ndarray, propensity: Any
-) -> tuple[StudyArrays, Assignment]:
+) -> tuple[StudyArrays, Assignment, Origin]:
     """Build the arrays from the `used` visits, in an order that ignores the table's."""
     subjects, visits = cohort.subjects, cohort.visits
     units = cohort.clusters or subjects
@@ -53,23 +62,40 @@ def make_arrays(
     assignment = read_assignment(cohort, roles, blocks, propensity, by_block)
 
     cards = units if blocks is units or not _names_the_sites(terms, subject_unit) else subjects
-    card = _containing(subjects, cards)
+
+    def order(groups: Groups) -> np.ndarray:
+        group = _containing(subjects, groups)
+        return order_units(len(groups), group[subject], outcome, time, group, terms)
+
+    def arms(groups: Groups) -> np.ndarray:
+        return assignment.arm if groups is blocks else np.zeros(len(groups), np.int32)
+
+    unit_order, schedule = order(units), None if time is None else scheduled_visits(time)
+    schedule = schedule if schedule is not None and len(schedule) <= MOST_VISITS else None
+    cluster = None if blocks is subjects else subject_unit
 
     # JAX takes NumPy arrays wherever it takes its own, and only these keep float64 by default.
     fields: dict[str, Any] = dict(
         outcome=outcome,
         time=time,
-        layout=Layout.of(
-            subject, time, None if blocks is subjects else subject_unit, len(subjects)
-        ),
+        mean_time=np.float64(schema.mean_time),
+        layout=Layout.of(subject, time, cluster, len(subjects), schedule),
         covariates=terms,
         continuous=np.flatnonzero(inside.any(axis=0)).astype(np.int32),
         arm=assignment.arm,
         propensity=assignment.propensity,
         stratum=assignment.stratum,
         unit=_containing(blocks, units),
+        unit_order=unit_order,
+        unit_arm=arms(units),
         card=_containing(blocks, cards),
-        card_order=order_units(len(cards), card[subject], outcome, time, card, terms),
-        card_group=assignment.arm if cards is blocks else np.zeros(len(cards), np.int32),
+        card_order=unit_order if cards is units else order(cards),
+        card_arm=arms(cards),
     )
-    return StudyArrays(**fields, n_units=len(units), randomized=assignment.randomized), assignment
+    arrays = StudyArrays(
+        **fields,
+        n_arms=len(schema.arms.labels),
+        unbalanced=_unbalanced(subject, time),
+        randomized=assignment.randomized,
+    )
+    return arrays, assignment, Origin.of(cohort, rows)

@@ -86,11 +86,12 @@ def _known_propensity(table: Table, blocks: Groups, arms: Arms, propensity: Any)
 
 
 def _require_overlap(arm: np.ndarray, stratum: np.ndarray, strata: Groups) -> None:
-    lone = np.setdiff1d(stratum, Groups(stratum, strata.ids).varying(arm.astype(float)))
+    n_arms = arm.max() + 1
+    lone = np.flatnonzero(np.bincount(np.unique(stratum * n_arms + arm) // n_arms) < n_arms)
     if len(lone):
         raise InputError(
-            f"There is no overlap in the strata {examples(strata.ids[lone])}: each holds one arm "
-            "only. Merge them with others, or give the design's propensity as a number."
+            f"There is no overlap in the strata {examples(strata.ids[lone])}: each lacks an "
+            "arm. Merge them with others, or give the design's propensity as a number."
         )
 
 
@@ -178,7 +179,7 @@ def read_assignment(
             _require_overlap(arm, stratum, strata)
     _refuse_copies_of_the_arm(treated, terms)
 
-    chance, concerns = None, []
+    chance, chances, concerns = None, None, []
     if cohort.clusters is not None and blocks is not cohort.clusters:
         site = blocks.pick(cohort.clusters.codes.astype(float)).astype(np.int32)
         concerns += _stray_arms(treated, site, cohort.clusters)
@@ -191,11 +192,16 @@ def read_assignment(
                     "as strata=, with propensity='randomized'."
                 )
     description = (
-        f"the arms' shares{within}" if randomized else f"estimated by a logistic lasso{within}"
+        f"the arms' shares{within}" if randomized else f"estimated from the covariates{within}"
     )
     if propensity is not None and not randomized:
-        chance = 1 - _known_propensity(table, blocks, cohort.arms, propensity)[:, 0]
-        description = f"known, {chance[0]:.3g}" if np.ptp(chance) == 0 else "known"
+        chances = _known_propensity(table, blocks, cohort.arms, propensity)
+        chance = 1 - chances[:, 0]
+        description = (
+            f"known, {chance[0]:.3g}"
+            if np.ptp(chances[:, 1:]) == 0 and chances.shape[1] == 2
+            else "known"
+        )
         concerns += _mismatch(treated, chance, stratum)
     if randomized or (chance is not None and np.ptp(chance) == 0):
         unbalanced = terms.columns[_unbalanced(treated, terms, stratum)]
@@ -205,4 +211,4 @@ def read_assignment(
                 "the arm. If allocation differed by stratum, pass strata=; to estimate it, "
                 "propensity=None."
             )
-    return Assignment(arm, chance, stratum if within else None, randomized, description, concerns)
+    return Assignment(arm, chances, stratum if within else None, randomized, description, concerns)

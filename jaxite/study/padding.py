@@ -38,17 +38,28 @@ def pad_matrix(X: np.ndarray) -> np.ndarray:
     return np.pad(X, [(0, shape[0] - rows), (0, shape[1] - columns)])
 
 
-def pad(arrays: StudyArrays) -> tuple[StudyArrays, np.ndarray]:
-    """Return padded arrays, with weights that leave out the padding. Real entries come first."""
-    layout, (n_subjects, n_terms) = arrays.layout, arrays.covariates.shape
-    rows = _round_up(len(arrays.outcome), 256, 8192)
-    subjects = _round_up(n_subjects, 64, 1024)
-    blocks = subjects if layout.cluster is None else _round_up(layout.n_blocks, 64, 1024)
-    n_cards = len(arrays.card_order)
-    units, cards = _round_up(arrays.n_units, 64, 1024), _round_up(n_cards, 64, 1024)
-    terms = _round_up(n_terms, 16, 64)
+def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyArrays:
+    """Add entries after the real ones, to be given weight zero.
 
-    padded = replace(
+    The schedule of `visits` is dropped unless asked for, as its length would be compiled in.
+    `terms` says whether to add covariates too.
+    """
+    layout, (n_subjects, n_terms) = arrays.layout, arrays.covariates.shape
+    # A spare subject, block and unit take the spare rows, so each of those has room for one more.
+    rows = _round_up(len(arrays.outcome), 256, 8192)
+    subjects, blocks, units, cards = (
+        _round_up(size, 64, 1024)
+        for size in (n_subjects, layout.n_blocks, arrays.n_units, len(arrays.card_order))
+    )
+    width, continuous = n_terms, arrays.continuous
+    if terms:
+        width = _round_up(n_terms, 16, 64)
+        continuous = extend(continuous, _round_up(len(continuous), 16, 64), width - 1)
+
+    def in_order(order: Any, size: int) -> Any:
+        return np.append(order, np.arange(len(order), size, dtype=np.int32))
+
+    return replace(
         arrays,
         outcome=extend(arrays.outcome, rows),
         time=extend(arrays.time, rows),
@@ -59,16 +70,17 @@ def pad(arrays: StudyArrays) -> tuple[StudyArrays, np.ndarray]:
             extend(layout.cluster, subjects, blocks - 1),
             subjects,
             blocks,
+            *((extend(layout.visit, rows), layout.visit_times) if visits else ()),
         ),
-        covariates=np.pad(arrays.covariates, ((0, subjects - n_subjects), (0, terms - n_terms))),
-        continuous=extend(arrays.continuous, _round_up(len(arrays.continuous), 16, 64), terms - 1),
+        covariates=np.pad(arrays.covariates, ((0, subjects - n_subjects), (0, width - n_terms))),
+        continuous=continuous,
         arm=extend(arrays.arm, blocks),
-        propensity=extend(arrays.propensity, blocks, 0.5),
+        propensity=extend(arrays.propensity, blocks, 1 / arrays.n_arms),
         stratum=extend(arrays.stratum, blocks),
         unit=extend(arrays.unit, blocks, units - 1),
+        unit_order=in_order(arrays.unit_order, units),
+        unit_arm=extend(arrays.unit_arm, units),
         card=extend(arrays.card, blocks, cards - 1),
-        card_order=np.append(arrays.card_order, np.arange(n_cards, cards, dtype=np.int32)),
-        card_group=extend(arrays.card_group, cards),
-        n_units=units,
+        card_order=in_order(arrays.card_order, cards),
+        card_arm=extend(arrays.card_arm, cards),
     )
-    return padded, extend(np.ones(arrays.n_units), units)

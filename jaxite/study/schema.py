@@ -1,7 +1,7 @@
 """What a fitted model remembers of its study, in order to read new tables the same way."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -37,6 +37,16 @@ class Schema:
     def covariate_terms(self) -> list[str]:
         return [term for covariate in self.covariates for term in covariate.terms]
 
+    def direction(self, purpose: str) -> int:
+        """Return the sign that makes higher better."""
+        if self.higher_is_better is None:
+            raise InputError(f"To {purpose}, give the Study higher_is_better=True or False.")
+        return 1 if self.higher_is_better else -1
+
+    def without_time(self) -> "Schema":
+        """The clock stays, as it finds the baseline rows."""
+        return replace(self, time_term=None)
+
     def encode(self, values: list[np.ndarray], length: int) -> np.ndarray:
         """Return the covariates' terms side by side."""
         pairs = zip(self.covariates, values, strict=True)
@@ -44,13 +54,13 @@ class Schema:
         return np.stack(columns).T if columns else np.zeros((length, 0))
 
     def read(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Return each new row's terms, and its time: the mean time unless it is a follow-up."""
+        """Return each new row's terms, and its time if it is a follow-up or else NaN."""
         subjects = Groups.singletons(pd.RangeIndex(len(table)))
         if self.subject and all(
             name in table and table[name].notna().all() for name in self.subject
         ):
             subjects = Groups.read(table, self.subject, "subject")
-        times, baseline_rows = np.full(len(table), self.mean_time), None
+        times, baseline_rows = np.full(len(table), np.nan), None
         if self.clock is not None and self.clock.column in table:
             given = self.clock.read(table, subjects)
             times = np.where(self.clock.after_baseline(given) & ~np.isnan(given), given, times)

@@ -47,6 +47,7 @@ class Study:
 
     Attributes:
         units: The ids of the sampling units, in the order that the core's weights take.
+        subjects: The ids of the subjects, in the order of the arrays.
         terms: The names of the effect's coefficients.
 
     >>> table = pd.DataFrame({"y": [1, 2, 3, 5], "arm": [0, 0, 1, 1], "site": list("abab")})
@@ -97,8 +98,11 @@ class Study:
         counts = count_by_arm(cohort, arm)
         _require_outcomes(cohort, roles, used, counts)
         self.schema = self._make_schema(cohort, roles, used, higher_is_better)
+        self.subjects: pd.Index = cohort.subjects.ids
         self.units: pd.Index = (cohort.clusters or cohort.subjects).ids
-        self._arrays, assignment = make_arrays(cohort, roles, self.schema, used, propensity)
+        self._arrays, assignment, self.origin = make_arrays(
+            cohort, roles, self.schema, used, propensity
+        )
         for concern in assignment.concerns:
             self._point_out(concern)
         self.facts = Facts(
@@ -116,11 +120,6 @@ class Study:
 
     def arrays(self) -> StudyArrays:
         """Return the study as the core's procedures take it, in NumPy arrays."""
-        if len(self.schema.arms.labels) > 2:
-            raise InputError(
-                f"The study has the arms {examples(self.schema.arms.labels, 10)}, and effects are "
-                "estimated for two. Pick a pair with treated= and control=."
-            )
         return self._arrays
 
     def __repr__(self) -> str:

@@ -76,16 +76,22 @@ def read_wide(
     )
 
 
-def mean_visit_time(times: np.ndarray) -> float:
-    """Count each scheduled visit once, whatever its dropout. With no schedule, count each row."""
+def scheduled_visits(times: np.ndarray) -> np.ndarray | None:
+    """Return the times that most outcomes were taken at, if there is such a schedule."""
     distinct, counts = np.unique(times, return_counts=True)
     scheduled = counts >= counts.max() / 10
-    if (
-        counts[scheduled].sum() < 0.8 * len(times)
-        or np.median(counts[scheduled]) < counts.max() / 4
-    ):
-        return float(times.mean())
-    return float(distinct[scheduled].mean())
+    covered = counts[scheduled].sum() >= 0.8 * len(times)
+    return (
+        distinct[scheduled]
+        if covered and np.median(counts[scheduled]) >= counts.max() / 4
+        else None
+    )
+
+
+def mean_visit_time(times: np.ndarray) -> float:
+    """Count each scheduled visit once, whatever its dropout. With no schedule, count each row."""
+    schedule = scheduled_visits(times)
+    return float(np.mean(times if schedule is None else schedule))
 
 
 def check_baseline(visits: Visits, baseline: Any) -> None:

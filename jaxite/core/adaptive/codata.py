@@ -1,5 +1,8 @@
 """Co-data: how a few parameters set every feature's log ridge penalty."""
 
+from dataclasses import replace
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -25,6 +28,10 @@ class Grouping:
         totals, counts = jax.ops.segment_sum(pairs, self.cell, n_cells).T
         return jnp.log(counts / totals)
 
+    def doubled(self) -> "Grouping":
+        cell = jnp.concatenate([2 * self.cell, 2 * self.cell + 1])
+        return Grouping(cell, jnp.tile(self.group, 2), self.size)
+
 
 @pytree
 class Smooth:
@@ -38,6 +45,9 @@ class Smooth:
 
     def offsets(self, parameters: Float[Array, " size"], n_cells: int) -> Float[Array, " cells"]:
         return dot(self.basis.astype(parameters.dtype), parameters)
+
+    def doubled(self) -> "Smooth":
+        return Smooth(jnp.repeat(self.basis, 2, axis=0))
 
 
 @pytree
@@ -58,6 +68,16 @@ class CoData:
         names, cell = np.unique(labels, return_inverse=True)
         each = jnp.arange(len(names))
         return CoData(jnp.asarray(cell), (Grouping(each, each, len(names)),), len(names))
+
+    def take(self, columns: Any) -> "CoData":
+        """Return the co-data of these features, which may repeat."""
+        return replace(self, cell=self.cell[columns])
+
+    def split_by(self, flag: Any) -> "CoData":
+        """Add a source with two groups: the features without this flag, and those with it."""
+        cells = jnp.arange(2 * self.n_cells)
+        sources = (*(source.doubled() for source in self.sources), Grouping(cells, cells % 2, 2))
+        return CoData(2 * self.cell + flag, sources, len(cells))
 
     @property
     def n_parameters(self) -> int:

@@ -13,7 +13,8 @@ from jaxite.core.adaptive.retuning import Retuned, retune
 from jaxite.core.execution import held_fixed, map_lanes
 from jaxite.core.model import PenalizedModel
 
-# Co-data are dropped only if their held-out log likelihood is lower by more than this.
+# Co-data are dropped only if their held-out log likelihood is lower by more than this. A Gaussian
+# response needs no such margin: there it helped useless co-data and did nothing for useful ones.
 BENEFIT_OF_DOUBT = 2.0
 FOLD_SLOPE_TOL = 0.03
 
@@ -46,9 +47,12 @@ def _without_codata(data: RidgeData, evidence: Evidence) -> Evidence:
 
 @jax.jit
 def _better(
-    adaptive: tuple[Retuned, Evidence], plain: tuple[Retuned, Evidence], plain_penalty: Array
+    adaptive: tuple[Retuned, Evidence],
+    plain: tuple[Retuned, Evidence],
+    plain_penalty: Array,
+    margin: float,
 ) -> tuple[Retuned, Evidence, Array]:
-    keep = adaptive[0].cost <= plain[0].cost + BENEFIT_OF_DOUBT
+    keep = adaptive[0].cost <= plain[0].cost + margin
     plain = plain[0]._replace(factor=plain[0].factor / plain_penalty[0]), plain[1]
     return *jax.tree.map(partial(jnp.where, keep), adaptive, plain), keep
 
@@ -71,5 +75,8 @@ def retune_guarded(
     adaptive = retune(replace(model, factors=jnp.vstack([by_fold, whole])), data)
     alike = _without_codata(data, evidence)
     return _better(
-        (adaptive, evidence), (plain, alike), match(data, alike, l1_ratio, None).cells.penalties
+        (adaptive, evidence),
+        (plain, alike),
+        match(data, alike, l1_ratio, None).cells.penalties,
+        0.0 if data.family.quadratic else BENEFIT_OF_DOUBT,
     )

@@ -22,6 +22,8 @@ FIRST_TOL = 1e-3
 # A Laplace prior on the log of that share steadies the choice in small samples.
 USUAL_SHARE = 0.4
 PRIOR_SLOPE = 6.0
+# A Gaussian response gains less from shrinking hard, so its prior is flatter.
+GAUSSIAN_PRIOR_SLOPE = 1.5
 # Its density never falls below this part of its peak, so that a strong signal can overrule it.
 PRIOR_FLOOR = 0.002
 
@@ -48,7 +50,8 @@ def _settle(
     steps = jnp.concatenate(
         [jnp.full(GRID, depths[at] - depths[at + 1]) for at in range(0, len(depths), GRID)]
     )
-    prior = jnp.exp(-PRIOR_SLOPE * jnp.abs(depths - jnp.log(USUAL_SHARE))) + PRIOR_FLOOR
+    slope = GAUSSIAN_PRIOR_SLOPE if gaussian else PRIOR_SLOPE
+    prior = jnp.exp(-slope * jnp.abs(depths - jnp.log(USUAL_SHARE))) + PRIOR_FLOOR
     posterior = jax.nn.softmax(jnp.log(steps * prior) - costs)
     mean = jnp.nan_to_num(dot(posterior, depths))
     best = jnp.argmin(jnp.where(jnp.isfinite(costs), jnp.abs(depths - mean), jnp.inf))

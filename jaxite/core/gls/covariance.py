@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from jaxite.core.gls.layout import Layout
-from jaxite.core.numerics import divide, dot, root
+from jaxite.core.numerics import divide, dot, floats, root
 
 
 class Covariance(NamedTuple):
@@ -18,7 +18,8 @@ class Covariance(NamedTuple):
 
         cluster + subject + (1 - cluster - subject) exp(-gap / timescale)
 
-    `Covariance()` is independence, and one share alone is exchangeable.
+    `Covariance()` is independence, and one share alone is exchangeable. A `matrix` of visits by
+    visits takes the place of the last term.
 
     >>> layout = Layout.of(subject=[0, 0])
     >>> round(float(Covariance(subject=0.6).log_determinant(layout)[0]), 4)  # log(1 - 0.6²)
@@ -28,6 +29,7 @@ class Covariance(NamedTuple):
     cluster: ArrayLike = 0.0
     subject: ArrayLike = 0.0
     timescale: ArrayLike = 0.0
+    matrix: Float[ArrayLike, "visits visits"] | None = None
 
     @staticmethod
     def ar1(correlation: ArrayLike) -> "Covariance":
@@ -46,7 +48,7 @@ class Covariance(NamedTuple):
         return (within + between).reshape(values.shape)
 
     def log_determinant(self, layout: Layout) -> Float[Array, " blocks"]:
-        whitener = Whitener.of(self, layout, jnp.result_type(float, *self))
+        whitener = Whitener.of(self, layout, floats(*self))
         of_subjects = 2 * layout.sum_by_subject(jnp.log(whitener.spread))
         of_subjects += jnp.log1p(self.subject * whitener.information)
         of_clusters = jnp.log1p(self.cluster * layout.sum_by_block(whitener.precision))
@@ -60,6 +62,15 @@ def serial_decay(gap: Array, timescale: ArrayLike) -> tuple[Array, Array]:
     return jnp.where(linked, jnp.exp(-decay), 0), jnp.where(linked, -jnp.expm1(-2 * decay), 1)
 
 
+def whitening_by_subject(
+    matrix: Float[Array, "visits visits"], seen: Bool[Array, "subjects visits"]
+) -> Float[Array, "subjects visits visits"]:
+    """Return the inverse Cholesky factor of the visits that each subject has, with zeros for the rest."""
+    both, identity = seen[:, :, None] & seen[:, None, :], jnp.eye(len(matrix), dtype=matrix.dtype)
+    factor = lax.linalg.cholesky(jnp.where(both, matrix, identity))
+    return lax.linalg.triangular_solve(factor, both * identity, left_side=True, lower=True)
+
+
 class Whitener(NamedTuple):
     """Whitening in steps: filter over time, split off each subject's mean, whiten the means.
 
@@ -67,7 +78,8 @@ class Whitener(NamedTuple):
     """
 
     layout: Layout
-    carried: Float[Array, " rows"]
+    carried: Float[Array, " rows"] | Float[Array, "subjects visits visits"]
+    """How much of the row before each one carries over; or each subject's whitening matrix."""
     spread: Float[Array, " rows"]
     """The standard deviation of what is new in each row."""
     ones: Float[Array, " rows"]
@@ -80,27 +92,33 @@ class Whitener(NamedTuple):
 
     @staticmethod
     def of(covariance: Covariance, layout: Layout, dtype: jnp.dtype) -> "Whitener":
-        cluster, subject, timescale = (jnp.asarray(part, dtype) for part in covariance)
-        carried, new = serial_decay(jnp.asarray(layout.gap, dtype), timescale)
-        spread = jnp.sqrt(new * (1 - cluster - subject))
-        ones = (1 - carried) / spread
+        cluster, subject, timescale = (jnp.asarray(part, dtype) for part in covariance[:3])
+        if covariance.matrix is None:
+            carried, new = serial_decay(jnp.asarray(layout.gap, dtype), timescale)
+            new *= 1 - cluster - subject
+            spread = jnp.sqrt(new if layout.importance is None else new / layout.importance)
+            ones = (1 - carried) / spread
+        else:
+            seen = layout.by_visit(jnp.ones(len(layout.subject), dtype))[1]
+            carried = whitening_by_subject(jnp.asarray(covariance.matrix, dtype), seen)
+            spread = 1 / jnp.diagonal(carried, axis1=1, axis2=2)[layout.cell]
+            ones = jnp.sum(carried, axis=2)[layout.cell]
         information = layout.sum_by_subject(jnp.square(ones))
-        return Whitener(
-            layout,
-            carried,
-            spread,
-            ones,
-            information,
-            information / (1 + subject * information),
-            cluster,
-        )
+        precision = information / (1 + subject * information)
+        return Whitener(layout, carried, spread, ones, information, precision, cluster)
+
+    def _filter(self, columns: Float[Array, "rows m"]) -> Float[Array, "rows m"]:
+        layout = self.layout
+        if self.carried.ndim == 1:
+            return (columns - self.carried[:, None] * columns[layout.previous]) / self.spread[
+                :, None
+            ]
+        table = jnp.zeros((*self.carried.shape[:2], columns.shape[1]), columns.dtype)
+        return dot(self.carried, table.at[layout.cell].set(columns))[layout.cell]
 
     def split(self, columns: Float[Array, "rows m"]) -> tuple[Array, Array]:
         """Return each subject's GLS means, and the whitened rows less those means."""
-        layout, ones, columns = self.layout, self.ones[:, None], jnp.asarray(columns)
-        filtered = (columns - self.carried[:, None] * columns[layout.previous]) / self.spread[
-            :, None
-        ]
+        layout, ones, filtered = self.layout, self.ones[:, None], self._filter(jnp.asarray(columns))
         means = divide(layout.sum_by_subject(ones * filtered), self.information[:, None])
         return means, filtered - ones * means[layout.subject]
 

@@ -1,21 +1,19 @@
-"""Maximum-likelihood covariance parameters from residuals, by Fisher scoring.
-
-The number of steps is fixed, so the estimates are differentiable as they stand.
-"""
+"""Maximum-likelihood covariance parameters from residuals, by Fisher scoring or EM."""
 
 from functools import partial
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jaxtyping import Float
 
-from jaxite.core.gls.covariance import Covariance, serial_decay
+from jaxite.core.gls.covariance import Covariance, serial_decay, whitening_by_subject
 from jaxite.core.gls.layout import Layout
-from jaxite.core.numerics import divide, dot
+from jaxite.core.numerics import divide, dot, epsilon, until_settled
 
-STRUCTURES = ("auto", "independence", "exchangeable", "ar1", "nested")
+STRUCTURES = ("auto", "independence", "exchangeable", "ar1", "nested", "unstructured")
 SCORING_STEPS = 20
+EM_STEPS = 50
 # These bounds keep a correlation at most about 0.999, and the matrix safely positive definite.
 LARGEST_VARIANCE_RATIO = 1000.0
 LOG_TIMESCALE_RANGE = (-3.0, 7.0)
@@ -34,7 +32,7 @@ def _intercepts(
     within = dot(layout.to_rows(weights), jnp.square(residuals - means[layout.subject]))
     rows = dot(subject_weights, counts)
 
-    def score(ratios: Array, _: None) -> tuple[Array, Array]:
+    def score(ratios: Array) -> tuple[Array, Array]:
         subject, cluster = ratios
         precision = counts / (1 + subject * counts)
         powers = jnp.stack([precision, precision**2, precision * means], axis=1)
@@ -73,9 +71,9 @@ def _intercepts(
         deviance = rows * jnp.log(variance) + jnp.sum(log_determinant)
         return jnp.clip(ratios + step, 0, LARGEST_VARIANCE_RATIO), deviance
 
-    ratios, deviances = lax.scan(score, jnp.zeros(2, residuals.dtype), length=SCORING_STEPS)
+    ratios, deviance = until_settled(score, jnp.zeros(2, residuals.dtype), SCORING_STEPS)
     subject, cluster = ratios / (1 + jnp.sum(ratios))
-    return Covariance(cluster, subject, jnp.zeros_like(subject)), deviances[-1]
+    return Covariance(cluster, subject, jnp.zeros_like(subject)), deviance
 
 
 def _serial(residuals: Array, layout: Layout, weights: Array) -> tuple[Covariance, Array]:
@@ -84,7 +82,7 @@ def _serial(residuals: Array, layout: Layout, weights: Array) -> tuple[Covarianc
     earlier, rows = residuals[layout.previous], jnp.sum(weights)
     usual_gap = divide(dot(weights, gap), dot(weights, (gap > 0).astype(gap.dtype)))
 
-    def score(log_timescale: Array, _: None) -> tuple[Array, Array]:
+    def score(log_timescale: Array) -> tuple[Array, Array]:
         timescale = usual_gap * jnp.exp(log_timescale)
         carried, new = serial_decay(gap, timescale)
         surprise = residuals - carried * earlier
@@ -103,8 +101,28 @@ def _serial(residuals: Array, layout: Layout, weights: Array) -> tuple[Covarianc
         return moved, rows * jnp.log(variance) + log_determinant
 
     zero = jnp.zeros_like(rows)
-    log_timescale, deviances = lax.scan(score, zero, length=SCORING_STEPS)
-    return Covariance(zero, zero, usual_gap * jnp.exp(log_timescale)), deviances[-1]
+    log_timescale, deviance = until_settled(score, zero, SCORING_STEPS)
+    return Covariance(zero, zero, usual_gap * jnp.exp(log_timescale)), deviance
+
+
+def _unstructured(residuals: Array, layout: Layout, weights: Array) -> Covariance:
+    """Fit a matrix of visits by EM, with one made-up independent subject to keep it definite."""
+    table, seen = layout.by_visit(residuals)
+    weights = layout.to_subjects(weights) * seen.any(axis=1)
+    variance = dot(weights, jnp.sum(table**2, axis=1)) / dot(weights, jnp.sum(seen, axis=1))
+    table /= jnp.sqrt(variance + epsilon(table) ** 2)
+    identity = jnp.eye(layout.n_visits, dtype=table.dtype)
+
+    def step(matrix: Array) -> tuple[Array, None]:
+        whitening = whitening_by_subject(matrix, seen)
+        precision = dot(whitening.mT, whitening)
+        pull = dot(precision, table[:, :, None])
+        surprise = jnp.sum(weights[:, None, None] * (pull * pull.mT - precision), axis=0)
+        expected = jnp.sum(weights) * matrix + dot(dot(matrix, surprise), matrix)
+        return (expected + identity) / (jnp.sum(weights) + 1), None
+
+    matrix, _ = until_settled(step, identity, EM_STEPS)
+    return Covariance(*jnp.zeros(3, table.dtype), matrix / jnp.mean(jnp.diagonal(matrix)))
 
 
 @partial(jax.jit, static_argnames="structure")
@@ -118,8 +136,8 @@ def estimate_covariance(
 
     Args:
         structure: `"independence"`; `"exchangeable"`, over the rows of a block; `"ar1"`, within a
-            subject; or `"nested"`. `"auto"` is nested where there are clusters, and otherwise
-            exchangeable unless AR(1) is clearly more likely. Correlations are never negative.
+            subject; `"nested"`; or `"unstructured"`, over a subject's scheduled visits. `"auto"` is nested where there are clusters, and otherwise
+            exchangeable unless AR(1) is clearly more likely.
     """
     if structure not in STRUCTURES:
         raise ValueError(f"covariance must be one of {STRUCTURES}, not {structure!r}.")
@@ -127,6 +145,8 @@ def estimate_covariance(
     clustered = layout.cluster is not None
     if structure == "independence":
         return Covariance(*jnp.zeros(3, residuals.dtype))
+    if structure == "unstructured":
+        return _unstructured(residuals, layout, weights)
     if structure == "ar1":
         return _serial(residuals, layout, weights)[0]
     of_subjects = not (clustered and structure == "exchangeable")

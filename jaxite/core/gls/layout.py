@@ -1,15 +1,16 @@
 """Which rows belong together."""
 
+from dataclasses import replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from jaxite.core.numerics import pytree, static
+from jaxite.core.numerics import divide, pytree, static
 
 
 @pytree
@@ -28,6 +29,11 @@ class Layout:
     cluster: Int[Array, " subjects"] | None
     n_subjects: int = static()
     n_blocks: int = static()
+    visit: Int[Array, " rows"] | None = None
+    """Where visits are scheduled, the nearest to each row."""
+    visit_times: Float[Array, " visits"] | None = None
+    importance: Float[Array, " rows"] | None = None
+    """What each row's variance is divided by. For independent rows, that is a weight."""
 
     @staticmethod
     def of(
@@ -35,10 +41,12 @@ class Layout:
         time: ArrayLike | None = None,
         cluster: ArrayLike | None = None,
         n_subjects: int | None = None,
+        visits: ArrayLike | None = None,
     ) -> "Layout":
         """Build a layout outside `jit`, from each row's subject and each subject's cluster.
 
-        Both are numbered from zero. Without `time`, rows have no serial correlation.
+        Both are numbered from zero. Without `time`, rows have no serial correlation. `visits` are the
+        scheduled times, in order.
 
         >>> Layout.of(subject=[0, 1, 0], time=[5.0, 1.0, 2.0]).gap.tolist()
         [3.0, 0.0, 0.0]
@@ -58,9 +66,49 @@ class Layout:
                 f"cluster must number each of the {count} subjects' clusters from zero."
             )
         arrays: tuple[Any, Any, Any] = subjects, previous, times - times[previous]
-        return Layout(
-            *arrays, clusters, count, count if clusters is None else int(clusters.max()) + 1
-        )
+        n_blocks = count if clusters is None else int(clusters.max()) + 1
+        schedule: tuple[Any, ...] = ()
+        if visits is not None:
+            planned = np.asarray(visits, float)
+            nearest = np.searchsorted((planned[1:] + planned[:-1]) / 2, times)
+            schedule = nearest.astype(np.int32), planned
+        return Layout(*arrays, clusters, count, n_blocks, *schedule)
+
+    @property
+    def n_visits(self) -> int:
+        return 1 if self.visit_times is None else len(self.visit_times)
+
+    @property
+    def block_of_subjects(self) -> np.ndarray:
+        """Each subject's block, for work on the host."""
+        return np.arange(self.n_subjects) if self.cluster is None else np.asarray(self.cluster)
+
+    @property
+    def cell(self) -> tuple[Any, Any]:
+        """Each row's place in a table of subjects by visits."""
+        return self.subject, 0 * self.subject if self.visit is None else self.visit
+
+    def by_visit(
+        self, values: Float[Array, " rows"]
+    ) -> tuple[Float[Array, "subjects visits"], Bool[Array, "subjects visits"]]:
+        """Return each subject's mean at each visit, and whether there is any."""
+        empty = jnp.zeros((self.n_subjects, self.n_visits), values.dtype)
+        counts = empty.at[self.cell].add(1)
+        return divide(empty.at[self.cell].add(values), counts), counts > 0
+
+    def weighted_by_visit(self, weights: Float[Array, "subjects visits"]) -> "Layout":
+        by_row = weights[self.cell]
+        return replace(self, importance=jnp.where(by_row > 0, by_row, 1))
+
+    def mean_by_subject(self, values: Float[Array, " rows"]) -> Float[Array, " subjects"]:
+        weights = jnp.ones_like(values) if self.importance is None else self.importance
+        return divide(self.sum_by_subject(weights * values), self.sum_by_subject(weights))
+
+    def mean_by_block(self, values: Float[Array, "subjects p"]) -> Float[Array, "blocks p"]:
+        if self.cluster is None:
+            return values
+        members = self.sum_by_block(jnp.ones((len(values), 1), values.dtype))
+        return divide(self.sum_by_block(values), members)
 
     def sum_by_subject(self, values: Float[Array, "rows ..."]) -> Float[Array, "subjects ..."]:
         return jax.ops.segment_sum(values, self.subject, self.n_subjects)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
@@ -12,24 +13,70 @@ from jaxtyping import Float, Int
 from jaxite.core.design import Design, make_design
 from jaxite.core.gls.covariance import Covariance, Whitener
 from jaxite.core.gls.layout import Layout
-from jaxite.core.numerics import divide, dot, floats, gram_rows, pin, root
+from jaxite.core.numerics import divide, dot, epsilon, floats, gram_rows, pin, root
 from jaxite.core.penalties import ElasticNet
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
 
 
 class Columns(NamedTuple):
-    """A design in two parts, so that covariates are never repeated for each of a subject's rows.
+    """A design in parts, so that covariates are never repeated for each of a subject's rows.
 
-    Coefficients list the columns of `by_row` first.
+    Coefficients list the parts in this order.
     """
 
     by_row: Float[Array, "rows q"]
     by_subject: Float[Array, "subjects p"]
+    slopes: Float[Array, "subjects r"] | None = None
+    """These are multiplied by each row's `time`."""
+    time: Float[Array, " rows"] | None = None
+
+    @property
+    def widths(self) -> list[int]:
+        return [0 if part is None else part.shape[1] for part in self[:3]]
+
+    def join(self, other: "Columns") -> "Columns":
+        parts = (
+            [part for part in pair if part is not None]
+            for pair in zip(self[:3], other[:3], strict=True)
+        )
+        joined: list[Any] = [jnp.concatenate(pair, axis=1) if pair else None for pair in parts]
+        return Columns(*joined, time=other.time if self.time is None else self.time)
 
     def times(self, layout: Layout, coef: Float[Array, "terms ..."]) -> Float[Array, "rows ..."]:
-        split = self.by_row.shape[1]
-        return dot(self.by_row, coef[:split]) + dot(self.by_subject, coef[split:])[layout.subject]
+        by_row, by_subject, slopes = jnp.split(coef, np.cumsum(self.widths[:2]))
+        total = dot(self.by_row, by_row) + dot(self.by_subject, by_subject)[layout.subject]
+        if self.slopes is None:
+            return total
+        return total + (dot(self.slopes, slopes)[layout.subject].T * self.time).T
+
+    def dense(self, layout: Layout) -> Float[Array, "rows terms"]:
+        parts = [self.by_row, self.by_subject[layout.subject]]
+        if self.slopes is not None:
+            parts.append((self.slopes[layout.subject].T * self.time).T)
+        return jnp.concatenate(parts, axis=1)
+
+
+def _subject_rows(y: Array, columns: Columns, whitener: Whitener) -> tuple[list[Array], Array]:
+    """Return a row of whitened means for each subject, one of trends if needed, and what is left.
+
+    What is left involves only `by_row` and `y`, which is the last column of each.
+    """
+    layout, by_subject, slopes = whitener.layout, columns.by_subject, columns.slopes
+    dtype = whitener.spread.dtype
+    means, within = whitener.split(jnp.column_stack([columns.by_row, y]).astype(dtype))
+    if slopes is None or columns.time is None:
+        return [
+            whitener.between(jnp.column_stack([means[:, :-1], by_subject, means[:, -1]]))
+        ], within
+    mean_time, elapsed = whitener.split(jnp.asarray(columns.time, dtype)[:, None])
+    squares = layout.sum_by_subject(jnp.square(elapsed))
+    length = root(jnp.where(squares > epsilon(squares) * jnp.square(mean_time), squares, 0))
+    direction = elapsed * divide(1, length)[layout.subject]
+    trends = layout.sum_by_subject(direction * within)
+    levels = jnp.column_stack([means[:, :-1], by_subject, slopes * mean_time, means[:, -1]])
+    moves = jnp.column_stack([trends[:, :-1], 0 * by_subject, slopes * length, trends[:, -1]])
+    return [whitener.between(levels), moves], within - direction * trends[layout.subject]
 
 
 def _compress(within: Array, weights: Array, folds: Array, n_folds: int) -> Array:
@@ -58,29 +105,32 @@ def gls_design(
     weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, dtype)
     folds = jnp.full(layout.n_blocks, 0 if folds is None else folds, jnp.int32)
     weights, folds = pin(weights), pin(folds)
-    whitener = Whitener.of(covariance, layout, dtype)
-    means, within = whitener.split(jnp.column_stack([columns.by_row, y]).astype(dtype))
-    between = whitener.between(jnp.column_stack([means[:, :-1], columns.by_subject, means[:, -1]]))
+    parts, within = _subject_rows(y, columns, Whitener.of(covariance, layout, dtype))
 
     size = within.shape[1]
     extra = _compress(within, layout.to_rows(weights), layout.to_rows(folds), n_folds)
     extra_folds = jnp.repeat(jnp.arange(n_folds), size)
     extra = extra.reshape(-1, size)
-    blank = jnp.zeros((len(extra), columns.by_subject.shape[1]), dtype)
+    blank = jnp.zeros((len(extra), sum(columns.widths[1:])), dtype)
     extra = jnp.column_stack([extra[:, :-1], blank, extra[:, -1]])
 
     # Each block gives half its weight to its subjects and half to its fold's extra rows, so that
     # every lane's loss is a mean over blocks. The rows are scaled to make up for it.
-    members = layout.to_subjects(layout.sum_by_block(jnp.ones(layout.n_subjects, dtype)))
+    members = layout.to_subjects(
+        layout.sum_by_block(jnp.full(layout.n_subjects, len(parts), dtype))
+    )
     extra_weights = jax.ops.segment_sum(weights, folds, n_folds)[extra_folds] / size
     rows = jnp.concatenate(
-        [between * jnp.sqrt(2 * members)[:, None], extra * root(divide(2, extra_weights))[:, None]]
+        [part * jnp.sqrt(2 * members)[:, None] for part in parts]
+        + [extra * root(divide(2, extra_weights))[:, None]]
     )
     return make_design(
         rows[:, :-1],
         rows[:, -1],
-        weights=jnp.concatenate([layout.to_subjects(weights) / members, extra_weights]),
-        folds=jnp.concatenate([layout.to_subjects(folds), extra_folds]),
+        weights=jnp.concatenate(
+            [layout.to_subjects(weights) / members] * len(parts) + [extra_weights]
+        ),
+        folds=jnp.concatenate([layout.to_subjects(folds)] * len(parts) + [extra_folds]),
         n_folds=n_folds,
         intercept=False,
         standardize=standardize,

@@ -1,1 +1,1 @@
-"""Individual treatment effects. `fit.py` is the entry."""
+"""Individual treatment effects. `fit.py` is the entry, and `joint.py` the default method."""

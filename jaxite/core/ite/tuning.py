@@ -1,29 +1,39 @@
 """The lasso of every stage: cross-validated or not, with each lane's own penalty weights."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.design import Design
-from jaxite.core.execution import map_lanes
-from jaxite.core.numerics import divide
-from jaxite.core.penalties import ElasticNet
+from jaxite.core.execution import map_lanes, on_cpu
+from jaxite.core.numerics import divide, geometric, root
+from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.selection import choose
 from jaxite.core.solver.path import Solver, solve_path
 
 GRID = 32
+# Blocks take gradient steps, which are slow to gain the last digits.
+BLOCK_TOL = 1e-6
 
 
 class Lasso(NamedTuple):
-    """A family of lassos, with strengths `fixed + penalty * factors` on columns of norm one."""
+    """A family of fits, with strengths `fixed + penalty * factors` on columns of norm one."""
 
     penalties: Float[Array, " path"]
     factors: Float[Array, "lanes p"]
     fixed: Float[Array, "lanes p"]
+
+    def strengths(self, penalty: Array) -> Float[Array, "lanes p"]:
+        tuned = self.factors > 0
+        infinite = tuned & (jnp.isinf(self.factors) | jnp.isinf(penalty))
+        penalty, factors = (jnp.where(jnp.isinf(x), 0, x) for x in (penalty, self.factors))
+        return self.fixed + jnp.where(infinite, jnp.inf, penalty * factors)
 
 
 class Tuned(NamedTuple):
@@ -34,89 +44,119 @@ class Tuned(NamedTuple):
     status: Int[Array, ""]
 
 
-def _depth(design: Design, size: Array) -> Array:
-    """Return where a plain lasso's grid ends, relative to its start.
+class Task(NamedTuple):
+    """A design and the shape of its penalty."""
 
-    Small penalties are slow and useless with about as many terms as subjects. With many more
-    subjects they are cheap, and needed where one term dwarfs the rest.
-    """
-    crowding = jnp.minimum(2 * jnp.sum(design.lanes.scale[-1] != 0).astype(size.dtype) / size, 1)
-    return jnp.maximum(0.3 / size * crowding**2, 1e-6)
+    design: Design
+    shape: Penalty
+    group: Int[Array, " p"]
+    size: Float[Array, ""]
+    """The weighted number of subjects."""
+    tol: ArrayLike
 
+    @staticmethod
+    def of(design: Design, group: np.ndarray, size: Array, tol: ArrayLike) -> "Task":
+        numbers = jnp.asarray(np.unique(group, return_inverse=True)[1], jnp.int32)
+        if len(np.unique(group)) == len(group):
+            return Task(design, ElasticNet(), numbers, size, tol)
+        task = Task(design, GroupLasso(numbers), numbers, size, jnp.maximum(tol, BLOCK_TOL))
+        # A group's columns share one scale, so that its norm is the same in any basis.
+        lanes = design.lanes
+        spreads = divide(1, lanes.scale)
+        scale = jnp.where(lanes.scale == 0, 0, divide(1, task.group_sizes(spreads)))
+        lanes = lanes._replace(scale=scale, norms=lanes.norms * spreads * scale)
+        return task._replace(design=replace(design, lanes=lanes))
 
-def _grid(top: Array, ratio: Array) -> Float[Array, " path"]:
-    powers = jnp.linspace(0, 1, GRID - 1, dtype=top.dtype)
-    return jnp.append(jnp.full_like(top, jnp.inf), jnp.where(top > 0, top, 1) * ratio**powers)
+    @property
+    def members(self) -> Float[Array, " p"]:
+        ones = jnp.ones_like(self.design.null)
+        return (
+            ones
+            if self.shape.separable
+            else jax.ops.segment_sum(ones, self.group, len(ones))[self.group]
+        )
 
+    def group_sizes(self, values: Float[Array, "lanes p"]) -> Float[Array, "lanes p"]:
+        """Replace each value by its group's root mean square."""
+        if self.shape.separable:
+            return jnp.abs(values)
+        sums = jax.ops.segment_sum(jnp.square(values).T, self.group, len(self.group))
+        return root(sums[self.group].T / self.members)
 
-@jax.jit
-def plain_lasso(design: Design, tuned: Array, fixed: ArrayLike, size: Array) -> Lasso:
-    """Penalise the `tuned` columns alike."""
-    like = design.lanes.scale
-    _, gradient = design.training(design.n_folds).evaluate(jnp.zeros_like(like[:1]))
-    top = jnp.max(jnp.where(tuned, jnp.abs(gradient), 0))
-    return Lasso(
-        _grid(top, _depth(design, size)), jnp.full_like(like, tuned), jnp.full_like(like, fixed)
-    )
+    @property
+    def depth(self) -> Array:
+        """Where a plain lasso's grid ends, relative to its start.
 
+        Small penalties are slow and useless with about as many terms as subjects. With many more
+        subjects they are cheap, and needed where one term dwarfs the rest.
+        """
+        terms = jnp.sum(self.design.lanes.scale[-1] != 0).astype(self.size.dtype)
+        return jnp.maximum(0.3 / self.size * jnp.minimum(2 * terms / self.size, 1) ** 2, 1e-6)
 
-@jax.jit
-def adaptive_lasso(
-    design: Design, pilot: Tuned, tuned: Array, fixed: ArrayLike, size: Array
-) -> Lasso:
-    """Penalise each `tuned` column by one over its pilot coefficient squared.
+    def plain(self, factors: ArrayLike, fixed: ArrayLike = 0.0, count: int = GRID) -> Lasso:
+        """Penalise columns in proportion to `factors`."""
+        like = self.design.lanes.scale
+        factors = jnp.full_like(like, factors) * jnp.sqrt(self.members)
+        _, gradient = self.design.training(self.design.n_folds).evaluate(jnp.zeros_like(like[:1]))
+        top = jnp.max(divide(self.shape.entry_strength(gradient[0]), factors[-1]))
+        return Lasso(_grid(top, self.depth, count), factors, jnp.full_like(like, fixed))
 
-    Each lane uses its own pilot, or the held-out loss would reward the pilot's overfitting.
-    """
-    sizes = jnp.abs(divide(pilot.coefs, design.lanes.scale))
-    factors = jnp.where(tuned, jnp.where(sizes > 0, divide(1, sizes**2), jnp.inf), 0)
-    top = 2 * jnp.max(jnp.where(tuned, sizes[-1], 0)) ** 3
-    return Lasso(_grid(top, (3 * _depth(design, size)) ** 3), factors, jnp.full_like(sizes, fixed))
+    def adaptive(self, pilot: Tuned, tuned: np.ndarray, fixed: ArrayLike = 0.0) -> Lasso:
+        """Penalise each `tuned` column by one over its pilot coefficient squared.
 
+        Each lane uses its own pilot, or the held-out loss would reward the pilot's overfitting.
+        """
+        sizes = self.group_sizes(divide(pilot.coefs, self.design.lanes.scale))
+        factors = jnp.where(sizes > 0, divide(jnp.sqrt(self.members), sizes**2), jnp.inf)
+        top = 2 * jnp.max(jnp.where(tuned, sizes[-1], 0)) ** 3
+        grid = _grid(top, (3 * self.depth) ** 3, GRID)
+        return Lasso(grid, jnp.where(tuned, factors, 0), jnp.full_like(sizes, fixed))
 
-def _solver(design: Design, tol: float) -> Solver:
-    # A lasso selects no more columns than there are rows, so larger sets need not be compiled.
-    return Solver(tol=tol, max_working_set=design.largest_support)
-
-
-@jax.jit
-def tune(design: Design, lasso: Lasso, tol: float) -> Tuned:
-    """Choose the penalty with the least held-out loss."""
-
-    def solve(design: Design, lane: Array) -> tuple[Array, Array, Array]:
+    def _solve(self, lasso: Lasso, lane: ArrayLike) -> tuple[Array, Array]:
+        # A lasso selects no more columns than there are rows, so larger sets need not be compiled.
+        exact = isinstance(self.shape, ElasticNet) and on_cpu()
+        most = self.design.largest_support if self.shape.separable else None
         path = solve_path(
-            design.training(lane),
-            ElasticNet(),
+            self.design.training(lane),
+            self.shape,
             lasso.penalties,
             lasso.factors[lane],
             fixed=lasso.fixed[lane],
-            solver=_solver(design, tol),
+            solver=Solver(tol=self.tol, max_working_set=most, homotopy=exact),
         )
-        fold = jnp.minimum(lane, design.n_folds - 1)
-        return path.coef, path.status, design.held_out(fold, path.coef)
+        return path.coef, path.status
 
-    coefs, status, held_out = map_lanes(solve, design, design.n_folds + 1)
-    choice = choose(held_out[:-1], design.fold_weights, status[:-1], status[-1])
-    best = choice.best
-    return Tuned(
-        coefs[:, best] * design.lanes.scale,
-        lasso.penalties[best],
-        choice.loss[best],
-        choice.status[best],
+    @jax.jit
+    def tune(self, lasso: Lasso) -> Tuned:
+        """Choose the penalty with the least held-out loss."""
+        design = self.design
+
+        def solve(task: Task, lane: Array) -> tuple[Array, Array, Array]:
+            coef, status = task._solve(lasso, lane)
+            return coef, status, task.design.held_out(jnp.minimum(lane, design.n_folds - 1), coef)
+
+        coefs, status, held_out = map_lanes(solve, self, design.n_folds + 1)
+        choice = choose(held_out[:-1], design.fold_weights, status[:-1], status[-1])
+        best = choice.best
+        coefs = coefs[:, best] * design.lanes.scale
+        return Tuned(coefs, lasso.penalties[best], choice.loss[best], choice.status[best])
+
+    def fit(self, lasso: Lasso, penalty: ArrayLike | None) -> Tuned:
+        """Fit at a given penalty, or tune it if that is None."""
+        if penalty is None:
+            return self.tune(lasso)
+        penalties = jnp.full(1, penalty, lasso.penalties.dtype)
+        coef, status = self._solve(lasso._replace(penalties=penalties), self.design.n_folds)
+        unknown = jnp.full_like(penalties[0], jnp.nan)
+        return Tuned(coef * self.design.lanes.scale[-1], penalties[0], unknown, status[0])
+
+
+def _grid(top: Array, ratio: Array, count: int) -> Float[Array, " count"]:
+    return jnp.append(
+        jnp.full_like(top, jnp.inf), geometric(jnp.where(top > 0, top, 1), ratio, count - 1)
     )
 
 
-@jax.jit
-def fit_at(design: Design, lasso: Lasso, penalty: ArrayLike, tol: float) -> Tuned:
-    """Fit all folds at a given penalty."""
-    penalties = jnp.full(1, penalty, lasso.penalties.dtype)
-    path = solve_path(
-        design.training(design.n_folds),
-        ElasticNet(),
-        penalties,
-        lasso.factors[-1],
-        fixed=lasso.fixed[-1],
-        solver=_solver(design, tol),
-    )
-    unknown = jnp.full_like(penalties[0], jnp.nan)
-    return Tuned(path.coef * design.lanes.scale[-1], penalties[0], unknown, path.status[0])
+def better(first: Tuned, second: Tuned) -> tuple[Tuned, Array]:
+    first_wins = first.loss <= second.loss
+    return jax.tree.map(lambda a, b: jnp.where(first_wins, a, b), first, second), first_wins

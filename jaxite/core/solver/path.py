@@ -2,7 +2,7 @@
 
 `working_set.py` slides a `window.py` of penalties down the path. Each step minimises a quadratic
 `model.py` by `coordinate.py` or `accelerated.py` steps, with `newton.py` steps where those stall.
-`problem.py` holds the stopping rule, and `implicit.py` the derivative.
+`problem.py` holds the stopping rule, `implicit.py` the derivative, and `homotopy.py` a shortcut.
 """
 
 from dataclasses import replace
@@ -17,10 +17,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from jaxite.core.execution import is_traced, on_cpu, when
-from jaxite.core.losses import Loss, RowLoss
+from jaxite.core.losses import GramLoss, Loss, RowLoss
 from jaxite.core.numerics import divide, pytree, static
 from jaxite.core.penalties import Penalty
 from jaxite.core.separation import may_separate, separates
+from jaxite.core.solver.homotopy import lasso_path
 from jaxite.core.solver.implicit import coef_tangent
 from jaxite.core.solver.problem import Problem, Solution, StoppingRule
 from jaxite.core.solver.window import Window
@@ -49,12 +50,14 @@ class Solver:
             this is compiled, so a bound saves compile time. Outgrowing it is flagged.
         inner: `"coordinate"` or `"gradient"` steps. `"auto"` takes the first for a separable
             penalty on a CPU.
+        homotopy: Try the exact path of a lasso first, where the loss is a Gram matrix.
     """
 
     tol: ArrayLike | None = None
     max_steps: ArrayLike = 200
     max_working_set: int | None = static(default=None)
     inner: Literal["auto", "coordinate", "gradient"] = static(default="auto")
+    homotopy: bool = static(default=False)
 
 
 class _Plan(NamedTuple):
@@ -69,7 +72,9 @@ def _plan(loss: Loss, penalty: Penalty, solver: Solver, length: int) -> _Plan:
         raise ValueError(f"inner must be 'auto', 'coordinate' or 'gradient', not {solver.inner!r}.")
     if solver.inner == "coordinate" and not penalty.separable:
         raise ValueError("Coordinate steps need a separable penalty; use inner='gradient'.")
-    sizes = tuple(working_set_sizes(loss, solver.max_working_set))
+    sizes = (len(loss.norms),)
+    if penalty.divisible:
+        sizes = tuple(working_set_sizes(loss, solver.max_working_set))
     automatic = solver.inner == "auto" and penalty.separable and on_cpu()
     width = WINDOW if length >= 2 * WINDOW else 1
     if len(loss.norms) > MOST_FOR_WHOLE_WINDOW:
@@ -107,6 +112,26 @@ def _begin(
     return scales, rule, Progress(jnp.int32(0), window, jnp.zeros(plan.width, jnp.int32), unsolved)
 
 
+@jax.jit
+def _take_shortcut(problem: Problem, rule: StoppingRule, progress: Progress) -> Progress:
+    """Accept the exact path as far as it meets the stopping rule."""
+    assert isinstance(problem.loss, GramLoss)
+    coefs = lasso_path(problem.loss, problem.scales, problem.factors, problem.fixed)
+    values, gradients = problem.loss.evaluate(coefs)
+    entries, strengths = jnp.arange(len(coefs)), problem.strengths(problem.scales)
+    residuals = jax.vmap(problem.penalty.residual)(coefs, gradients, strengths)
+    solved = jnp.all(residuals <= rule.limits(entries, coefs, strengths), axis=1)
+    head = jnp.min(jnp.where(solved, len(coefs), entries)).astype(jnp.int32)
+    solution, last = progress.solution, jnp.maximum(head - 1, 0)
+    solution = solution._replace(
+        coef=solution.coef.at[: len(coefs)].set(coefs),
+        residual=solution.residual.at[: len(coefs)].set(jnp.max(residuals, axis=1)),
+    )
+    window = Window.at(coefs[last], gradients[last], values[last], len(progress.ages))
+    window = jax.tree.map(partial(jnp.where, head > 0), window, progress.window)
+    return Progress(head, window, progress.ages, solution)
+
+
 def _flag(problem: Problem, solution: Solution, free: Array, fault: Array) -> Solution:
     """Give the fault of the path's `free` coefficients to every entry that leaves them free."""
     tuned_is_free = jnp.any(free & (problem.factors > 0))
@@ -131,8 +156,9 @@ def _finish(
     last, strength = solution.coef[-1], problem.strengths(problem.scales[-1:])[0]
     free = (strength <= rule.rounding(last[None])[0]) & (rule.norms > 0)
     fault = jnp.where(jnp.sum(free) > loss.rows, Status.UNDETERMINED, Status.CONVERGED)
-    curved = isinstance(loss, RowLoss) and not loss.quadratic
-    suspect = may_separate(loss, last, free) if curved else jnp.asarray(False)
+    suspect = jnp.asarray(False)
+    if isinstance(loss, RowLoss) and not loss.quadratic:
+        suspect = may_separate(loss, last, free)
     return _flag(problem, solution, free, fault), free, suspect
 
 
@@ -145,6 +171,8 @@ def _flag_separation(problem: Problem, solution: Solution, free: Array) -> Array
 
 def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
     scales, rule, progress = _begin(problem, start, solver, plan)
+    if solver.homotopy and isinstance(problem.loss, GramLoss):
+        progress = _take_shortcut(problem, rule, progress)
     for size in plan.sizes:
         room = 1 if size == plan.sizes[-1] else size // 8
         stage = Stage(size, room, plan.by_coordinates)

@@ -1,0 +1,1 @@
+"""The cross-fitted average effect. `fit.py` is the entry."""

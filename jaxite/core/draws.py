@@ -1,0 +1,125 @@
+"""Weight vectors for bootstrap draws, splits and folds, each within strata such as the arms.
+
+A replicate's weights depend only on the key and its own number. So `replicates` may be a count,
+or the numbers of some replicates out of a long run.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+
+class _Deck(NamedTuple):
+    """Units sorted by stratum, with where each one's stratum starts and how large it is."""
+
+    order: Array
+    first: Array
+    size: Array
+
+    @staticmethod
+    def of(strata: Array, within: Array) -> "_Deck":
+        places = jnp.arange(len(strata), dtype=jnp.int32)
+        strata, _, order = lax.sort((strata, within, places), num_keys=2)
+        change = strata[1:] != strata[:-1]
+        first = lax.cummax(jnp.where(jnp.append(True, change), places, 0))
+        last = lax.cummin(jnp.where(jnp.append(change, True), places, len(places)), reverse=True)
+        return _Deck(order, first, last - first + 1)
+
+    @staticmethod
+    def shuffled(key: Array, strata: Array) -> "_Deck":
+        return _Deck.of(strata, jax.random.bits(key, strata.shape, jnp.uint32))
+
+    def by_unit(self, values: Array) -> Array:
+        return jnp.zeros_like(values).at[self.order].set(values)
+
+
+def _each(draw: Callable[[Array], Array], key: Array, numbers: Array) -> Array:
+    return jax.vmap(lambda number: draw(jax.random.fold_in(key, number)))(numbers).astype(float)
+
+
+def _read(units: int | ArrayLike, replicates: int | ArrayLike) -> tuple[ArrayLike, ArrayLike]:
+    strata = np.zeros(units, np.int32) if isinstance(units, int | np.integer) else units
+    numbers = np.arange(replicates) if isinstance(replicates, int | np.integer) else replicates
+    return jnp.asarray(strata), jnp.asarray(numbers)
+
+
+@jax.jit
+def _bootstrap(key: Array, strata: Array, numbers: Array) -> Array:
+    deck = _Deck.of(strata, jnp.arange(len(strata)))
+
+    def draw(key: Array) -> Array:
+        # The dtype is named, as the draws would otherwise depend on whether float64 is on.
+        drawn = deck.first + jax.random.randint(key, strata.shape, 0, deck.size, jnp.int32)
+        return deck.by_unit(jnp.bincount(drawn, length=len(strata)))
+
+    return _each(draw, key, numbers)
+
+
+@jax.jit
+def _split(key: Array, strata: Array, numbers: Array, share: Array) -> Array:
+    def draw(key: Array) -> Array:
+        deck = _Deck.shuffled(key, strata)
+        training = jnp.clip(jnp.floor(share * deck.size + 0.5), 1, jnp.maximum(deck.size - 1, 1))
+        return deck.by_unit(jnp.arange(len(strata)) - deck.first < training)
+
+    return _each(draw, key, numbers)
+
+
+@partial(jax.jit, static_argnames="n_folds")
+def _fold(key: Array, strata: Array, numbers: Array, n_folds: int) -> Array:
+    def draw(key: Array) -> Array:
+        fold = _Deck.shuffled(key, strata).by_unit(jnp.arange(len(strata)) % n_folds)
+        return fold != jnp.arange(n_folds)[:, None]
+
+    return _each(draw, key, numbers).reshape(-1, len(strata))
+
+
+def bootstrap_weights(
+    key: Array,
+    units: int | Int[ArrayLike, " units"],
+    replicates: int | Int[ArrayLike, " replicates"],
+) -> Float[Array, "replicates units"]:
+    """Count how often each unit is drawn with replacement. Every stratum keeps its size.
+
+    Args:
+        units: The number of units, or each one's stratum, such as `study.arrays().unit_arm`.
+
+    >>> bootstrap_weights(jax.random.key(0), 5, 2).sum(axis=1).tolist()
+    [5.0, 5.0]
+    """
+    return _bootstrap(key, *_read(units, replicates))
+
+
+def split_weights(
+    key: Array,
+    units: int | Int[ArrayLike, " units"],
+    replicates: int | Int[ArrayLike, " replicates"],
+    training_share: ArrayLike = 0.5,
+) -> Float[Array, "replicates units"]:
+    """Give one to a random share of each stratum, and zero to the rest, who are held out.
+
+    >>> split_weights(jax.random.key(0), 6, 2).sum(axis=1).tolist()
+    [3.0, 3.0]
+    """
+    return _split(key, *_read(units, replicates), training_share)
+
+
+def fold_weights(
+    key: Array,
+    units: int | Int[ArrayLike, " units"],
+    n_folds: int,
+    repeats: int | Int[ArrayLike, " repeats"] = 1,
+) -> Float[Array, "repeats*folds units"]:
+    """Give zero to each fold in turn, and one to the rest. A repeat's folds follow one another.
+
+    >>> fold_weights(jax.random.key(0), 4, n_folds=2).sum(axis=0).tolist()
+    [1.0, 1.0, 1.0, 1.0]
+    """
+    return _fold(key, *_read(units, repeats), n_folds)

@@ -1,0 +1,61 @@
+"""Huling's method: coefficients for each visit, with a lasso and a fusion over time."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxite.core.fusion import FusedLasso
+from jaxite.core.ite.effects import VisitEffect
+from jaxite.core.ite.sample import Sample
+from jaxite.core.ite.settings import Estimate
+from jaxite.core.ite.tuning import Task, Tuned
+from jaxite.core.numerics import dot
+
+FUSIONS = (0.5, 4.0)
+GRID = 16
+TUNING_TOL = 1e-3
+
+
+def fused(sample: Sample) -> Estimate:
+    layout, settings, scaling = sample.layout, sample.settings, sample.scaling
+    assert layout.visit is not None
+    n_visits, dtype = layout.n_visits, sample.outcome.dtype
+    terms = jnp.pad(sample.covariates, ((0, 0), (1, 0)), constant_values=1)
+    terms = (terms * layout.to_subjects(sample.code))[layout.subject]
+    at_visit = layout.visit[:, None] == jnp.arange(n_visits)
+    columns = (at_visit[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
+
+    # As stated, nothing is subtracted from the outcome, not even its mean.
+    outcome = sample.outcome - scaling.standardize_outcome(jnp.zeros((), dtype))
+    covariance = sample.covariance(sample.outcome)
+    rows = jnp.column_stack([columns, outcome])
+    if settings.covariance is not None or settings.structure != "independence":
+        rows = covariance.whiten(layout, rows)
+    group = np.tile(np.arange(terms.shape[1]), n_visits)
+    design = sample.row_design(rows[:, -1], rows[:, :-1], "gaussian")
+    task = Task.of(design, group, sample.size, settings.tol)
+    if settings.penalty is None:
+        task = task._replace(tol=TUNING_TOL)
+
+    def fit_with(fusion: Array) -> Tuned:
+        own = task._replace(shape=FusedLasso(fusion, n_visits))
+        return own.fit(own.plain((group > 0) / n_visits**0.5, count=GRID), settings.penalty)
+
+    fusions = settings.fusion
+    if fusions is None:
+        fusions = FUSIONS if settings.penalty is None else 1.0
+    fits = lax.map(fit_with, jnp.atleast_1d(jnp.asarray(fusions, dtype)))
+    fit = jax.tree.map(lambda part: part[jnp.argmin(fits.loss)], fits)
+
+    coef = scaling.outcome_spread * fit.coefs[-1].reshape(n_visits, -1)
+    slopes = coef[:, 1:] * scaling.inverse_spreads
+    coef = jnp.column_stack([coef[:, 0] - dot(slopes, scaling.means), slopes])
+    return Estimate(
+        VisitEffect(scaling.means, sample.arrays.averaged_times, coef),
+        scaling.outcome(dot(columns, fit.coefs[-1])),
+        fit.penalty,
+        jnp.asarray(False),
+        covariance,
+        fit.status,
+    )

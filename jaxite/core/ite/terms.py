@@ -1,0 +1,129 @@
+"""The columns of a model, what each is for, and the way from their coefficients to an effect."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jaxite.core.arms import to_contrasts
+from jaxite.core.gls.regression import Columns
+from jaxite.core.ite.effects import LinearEffect
+from jaxite.core.ite.sample import Sample
+from jaxite.core.numerics import dot
+from jaxite.core.splines import CURVED_TERMS
+
+
+class Terms(NamedTuple):
+    """Columns, with an entry for each in the other fields."""
+
+    columns: Columns
+    effect: np.ndarray
+    """Whether it belongs to the effect, and not to the main effect."""
+    free: np.ndarray
+    """Never penalised: the intercepts, and the main effect's slope in time."""
+    group: np.ndarray
+    """Columns that are selected together share a number."""
+
+    @property
+    def modifiers(self) -> np.ndarray:
+        return self.effect & ~self.free
+
+    def join(self, other: "Terms") -> "Terms":
+        """Each keeps the order of its own columns."""
+        levels = [np.repeat(np.arange(3), terms.columns.widths) for terms in (self, other)]
+        order = np.argsort(np.concatenate(levels), kind="stable")
+        other = other._replace(group=other.group + len(self.group))
+        fields = (np.concatenate(pair)[order] for pair in zip(self[1:], other[1:], strict=True))
+        return Terms(self.columns.join(other.columns), *fields)
+
+
+def _base(sample: Sample, slopes: bool) -> Terms:
+    """Time; one, the covariates and their curves; and perhaps the covariates times time."""
+    covariates, curved = sample.covariates, sample.curved
+    by_subject = jnp.column_stack([jnp.ones(len(covariates), covariates.dtype), covariates, curved])
+    columns = Columns(sample.time[:, None], by_subject)
+    if slopes:
+        columns = columns._replace(slopes=covariates, time=sample.time)
+    sizes = [1] * (2 + covariates.shape[1]) + [CURVED_TERMS] * (curved.shape[1] // CURVED_TERMS)
+    sizes += [1] * columns.widths[2]
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    return Terms(columns, np.zeros(len(group), bool), group < 2, group)
+
+
+def linear_main_terms(sample: Sample) -> Terms:
+    """A main effect of the same form as the effect."""
+    return _base(sample, sample.settings.effect == "time-varying")
+
+
+def flexible_main_terms(sample: Sample) -> Terms:
+    """Add bends; and covariate-by-time terms where subjects' visits differ, as then they matter."""
+    terms = _base(sample, sample.settings.effect == "time-varying" or sample.arrays.unbalanced)
+    if (
+        sample.settings.loss == "logistic"
+    ):  # Its predictions need a main effect that they can rebuild.
+        return terms
+    count = sum(sample.bends.widths)
+    return terms.join(Terms(sample.bends, *np.zeros((2, count), bool), np.arange(count)))
+
+
+def effect_terms(sample: Sample) -> Terms:
+    """Each of the effect's terms times each coordinate of the arm's vertex."""
+    base, layout = _base(sample, sample.settings.effect == "time-varying"), sample.layout
+
+    def crossed(columns: Array, code: Array) -> Array:
+        return (columns[:, :, None] * code[:, None, :]).reshape(len(code), -1)
+
+    by_row, by_subject, slopes, time = base.columns
+    code = layout.to_subjects(sample.code)
+    columns = Columns(
+        crossed(by_row, layout.to_rows(sample.code)),
+        crossed(by_subject, code),
+        None if slopes is None else crossed(slopes, code),
+        time,
+    )
+    group = np.repeat(base.group, code.shape[1])
+    return Terms(columns, np.ones(len(group), bool), group == 1, group)
+
+
+def by_effect_column(
+    sample: Sample, values: Float[Array, "lanes p"]
+) -> Float[Array, "lanes columns"]:
+    """Give each column of `effect_terms` its covariate's value, or one if it has no covariate."""
+    parts = [jnp.ones((len(values), 2), values.dtype), values]
+    if sample.curves is not None:
+        parts.append(jnp.repeat(values[:, sample.curves.places], CURVED_TERMS, axis=1))
+    parts += [values] * (sample.settings.effect == "time-varying")
+    return jnp.repeat(jnp.concatenate(parts, axis=1), sample.code.shape[1], axis=1)
+
+
+def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> LinearEffect:
+    """Undo the scaling of time and the covariates, for coefficients in the order of the terms."""
+    scaling, width = sample.scaling, sample.covariates.shape[1]
+    time, level, linear, curved, slopes = jnp.split(
+        coef, np.cumsum([1, 1, width, sample.curved.shape[1]])
+    )
+    time, linear = time[0] * scaling.inverse_time_spread, linear * scaling.inverse_spreads[:, None]
+    level = level[0] - dot(scaling.means, linear)
+    if len(slopes):
+        slopes *= scaling.inverse_spreads[:, None] * scaling.inverse_time_spread
+        time, linear = time - dot(scaling.means, slopes), linear - scaling.time_mean * slopes
+    times = jnp.full(1, sample.arrays.mean_time, coef.dtype)
+    level -= scaling.time_mean * time
+    return LinearEffect(scaling.means, times, level, time, linear, sample.curves, curved, slopes)
+
+
+def linear_effect(sample: Sample, coef: Float[Array, " columns"]) -> LinearEffect:
+    """Return the effect that these coefficients of `effect_terms` stand for."""
+    contrasts = jnp.asarray(to_contrasts(sample.arrays.n_arms), coef.dtype)
+    by_term = dot(coef.reshape(-1, len(contrasts)), contrasts)
+    return in_data_units(sample, sample.scaling.outcome_spread * by_term)
+
+
+def fitted(
+    sample: Sample, terms: Terms, coef: Float[Array, "columns ..."]
+) -> Float[Array, "rows ..."]:
+    predictor = terms.columns.times(sample.layout, coef)
+    return jax.nn.sigmoid(predictor) if sample.settings.loss == "logistic" else predictor

@@ -1,0 +1,183 @@
+"""Mapping a whole procedure over weight vectors: bootstrap draws, splits and folds."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from jax import Array, lax
+from jax.tree_util import Partial
+from jaxtyping import Bool
+
+from jaxite.core.execution import Workers, on_cpu, transforming
+from jaxite.core.numerics import namespace
+from jaxite.core.progress import Progress
+
+Result = TypeVar("Result")
+
+MEMORY_BUDGET = 2**30
+# Larger chunks gain no speed, and make progress coarse.
+LARGEST_CHUNK = 64
+LARGEST_VECTORIZED_CHUNK = 1024
+
+
+@jax.jit
+def call(function: Partial, weights: Any) -> Any:
+    """Run one replicate, with the same compiled code as a whole run of them on a CPU."""
+    return function(weights)
+
+
+@jax.jit
+def _vectorized(function: Partial, weights: Any) -> Any:
+    return jax.vmap(function)(weights)
+
+
+def failed_replicates(results: Any) -> Bool[Array, " replicates"]:
+    """Say which failed: by the results' `status` if they have one, and otherwise by any NaN."""
+    status = (
+        results.get("status") if isinstance(results, dict) else getattr(results, "status", None)
+    )
+    xp = namespace(results)
+    faults = (
+        [status != 0]
+        if status is not None
+        else [xp.isnan(leaf) for leaf in jax.tree.leaves(results) if leaf.dtype != object]
+    )
+    return xp.any(
+        xp.stack([fault.any(axis=tuple(range(1, fault.ndim))) for fault in faults]), axis=0
+    )
+
+
+def _bytes(tree: Any) -> int:
+    return sum(np.size(leaf) * np.dtype(leaf.dtype).itemsize for leaf in jax.tree.leaves(tree))
+
+
+def _working_bytes(compiled: Any) -> int:
+    analysis = compiled.memory_analysis()
+    return max(1, analysis.temp_size_in_bytes + analysis.output_size_in_bytes)
+
+
+def _take(weights: Any, start: int, stop: int) -> Any:
+    return jax.tree.map(lambda leaf: np.asarray(leaf[start:stop]), weights)
+
+
+def _entry(chunk: Any, place: int) -> Any:
+    return jax.tree.map(lambda leaf: leaf[place], chunk)
+
+
+def _in_turn(
+    function: Any, weights: Any, count: int, size: int | None, budget: int, jit: bool
+) -> Iterator[Any]:
+    """Give each core one replicate at a time. None then waits for a slower one, as under `vmap`."""
+    run = partial(call, function) if jit else function
+    first, working = _entry(_take(weights, 0, 1), 0), 1
+    if jit and count > 1:
+        working = _working_bytes(call.lower(function, first).compile())
+
+    def one(weights: Any) -> Any:
+        return jax.tree.map(np.asarray, run(weights))
+
+    # Half of the budget is for the replicates under way, and half for a chunk's results.
+    results, start = [one(first)], 1
+    size = size or int(np.clip(budget // (4 * _bytes((first, results)) + 1), 1, LARGEST_CHUNK))
+    with Workers(budget // (2 * working)) as workers:
+        while results or start < count:
+            stop = min(count, start + size - len(results))
+            chunk = _take(weights, start, stop) if stop > start else ()
+            results += workers.map(one, [_entry(chunk, place) for place in range(stop - start)])
+            yield jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+            results, start = [], stop
+
+
+def _together(
+    function: Any, weights: Any, count: int, size: int | None, budget: int
+) -> Iterator[Any]:
+    """Run chunks under `vmap`. The last is filled with copies, so that one shape is compiled."""
+
+    def filled(start: int, size: int) -> Any:
+        places = np.minimum(np.arange(size), count - start - 1)
+        return jax.tree.map(
+            lambda leaf: leaf[places], _take(weights, start, min(count, start + size))
+        )
+
+    if size is None:
+        size = min(count, LARGEST_VECTORIZED_CHUNK)
+        needed = _working_bytes(_vectorized.lower(function, filled(0, size)).compile())
+        size = int(np.clip(size * budget // needed, 1, size))
+    for start in range(0, count, size):
+        yield _take(_vectorized(function, filled(start, size)), 0, count - start)
+
+
+def replicate_chunks(
+    function: Callable[[Any], Result],
+    weights: Any,
+    *,
+    chunk_size: int | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+    vectorize: bool | None = None,
+    jit: bool = True,
+    progress: bool | None = None,
+) -> Iterator[Result]:
+    """Yield the results of `map_replicates` a chunk at a time, as NumPy arrays.
+
+    `weights` need only have a length and give slices, so it can draw them as they are needed.
+    """
+    counts = {len(leaf) for leaf in jax.tree.leaves(weights)}
+    if len(counts) != 1 or 0 in counts:
+        raise ValueError(
+            f"weights needs one leading entry for each replicate, not {sorted(counts)}."
+        )
+    if chunk_size is not None and chunk_size < 1:
+        raise ValueError(f"chunk_size must be at least 1, not {chunk_size}.")
+    (count,) = counts
+    if jit:
+        function = jax.device_put(function) if isinstance(function, Partial) else Partial(function)
+    if jit and (not on_cpu() if vectorize is None else vectorize):
+        chunks = _together(function, weights, count, chunk_size, memory_budget)
+    else:
+        chunks = _in_turn(function, weights, count, chunk_size, memory_budget, jit)
+    line = Progress(count, progress)
+    for chunk in chunks:
+        failed = failed_replicates(chunk)
+        line.advance(len(failed), int(failed.sum()))
+        yield chunk
+
+
+def map_replicates(function: Callable[[Any], Result], weights: Any, **options: Any) -> Result:
+    """Stack `function(weights[i])` over all replicates, as `jax.vmap` would, in bounded memory.
+
+    The function is compiled once, and the results do not depend on the chunks. It warns of how
+    many replicates failed; `failed_replicates` says which. Under `jit`, `vmap` or `grad` it is a
+    plain loop that those can transform.
+
+    Args:
+        function: Any procedure. Bind large data with `jax.tree_util.Partial`: they then stay out
+            of the compiled code, which other data of the same shape can reuse.
+        weights: An array, or any pytree of arrays, with a leading entry for each replicate.
+        chunk_size: How many replicates to hold at once. By default, what the budget allows.
+        memory_budget: The bytes to work in, beyond the data and the results; 1 GiB by default.
+        vectorize: Run a chunk under `vmap`. That is the default on an accelerator. On a CPU each
+            core takes one replicate at a time, which is faster for all but the lightest functions.
+        jit: False runs the function as it is, so that it may call NumPy or scikit-learn.
+        progress: Whether to show progress. By default, after two seconds on a terminal.
+
+    >>> weights = jnp.array([[1.0, 1.0], [0.0, 2.0]])
+    >>> map_replicates(lambda w: jnp.average(jnp.array([2.0, 4.0]), weights=w), weights).tolist()
+    [3.0, 4.0]
+    """
+    if options.get("jit", True) and transforming():
+        together = options.get("vectorize", not on_cpu())
+        return lax.map(
+            function,
+            weights,
+            batch_size=options.get("chunk_size", LARGEST_CHUNK) if together else None,
+        )
+    chunks = list(replicate_chunks(function, weights, **options))
+    results = jax.tree.map(lambda *leaves: np.concatenate(leaves), *chunks)
+    failed = failed_replicates(results)
+    if failed.any():
+        message = f"{failed.sum()} of {len(failed)} replicates failed; see failed_replicates."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return jax.device_put(results) if options.get("jit", True) else results

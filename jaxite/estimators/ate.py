@@ -1,0 +1,271 @@
+"""The estimator of average treatment effects."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import jax
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from jaxite import core
+from jaxite.core.ate.outcome_model import COUPLINGS
+from jaxite.core.ite.settings import DROPOUTS
+from jaxite.errors import ConvergenceWarning, InputError, examples, warn
+from jaxite.estimators import ate_summary
+from jaxite.estimators.ate_nuisances import CrossFit, by_visit, cross_fit
+from jaxite.estimators.checks import check_between, check_choice, check_count
+from jaxite.estimators.design_checks import (
+    check_overlap,
+    check_propensity_model,
+    count_by_arm,
+    read_folds,
+    require_study,
+)
+from jaxite.estimators.learners import is_learner
+from jaxite.estimators.projection import Projection, Scores, by_contrast, choose_covariates, project
+from jaxite.estimators.sandwich import Estimates
+from jaxite.estimators.summary import Summary
+from jaxite.study.cells import label
+from jaxite.study.study import Study
+
+MOST_SUBGROUPS = 50
+
+
+class ATE(BaseEstimator):
+    """The average effect, by cross-fitted augmented inverse propensity weighting (AIPW).
+
+    It is consistent if either the propensity or the outcome's model is right. Scheduled visits
+    count equally. Folds and standard errors keep clusters whole.
+
+    Args:
+        coupling: How the arms' outcome models share strength: `"homogeneous"`, `"interaction"`,
+            `"control-prior"` or `"separate"`. `"auto"` is `"interaction"`, or for a scikit-learn
+            learner `"separate"`.
+        folds: A count, or a label for each row of the study's table.
+        repeats: How many times to deal the folds. The estimate is the median.
+        outcome_model: In place of the group-adaptive elastic net, a scikit-learn learner; or a
+            mapping of each arm to your own cross-fitted predictions for the table's rows.
+        propensity_model: The same, a scikit-learn classifier. Predictions go to the `Study`.
+        groups, codata, l1_ratio: For the default models, as for `GroupAdaptiveRegressor`.
+        weighting: Whether `"subjects"` or `"clusters"` count equally.
+        dropout: `"weight"` weighs each outcome by one over its chance of being seen.
+        correction: False leaves out the small-sample correction, and uses normal intervals.
+        seed: Decides the folds.
+
+    Attributes:
+        estimate_, stderr_, p_value_: Of treated minus control. With several arms, each is a Series.
+        means_: Each arm's mean outcome, had everyone been in it.
+        overlap_: By arm, the range of the propensities and the effective sample size.
+        balance_: Each term's standardised difference between arms, before and after weighting.
+        propensity_: Each subject's cross-fitted chance of each arm.
+        n_clipped_: How many propensities were clipped.
+        n_failed_: How many fits of the default models failed, and fell back on the arms' means.
+    """
+
+    def __init__(
+        self,
+        coupling: str = "auto",
+        *,
+        folds: Any = 5,
+        repeats: int = 3,
+        outcome_model: Any = None,
+        propensity_model: Any = None,
+        groups: Any = None,
+        codata: Any = None,
+        l1_ratio: float = 0.9,
+        weighting: str = "subjects",
+        dropout: str = "ignore",
+        correction: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.coupling = coupling
+        self.folds = folds
+        self.repeats = repeats
+        self.outcome_model = outcome_model
+        self.propensity_model = propensity_model
+        self.groups = groups
+        self.codata = codata
+        self.l1_ratio = l1_ratio
+        self.weighting = weighting
+        self.dropout = dropout
+        self.correction = correction
+        self.seed = seed
+
+    def fit(self, study: Study) -> Self:
+        self._check_settings(study)
+        arrays: Any = study.arrays()
+        folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
+        with jax.enable_x64(True):
+            found = cross_fit(self, study, folds, n_folds)
+        block = arrays.layout.block_of_subjects
+        blocks, typical = np.unique(block[found.used]), np.median(found.chances, axis=0)
+        clipped = np.mean(found.clipped[:, blocks], axis=0) >= 0.5
+        check_overlap(arrays.arm[blocks], typical[blocks], clipped)
+
+        self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
+        self._score(arrays, found)
+        self._overall = self._mean(self._scores.values)
+        arms, weights = study.schema.arms, self._scores.weights
+        self.estimate_, self.stderr_ = map(arms.by_contrast, self._overall[:2])
+        self.p_value_ = arms.by_contrast(self._overall.table(None, 0.95).p_value.to_numpy())
+        self.means_ = pd.Series(
+            np.median(weights @ self._by_arm.mean(axis=2), axis=0) / weights.sum(), arms.labels
+        )
+        self.propensity_ = pd.DataFrame(typical[block], study.subjects, arms.labels).loc[found.used]
+        self.overlap_ = ate_summary.overlap(arrays.arm[blocks], typical[blocks], arms)
+        self.balance_ = ate_summary.balance(arrays, found.used, typical, study.schema)
+        self.n_repeats_, self.n_clipped_ = len(self._by_arm), int(clipped.sum())
+        self.n_failed_ = int(np.count_nonzero(found.statuses))
+        if self.n_failed_:
+            warn(
+                f"{self.n_failed_} fits of the nuisance models failed and fell back on the arms' "
+                f"means: {core.Status(int(found.statuses.max())).explanation}.",
+                ConvergenceWarning,
+            )
+        return self
+
+    def conf_int(self, level: float = 0.95) -> tuple[Any, Any]:
+        """Return the interval's low and high ends."""
+        check_is_fitted(self)
+        low, high = map(self.schema_.arms.by_contrast, self._overall.bounds(level))
+        return low, high
+
+    def overall(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the estimate, its standard error, interval and p-value, for each treated arm."""
+        check_is_fitted(self)
+        return self._overall.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
+
+    def on_treated(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the same for the effect of each treated arm on those who had it."""
+        check_is_fitted(self)
+        weights, treated = self._scores.weights, self._in_arm[:, 1:]
+        share = weights @ treated / weights.sum()
+        estimate = (weights @ self._on_treated / (weights @ treated))[:, None]
+        found = self._mean(estimate + (self._on_treated - treated * estimate) / share)
+        return found.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
+
+    def by_visit(self, level: float = 0.95) -> pd.DataFrame:
+        """Return the effect at each scheduled visit."""
+        check_is_fitted(self)
+        if self._visits is None:
+            raise InputError("The study has no scheduled visits, so it has only an overall effect.")
+        effects = self._by_arm[..., 1:] - self._by_arm[..., :1]
+        index = by_contrast(self.schema_, pd.Index(self._visits, name=self.schema_.time_term))
+        return self._mean(effects.reshape(*effects.shape[:2], -1)).table(index, level)
+
+    def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
+        """Return the effect at each value of a covariate. A group of one cluster gets no interval."""
+        check_is_fitted(self)
+        schema, places = choose_covariates(self.schema_, [covariate])
+        if not schema.covariates:
+            raise InputError(
+                "by_subgroup takes one of the study's covariates. For time, use by_visit."
+            )
+        chosen, terms = schema.covariates[0], self._terms[:, places]
+        values = (
+            terms[:, 0]
+            if chosen.levels is None
+            else terms[:, : len(chosen.levels) - 1] @ np.arange(1, len(chosen.levels))
+        )
+        distinct, group = np.unique(values, return_inverse=True)
+        if chosen.levels is None and len(distinct) > MOST_SUBGROUPS:
+            raise InputError(
+                f"{covariate!r} has {len(distinct)} values. For a trend in it, use "
+                f"local([{covariate!r}])."
+            )
+        names = [
+            "missing"
+            if np.isnan(value)
+            else label(value)
+            if chosen.levels is None
+            else chosen.levels[int(value)]
+            for value in distinct
+        ]
+        member = group[:, None] == np.arange(len(names))
+        index = by_contrast(schema, pd.Index(names, name=chosen.name))
+        table = self._scores.regress(member).estimates().over_repeats().table(index, level)
+        return table.assign(
+            subjects=np.repeat((self._scores.weights > 0) @ (1 * member), len(table) // len(names))
+        )
+
+    def local(self, covariates: Any, level: float = 0.95) -> Projection:
+        """Return the effect, averaged over visits, as a linear function of these covariates."""
+        check_is_fitted(self)
+        schema, places = choose_covariates(self.schema_, covariates)
+        return project(self._scores, schema.without_time(), self._terms[:, places], None, level)
+
+    def summary(self) -> Summary:
+        """Describe the data, the effect and the checks. It prints in a terminal or a notebook."""
+        check_is_fitted(self)
+        return ate_summary.summarize(self)
+
+    def _mean(self, values: np.ndarray) -> Estimates:
+        regression = self._scores._replace(values=values).regress(np.ones((values.shape[1], 1)))
+        return Estimates(*(part[0] for part in regression.estimates().over_repeats()))
+
+    def _score(self, arrays: Any, found: CrossFit) -> None:
+        block = arrays.layout.block_of_subjects
+        in_arm, chances, unit = arrays.in_arm[block], found.chances[:, block], arrays.unit[block]
+        self._by_arm = core.aipw_scores(
+            found.outcomes, found.seen, in_arm, found.predicted, chances
+        )
+        means, weights = self._by_arm.mean(axis=2), 1.0 * found.used
+        if self.weighting == "clusters":
+            weights /= np.maximum(np.bincount(unit, weights), 1)[unit]
+        own = np.sum(np.median(chances, axis=0) * in_arm, axis=1)
+        self._scores = Scores(
+            means[..., 1:] - means[..., :1],
+            weights,
+            unit,
+            own,
+            np.arange(len(block)),
+            bool(self.correction),
+        )
+
+        # Among an arm's own subjects, controls stand in with the odds of that arm as weights.
+        predicted = found.predicted.mean(axis=2)
+        weighted = (means - predicted) * chances
+        self._on_treated = (
+            in_arm[:, 1:] * (predicted[..., 1:] - predicted[..., :1])
+            + weighted[..., 1:]
+            - weighted[..., :1] * chances[..., 1:] / chances[..., :1]
+        )
+        self._in_arm, self._terms, self._visits = (
+            in_arm,
+            arrays.covariates,
+            arrays.layout.visit_times,
+        )
+
+    def _check_settings(self, study: Study) -> None:
+        require_study(study)
+        check_choice("coupling", self.coupling, COUPLINGS)
+        check_choice("weighting", self.weighting, ("subjects", "clusters"))
+        check_choice("dropout", self.dropout, DROPOUTS)
+        check_count("repeats", self.repeats, 1, 1000)
+        check_count("seed", self.seed, 0, 2**32 - 1)
+        check_between("l1_ratio", self.l1_ratio, 0, 1)
+        check_propensity_model(self.propensity_model, study)
+        model, arrays = self.outcome_model, study.arrays()
+        if not (model is None or is_learner(model) or isinstance(model, Mapping)):
+            raise InputError(
+                "outcome_model must be a scikit-learn learner, or a mapping of each arm to its "
+                f"predictions, not {type(model).__name__}."
+            )
+        if is_learner(model) and self.coupling == "control-prior":
+            raise InputError("coupling='control-prior' needs the default outcome model.")
+        visits = arrays.layout.visit_times
+        if self.dropout == "weight" and arrays.time is not None and visits is None:
+            raise InputError(
+                "dropout='weight' needs a few scheduled visits, or one outcome for each subject."
+            )
+        in_arm = arrays.in_arm[arrays.layout.block_of_subjects]
+        thin = (1 * in_arm.T @ ~np.isnan(by_visit(arrays, np.asarray(arrays.outcome)))).min(
+            axis=0
+        ) < 3
+        if visits is not None and thin.any():
+            raise InputError(
+                f"At the visits {examples(visits[thin])}, an arm has outcomes from fewer than 3 "
+                "subjects. Leave those visits out of the table."
+            )

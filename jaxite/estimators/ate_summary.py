@@ -1,0 +1,95 @@
+"""The checks of an average effect, and what `ATE.summary()` says."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxite.estimators.study_summary import describe_data, describe_question
+from jaxite.estimators.summary import Block, Summary
+from jaxite.study.arms import Arms
+from jaxite.study.schema import Schema
+
+if TYPE_CHECKING:
+    from jaxite.estimators.ate import ATE
+
+WORST_TERMS_SHOWN = 8
+
+
+def overlap(arm: np.ndarray, chances: np.ndarray, arms: Arms) -> pd.DataFrame:
+    """Describe each arm's chances of being in that arm. There is one row for each block."""
+    rows = [
+        {
+            "assigned": len(own),
+            "effective sample size": np.sum(1 / own) ** 2 / np.sum(own**-2.0),
+            "least chance": own.min(),
+            "greatest chance": own.max(),
+        }
+        for own in (chances[arm == each, each] for each in range(len(arms.labels)))
+    ]
+    return pd.DataFrame(rows, arms.labels)
+
+
+def balance(arrays: Any, used: np.ndarray, chances: np.ndarray, schema: Schema) -> pd.DataFrame:
+    """Return the difference from control in pooled standard deviations; of several arms, the largest."""
+    block = arrays.layout.block_of_subjects[used]
+    values, in_arm = arrays.covariates[used], 1.0 * arrays.in_arm[block]
+    seen = ~np.isnan(values)
+    values = np.nan_to_num(values - np.nanmax(arrays.covariates, axis=0))
+
+    def means(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return weights.T @ values / np.maximum(weights.T @ seen, 1e-300)
+
+    spread = np.sqrt(
+        np.mean(means(in_arm, seen * (values - in_arm @ means(in_arm, values)) ** 2), axis=0)
+    )
+
+    def difference(weights: np.ndarray) -> np.ndarray:
+        gaps = means(weights, values)
+        gaps = (gaps[1:] - gaps[0]) / np.where(spread > 0, spread, np.inf)
+        return gaps[np.argmax(np.abs(gaps), axis=0), np.arange(len(spread))]
+
+    columns = {"before": difference(in_arm), "after": difference(in_arm / chances[block])}
+    return pd.DataFrame(columns, schema.covariate_terms)
+
+
+def _model(ate: "ATE") -> list[Block]:
+    def name(model: Any, default: str) -> str:
+        return (
+            default
+            if model is None
+            else "supplied"
+            if isinstance(model, Mapping)
+            else type(model).__name__
+        )
+
+    coupling = "interaction" if ate.coupling == "auto" else ate.coupling
+    visits = (
+        "" if ate.schema_.time_term is None else " Each subject's effect is averaged over visits."
+    )
+    lines: list[Block] = [
+        *describe_question(ate.schema_, ate.facts_),
+        f"Method: cross-fitted AIPW, with {ate.n_folds_} folds and {ate.n_repeats_} repeat(s)",
+        "Outcome model: name(ate.outcome_model, f'group-adaptive elastic net, coupled by "
+        f"{coupling}')}",
+        f"Propensity: {name(ate.propensity_model, ate.facts_.propensity)}; {ate.n_clipped_} "
+        "clipped",
+        f"{ate.weighting.capitalize()} count equally.{visits}",
+    ]
+    return lines + [f"{ate.n_failed_} nuisance fits FAILED, and fell back on means."] * (
+        ate.n_failed_ > 0
+    )
+
+
+def summarize(ate: "ATE") -> Summary:
+    worst = ate.balance_.loc[ate.balance_.abs().max(axis=1).nlargest(WORST_TERMS_SHOWN).index]
+    sections: dict[str, list[Block]] = {
+        "Average treatment effect": _model(ate),
+        "The effect, with its 95% interval": [ate.overall()],
+        "By visit": [] if ate._visits is None else [ate.by_visit()],
+        "Overlap: the chance of the arm received": [ate.overlap_],
+        "Balance: the largest standardised differences, before and after weighting": [worst]
+        * bool(len(worst)),
+    }
+    return Summary(sections | describe_data(ate.schema_, ate.facts_, ate.dropout))

@@ -1,0 +1,68 @@
+"""Random weights for a study's padded units, drawn a block at a time as they are needed."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxite import core
+
+BLOCK_VALUES = 2**20
+LARGEST_BLOCK = 64
+
+
+class Draws:
+    """A sequence of weight vectors, stratified by arm. Units that are not `used` get zero."""
+
+    def __init__(
+        self,
+        draw: Callable[[Any, np.ndarray, np.ndarray], Any],
+        count: int,
+        arrays: core.StudyArrays,
+        used: np.ndarray,
+        seed: int,
+        each: int = 1,
+    ) -> None:
+        """`draw` is one of the core's, and gives `each` vectors for each of `count` numbers."""
+        order = np.asarray(arrays.unit_order)
+        order = order[np.argsort(~used[order], kind="stable")]
+        strata = np.where(used, arrays.unit_arm, arrays.n_arms)[order].astype(np.int32)
+        numbers = np.arange(
+            np.clip(BLOCK_VALUES // (each * len(used)), 1, LARGEST_BLOCK), dtype=np.int32
+        )
+
+        @lru_cache(2)
+        def block(place: int) -> np.ndarray:
+            drawn = np.asarray(
+                draw(jax.random.key(seed), strata, numbers + place * len(numbers)), float
+            )
+            return drawn[:, np.argsort(order)] * used
+
+        self._block, self._size, self._length = block, each * len(numbers), count * each
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __getitem__(self, places: slice) -> np.ndarray:
+        wanted = range(*places.indices(self._length))
+        return np.array([self._block(place // self._size)[place % self._size] for place in wanted])
+
+
+def fold_draws(
+    arrays: core.StudyArrays, used: np.ndarray, n_folds: int, repeats: int, seed: int
+) -> np.ndarray:
+    """Return training weights, as repeats by folds by units."""
+
+    def draw(key: Any, strata: np.ndarray, numbers: np.ndarray) -> Any:
+        return core.fold_weights(key, strata, n_folds, numbers)
+
+    return Draws(draw, repeats, arrays, used, seed, n_folds)[:].reshape(repeats, n_folds, -1)
+
+
+def cross_fitted(values: np.ndarray, training: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """From every fit's values by entry, take those of the fit that left out the entry's `unit`."""
+    fold = np.argmin(training, axis=1)[:, unit]
+    by_fold = values.reshape(*training.shape[:2], *values.shape[1:])
+    return by_fold[np.arange(len(fold))[:, None], fold, np.arange(len(unit))]

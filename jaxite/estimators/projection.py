@@ -1,0 +1,127 @@
+"""The best linear description of the effect in chosen terms, with valid intervals."""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import DataWarning, InputError, examples, warn
+from jaxite.estimators.sandwich import Regression
+from jaxite.estimators.summary import Summarized, Summary
+from jaxite.study.roles import as_tuple
+from jaxite.study.schema import Schema
+from jaxite.study.table import Table
+
+
+class Scores(NamedTuple):
+    """Cross-fitted doubly robust scores: noisy but unbiased effects, by row."""
+
+    values: np.ndarray
+    """Repeats by rows by contrasts."""
+    weights: np.ndarray
+    unit: np.ndarray
+    chance: np.ndarray
+    """That of the arm received, which says how noisy a score is."""
+    subject: np.ndarray
+    corrected: bool = True
+
+    def regress(self, X: np.ndarray) -> Regression:
+        return Regression.of(
+            X, self.values, self.weights, self.unit, self.chance**-2.0, self.corrected
+        )
+
+
+def by_contrast(schema: Schema, index: pd.Index) -> pd.Index:
+    """Index a table with a row for each entry and contrast. Two arms need no level for that."""
+    arms = schema.arms.labels[1:]
+    return (
+        index
+        if len(arms) == 1
+        else pd.MultiIndex.from_product([index, arms], names=[index.name, "arm"])
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Projection(Summarized):
+    """The regression of the effect on chosen terms. It holds whether or not the effect is linear.
+
+    Attributes:
+        coef: A row for each term, with its estimate, standard error, interval and p-value.
+    """
+
+    coef: pd.DataFrame
+    level: float
+    _schema: Schema
+    _means: np.ndarray
+    _regression: Regression
+
+    def predict(self, table: Any) -> pd.DataFrame:
+        """Return the same columns for the mean effect at each row's values of the terms."""
+        terms, times = self._schema.read(Table.of(table))
+        times = np.where(np.isnan(times), self._schema.mean_time, times)
+        values = terms if self._schema.time_term is None else np.column_stack([times, terms])
+        contrasts = np.column_stack([np.ones(len(values)), np.nan_to_num(values - self._means)])
+        distinct, place = np.unique(contrasts, axis=0, return_inverse=True)
+        found = self._regression.estimates(distinct).over_repeats()
+        index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(values))
+        return found._make(part[place] for part in found).table(
+            by_contrast(self._schema, index), self.level
+        )
+
+    def summary(self) -> Summary:
+        note = (
+            f"{self.level:.0%} intervals by sampling unit, each on its own and not adjusted for "
+            "the number of terms. They hold for terms that were named before seeing the results."
+        )
+        return Summary({f"Effect of {self._schema.arms.describe_contrast()}": [self.coef, note]})
+
+
+def choose_covariates(schema: Schema, names: Any) -> tuple[Schema, np.ndarray]:
+    """Return the schema of these covariates alone, and the places of their terms."""
+    if names is None:
+        return schema, np.arange(len(schema.covariate_terms))
+    owner = {name: each for each in schema.covariates for name in (each.name, *each.terms)}
+    wanted = [name for name in as_tuple(names) if name not in ("intercept", schema.time_term)]
+    if unknown := [name for name in wanted if name not in owner]:
+        known = examples((each.name for each in schema.covariates), 10)
+        raise InputError(f"{examples(unknown)} is not among the study's covariates: {known}.")
+    chosen = {owner[name].name for name in wanted}
+    covariates = tuple(each for each in schema.covariates if each.name in chosen)
+    derived = schema.baseline_outcome if schema.covariates[-1:] == covariates[-1:] else None
+    fewer = replace(schema, covariates=covariates, baseline_outcome=derived)
+    return fewer, pd.Index(schema.covariate_terms).get_indexer(fewer.covariate_terms)
+
+
+def require_room(n_terms: int, n_subjects: int) -> None:
+    if 2 * n_terms > n_subjects:
+        raise InputError(
+            f"Intervals for {n_terms} terms need at least {2 * n_terms} subjects, but there are "
+            f"{n_subjects}. Name a few covariates, chosen before seeing the results."
+        )
+
+
+def project(
+    scores: Scores, schema: Schema, terms: np.ndarray, time: np.ndarray | None, level: float
+) -> Projection:
+    """Regress the scores on an intercept, any time, and their subjects' `terms`."""
+    counted = np.unique(scores.subject[scores.weights > 0])
+    require_room(len(schema.terms), len(counted))
+    means = pd.DataFrame(terms[counted]).mean().fillna(0).to_numpy()
+    values = np.nan_to_num(terms - means)[scores.subject]
+    # A constant's mean may be off by rounding, which must not pass for variation.
+    values[:, np.ptp(np.nan_to_num(terms[counted] - means), axis=0) == 0] = 0
+    if time is not None:
+        values, means = np.column_stack([time - time.mean(), values]), np.append(time.mean(), means)
+    regression = scores.regress(np.column_stack([np.ones(len(values)), values]))
+    contrasts = np.eye(len(means) + 1)
+    contrasts[0, 1:] = np.where(values.any(axis=0), -means, 0)
+    index = by_contrast(schema, pd.Index(schema.terms, name="term"))
+    coef = regression.estimates(contrasts).over_repeats().table(index, level)
+    if coef.stderr.isna().any():
+        warn(
+            f"There is no interval for {examples(coef.index[coef.stderr.isna()])}: such terms are "
+            "constant, repeat others, or rest on a single cluster.",
+            DataWarning,
+        )
+    return Projection(coef, level, schema, means, regression)

@@ -1,0 +1,1 @@
+"""Studies with known effects, and scores of an estimate against them."""

@@ -1,0 +1,75 @@
+"""Where the arrays' entries lie in the user's table, for reading more values by table row."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import InputError, examples
+from jaxite.study.cohort import Cohort
+from jaxite.study.groups import Groups
+from jaxite.study.matrix import read_codes, require_aligned
+
+
+@dataclass(frozen=True)
+class Origin:
+    blank: pd.DataFrame
+    """The table's index, with no columns."""
+    kept: np.ndarray
+    """The places of the rows that the study uses."""
+    subjects: Groups
+    """Of those rows."""
+    outcomes: np.ndarray
+    """For each outcome of the arrays, its place among those rows; a wide table's columns follow
+    one another."""
+    columns: int
+    """How many outcome columns the table has."""
+
+    @staticmethod
+    def of(cohort: Cohort, outcomes: np.ndarray) -> "Origin":
+        source, rows = cohort.table.source, cohort.table.rows
+        index = source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(source))
+        kept = np.arange(len(source)) if rows is None else rows
+        columns = len(cohort.visits.outcome) // len(kept)
+        return Origin(pd.DataFrame(index=index), kept, cohort.subjects, outcomes, columns)
+
+    def _kept(self, name: str, values: Any, columns: int = 1) -> np.ndarray:
+        require_aligned(self.blank, **{name: values})
+        array, length = np.asarray(values), len(self.blank)
+        if array.shape not in ((length,), (length, columns)):
+            wide = f", or one for each of its {columns} outcome columns" * (columns > 1)
+            raise InputError(
+                f"{name} needs a value for each of the table's {length} rows{wide}, but its shape "
+                f"is {array.shape}."
+            )
+        return array.reshape(length, -1)[self.kept]
+
+    def by_outcome(self, name: str, values: Any) -> np.ndarray:
+        """Return a number for each outcome of the arrays."""
+        table = np.broadcast_to(
+            self._kept(name, values, self.columns), (len(self.kept), self.columns)
+        )
+        numbers = pd.to_numeric(pd.Series(table.T.ravel()[self.outcomes]), errors="coerce")
+        numbers = np.asarray(numbers, float)
+        if not np.isfinite(numbers).all():
+            rows = self.kept[self.outcomes[~np.isfinite(numbers)] % len(self.kept)]
+            raise InputError(
+                f"{name} needs a finite number wherever there is an outcome, but has none in the "
+                f"rows {examples(self.blank.index[rows])}."
+            )
+        return numbers
+
+    def codes(
+        self, name: str, labels: Any, group: np.ndarray, kind: str
+    ) -> tuple[np.ndarray, list[Any]]:
+        """Number the labels, and return one for each group. `group` is each subject's."""
+        codes, found = read_codes(name, self._kept(name, labels)[:, 0], len(self.kept))
+        groups = Groups(group[self.subjects.codes], pd.RangeIndex(group.max() + 1))
+        torn = np.isin(group, groups.varying(codes.astype(float)))
+        if torn.any():
+            raise InputError(
+                f"{name} must be the same within each {kind}, but differs for the subjects "
+                f"{examples(self.subjects.ids[torn])}."
+            )
+        return groups.pick(codes.astype(float)).astype(np.int32), found

@@ -1,0 +1,1 @@
+"""How far to trust a fitted effect: splits, the bootstrap, and intervals."""

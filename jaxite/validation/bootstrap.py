@@ -1,0 +1,106 @@
+"""The cluster bootstrap of a whole fit, tuning included."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from jaxite import core
+from jaxite.estimators.draws import Draws
+from jaxite.estimators.ite import ITE, best_arm
+from jaxite.estimators.ite_procedure import Procedure
+from jaxite.estimators.ite_terms import name_terms
+from jaxite.estimators.projection import by_contrast
+from jaxite.estimators.summary import Block, Summarized, Summary
+from jaxite.study.study import Study
+from jaxite.validation.refits import check_run, count_failures
+
+MOST_TERMS_SHOWN = 20
+
+
+@dataclass(frozen=True, repr=False)
+class Bootstrap(Summarized):
+    """How much a fit moves between resamples of its study.
+
+    Attributes:
+        coef: Replicates by terms, with NaN where one failed. With several arms, the columns are
+            pairs of a term and an arm. Its percentiles are not confidence intervals, as the lasso
+            shrinks and selects: use `jaxite.intervals`.
+        selection_frequency: The share of replicates in which each term is not zero.
+        stability: For each subject, the share of replicates that agree with the study's own fit on
+            the best arm. With several arms it needs `higher_is_better`, and is otherwise None.
+        recommended: That fit's best arm for each subject, if `higher_is_better` is known.
+        n_failed: How many replicates failed. They count in none of the shares.
+    """
+
+    coef: pd.DataFrame
+    selection_frequency: pd.Series
+    stability: pd.Series | None
+    recommended: pd.Series | None
+    n_failed: int
+
+    def summary(self) -> Summary:
+        often = self.selection_frequency.nlargest(MOST_TERMS_SHOWN).to_frame("share of replicates")
+        steady: list[Block] = []
+        if self.stability is not None:
+            steady.append(
+                f"A replicate agrees with the study's own fit for {self.stability.mean():.0%} of "
+                f"subjects. For {np.mean(self.stability >= 0.9):.0%} of them, at least nine in "
+                "ten do."
+            )
+        return Summary(
+            {
+                "Bootstrap": [f"{len(self.coef)} replicates, of which {self.n_failed} failed."],
+                "The terms selected most often": [often] * bool(len(often)),
+                "The best arm": steady,
+            }
+        )
+
+
+def bootstrap(
+    ite: ITE, study: Study, replicates: int = 1000, seed: int = 0, **options: Any
+) -> Bootstrap:
+    """Refit `ite` on resamples of whole clusters or subjects, drawn within arms.
+
+    Args:
+        options: `progress`, `chunk_size` and `memory_budget`, as for `core.map_replicates`.
+    """
+    check_run(ite, "replicates", replicates, seed)
+    procedure, whole = Procedure(ite, study), clone(ite).fit(study)
+    schema, n_subjects = study.schema, len(study.subjects)
+    places = (
+        pd.Series([], dtype=int)
+        if whole.coef_ is None
+        else name_terms(study, procedure.padded, ite.method, ite.effect)
+    )
+    columns, sign = by_contrast(schema, places.index), -1 if schema.higher_is_better is False else 1
+    coef, statuses = np.full((replicates, len(columns)), np.nan), np.zeros(replicates, np.int8)
+    agreements, start = np.zeros(n_subjects), 0
+    with jax.enable_x64(True):
+        best = best_arm(sign * whole.effect_.predict(study.arrays().covariates))
+        draws = Draws(core.bootstrap_weights, replicates, procedure.padded, procedure.used, seed)
+        for fits in procedure.over(draws, **options):
+            sound, here = fits.status == 0, slice(start, start + len(fits.status))
+            if fits.coef is not None:
+                coef[here] = fits.coef[:, places.to_numpy()].reshape(len(sound), -1) + 0.0
+            agreements += np.sum(best_arm(sign * fits.averages[sound, :n_subjects]) == best, axis=0)
+            statuses[here], start = fits.status, here.stop
+    failed, coef[statuses != 0] = count_failures(statuses, "replicates"), np.nan
+
+    chosen = (
+        (np.abs(coef) > 0).reshape(replicates, len(places), len(schema.arms.labels) - 1).any(axis=2)
+    )
+    directed, count = schema.higher_is_better is not None, replicates - failed
+    stability = pd.Series(agreements / count, study.subjects, name="stability")
+    return Bootstrap(
+        pd.DataFrame(coef, columns=columns, copy=False),
+        pd.Series(chosen.sum(axis=0) / count, places.index, name="selection_frequency"),
+        stability if directed or len(schema.arms.labels) == 2 else None,
+        pd.Series(schema.arms.named(best), study.subjects, name="recommended")
+        if directed
+        else None,
+        failed,
+    )

@@ -1,0 +1,33 @@
+"""What the replicates of an `ITE` share."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxite import core
+from jaxite.errors import ConvergenceWarning, InputError, warn
+from jaxite.estimators.checks import check_count
+from jaxite.estimators.ite import ITE
+
+MOST_REPLICATES = 1_000_000
+
+
+def check_run(ite: Any, name: str, count: Any, seed: Any) -> None:
+    if not isinstance(ite, ITE):
+        raise InputError(f"Expected a jaxite.ITE, fitted or not, but got {type(ite).__name__}.")
+    check_count(name, count, 1, MOST_REPLICATES)
+    check_count("seed", seed, 0, 2**32 - 1)
+
+
+def count_failures(statuses: np.ndarray, what: str) -> int:
+    """Warn once of any failures; raise if nothing is left."""
+    failed = int(np.count_nonzero(statuses))
+    why = core.Status(int(statuses.max())).explanation
+    if failed == len(statuses):
+        raise InputError(f"All {failed} {what} failed: {why}.")
+    if failed:
+        warn(
+            f"{failed} of {len(statuses)} {what} failed and are left out: {why}.",
+            ConvergenceWarning,
+        )
+    return failed

@@ -1,0 +1,100 @@
+"""What `validate` returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from jaxite.estimators.summary import Summarized, Summary
+
+MOST_TERMS_SHOWN = 15
+
+
+@dataclass(frozen=True, repr=False)
+class Validation(Summarized):
+    """A method judged on held-out subjects. Estimates and interval ends are medians over splits.
+
+    Attributes:
+        evf: Each split's empirical value function: the mean outcome of those who had the arm that
+            the rule recommends, less that of the rest, signed so that higher is better.
+        heterogeneity_p_value: Against the effect being the same for everyone.
+        value: The mean outcome under the rule and under each arm for all, with the rule's gain
+            over each of those, signed so that higher is better.
+        groups: The effect among those recommended each arm, and their share of all subjects.
+        thirds: The effect in each third of the subjects, from least to most predicted benefit.
+        table: Subjects, and any clusters, by the arm recommended by a fit to the whole study and
+            the arm received.
+        profile: The covariates' means in those same subgroups.
+        n_failed: How many splits failed. Their `evf` is NaN, and they count in nothing else.
+    """
+
+    evf: pd.Series
+    heterogeneity_p_value: float
+    value: pd.DataFrame
+    groups: pd.DataFrame
+    thirds: pd.DataFrame
+    table: pd.DataFrame
+    profile: pd.DataFrame
+    level: float
+    n_failed: int
+
+    @property
+    def verdict(self) -> str:
+        p_value = self.heterogeneity_p_value
+        if p_value < 1 - self.level:
+            return (
+                f"There is evidence that the effect differs between subjects (p = {p_value:.2g})."
+            )
+        return (
+            f"There is no evidence that the effect differs between subjects (p = {p_value:.2g}). "
+            "The subgroups may be noise."
+        )
+
+    def summary(self) -> Summary:
+        evf = (
+            f"The mean EVF is {self.evf.mean():.4g}. One arm for all would score the average "
+            "effect, so EVF alone shows no heterogeneity."
+        )
+        splits = f"{len(self.evf)} splits, of which {self.n_failed} failed."
+        intervals = f"with {self.level:.0%} intervals"
+        return Summary(
+            {
+                "Validation on held-out subjects": [self.verdict, evf, splits],
+                f"The rule against one arm for all, {intervals}": [self.value],
+                f"The effect by recommended arm, {intervals}": [self.groups],
+                f"The effect by third of predicted benefit, {intervals}": [self.thirds],
+                "Recommended arm by arm received": [self.table],
+                "Covariate means by recommended arm": [self.profile.head(MOST_TERMS_SHOWN)]
+                * bool(len(self.profile)),
+            }
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Summarized):
+    """Several methods on the same splits. Index it by name for one method's `Validation`."""
+
+    methods: dict[Any, Validation]
+
+    def __getitem__(self, name: Any) -> Validation:
+        return self.methods[name]
+
+    @property
+    def evf(self) -> pd.DataFrame:
+        """Splits by methods."""
+        return pd.DataFrame({name: each.evf for name, each in self.methods.items()})
+
+    @property
+    def heterogeneity_p_value(self) -> pd.Series:
+        return pd.Series({name: each.heterogeneity_p_value for name, each in self.methods.items()})
+
+    def summary(self) -> Summary:
+        evf = self.evf
+        columns = {
+            "mean EVF": evf.mean(),
+            "spread over splits": evf.std(),
+            "share of splits best": evf.eq(evf.max(axis=1), axis=0).mean(),
+            "heterogeneity p-value": self.heterogeneity_p_value,
+            "failed": pd.Series({name: each.n_failed for name, each in self.methods.items()}),
+        }
+        return Summary({f"Methods on the same {len(evf)} splits": [pd.DataFrame(columns)]})

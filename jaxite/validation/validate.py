@@ -1,0 +1,161 @@
+"""Validation of a fitted rule over repeated splits."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, overload
+
+import jax
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from jaxite import core
+from jaxite.errors import InputError
+from jaxite.estimators.checks import check_between
+from jaxite.estimators.design_checks import count_by_arm, require_study
+from jaxite.estimators.draws import Draws
+from jaxite.estimators.ite import ITE, best_arm
+from jaxite.estimators.ite_procedure import Procedure
+from jaxite.estimators.projection import by_contrast
+from jaxite.estimators.sandwich import Estimates
+from jaxite.study.study import Study
+from jaxite.validation.held_out import Judged, held_out_chances, judge
+from jaxite.validation.refits import check_run, count_failures
+from jaxite.validation.results import Comparison, Validation
+
+
+def _medians(found: Estimates, index: pd.Index, level: float) -> pd.DataFrame:
+    """Take medians over the splits that give an interval, if at least half of them do."""
+    columns = dict(
+        zip(("estimate", "low", "high"), (found.estimate, *found.bounds(level)), strict=True)
+    )
+    given = np.isfinite(found.stderr)
+    kept = given & (given.mean(axis=0) >= 0.5)
+    medians = {
+        name: pd.DataFrame(np.where(kept, part, np.nan).reshape(len(kept), -1)).median().to_numpy()
+        for name, part in columns.items()
+    }
+    return pd.DataFrame(medians, index)
+
+
+def _subgroups(study: Study, rule: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return the counts by recommended and received arm, and the covariates' means."""
+    arrays, arms = study.arrays(), list(study.schema.arms.labels)
+    block = arrays.layout.block_of_subjects
+    recommended, received = (
+        pd.Categorical.from_codes(codes, arms) for codes in (rule, np.asarray(arrays.arm)[block])
+    )
+    units = pd.Series(np.asarray(arrays.unit)[block]).groupby(
+        [recommended, received], observed=False
+    )
+    counts = {"subjects": units.size()}
+    if "clusters" in study.facts.counts.index:
+        counts["clusters"] = units.nunique()
+    table = pd.DataFrame(counts).rename_axis(["recommended", "received"]).unstack()
+    terms = pd.DataFrame(arrays.covariates, columns=study.schema.covariate_terms)
+    return pd.DataFrame(table), pd.DataFrame(terms.groupby(recommended, observed=False).mean().T)
+
+
+def _validate(
+    ite: ITE,
+    study: Study,
+    splits: int,
+    seed: int,
+    training_share: float,
+    level: float,
+    options: dict[str, Any],
+) -> Validation:
+    check_run(ite, "splits", splits, seed)
+    schema, arrays, sign = study.schema, study.arrays(), study.schema.direction("validate a rule")
+    procedure, whole, parts, start = Procedure(ite, study), clone(ite).fit(study), [], 0
+    with jax.enable_x64(True):
+        rule = best_arm(sign * whole.effect_.predict(arrays.covariates))
+        draw = partial(core.split_weights, training_share=training_share)
+        draws = Draws(draw, splits, procedure.padded, procedure.used, seed)
+        for fits in procedure.over(draws, **options):
+            training, start = draws[start : start + len(fits.status)], start + len(fits.status)
+            parts.append(
+                judge(
+                    arrays,
+                    fits,
+                    held_out_chances(procedure, fits),
+                    training,
+                    sign,
+                    ite.method != "owl",
+                )
+            )
+    found: Judged = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    failed, sound = count_failures(found.status, "splits"), found.status == 0
+    evf = pd.Series(np.where(sound, found.evf, np.nan), name="evf").rename_axis("split")
+    found = jax.tree.map(lambda leaf: leaf[sound], found)
+
+    arms = pd.Index(schema.arms.labels, name="recommended")
+    policies = pd.Index(["the rule", *(f"all {arm}" for arm in arms)], name="policy")
+    value = (
+        _medians(found.gains, policies[1:], level)
+        .rename(columns={"estimate": "gain"})
+        .reindex(policies)
+    )
+    value.insert(0, "value", np.median(found.values, axis=0))
+    groups = _medians(found.groups, by_contrast(schema, arms), level)
+    groups.insert(0, "share", np.repeat(found.shares.mean(axis=0), len(arms) - 1))
+    thirds = by_contrast(schema, pd.Index(["least", "middle", "most"], name="predicted benefit"))
+    return Validation(
+        evf, min(1.0, 2 * float(np.median(found.p_value))), value, groups,
+        _medians(found.quantiles, thirds, level), *_subgroups(study, rule), level, failed,
+    )  # fmt: skip
+
+
+@overload
+def validate(
+    ite: ITE, study: Study, splits: int = ..., seed: int = ..., **options: Any
+) -> Validation: ...
+@overload
+def validate(
+    ite: Mapping[Any, ITE] | Sequence[ITE],
+    study: Study,
+    splits: int = ...,
+    seed: int = ...,
+    **options: Any,
+) -> Comparison: ...
+
+
+def validate(
+    ite: Any,
+    study: Study,
+    splits: int = 100,
+    seed: int = 0,
+    *,
+    training_share: float = 0.5,
+    level: float = 0.95,
+    **options: Any,
+) -> Validation | Comparison:
+    """Refit `ite` on random parts of the study, and judge each fit on the rest.
+
+    Splits keep clusters whole and are drawn within arms. Every fit repeats its own tuning.
+
+    Args:
+        ite: An `ITE`, fitted or not. A list or a mapping of several compares them on the same splits.
+        options: `progress`, `chunk_size` and `memory_budget`, as for `core.map_replicates`.
+    """
+    require_study(study)
+    check_between("training_share", training_share, 0.1, 0.9)
+    check_between("level", level, 0.01, 0.999999)
+    count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
+    run = partial(
+        _validate,
+        study=study,
+        splits=splits,
+        seed=seed,
+        training_share=float(training_share),
+        level=level,
+        options=options,
+    )
+    if isinstance(ite, list | tuple):
+        named = {getattr(each, "method", None): each for each in ite}
+        ite = named if len(named) == len(ite) else dict(enumerate(ite))
+    if not isinstance(ite, Mapping):
+        return run(ite)
+    if not ite:
+        raise InputError("Give at least one ITE to validate.")
+    return Comparison({name: run(each) for name, each in ite.items()})
