@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Self, TypeVar, cast
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 from jax.custom_batching import sequential_vmap
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
+
+from jaxite.core.numerics import stack
 
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -140,7 +141,7 @@ def in_sequence(step: Callable[[Any, Any], tuple[Any, Result]], carry: Any, entr
     for place in range(len(jax.tree.leaves(entries)[0])):
         carry, result = step(carry, jax.tree.map(operator.itemgetter(place), entries))
         results.append(result)
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *results)
+    return stack(results)
 
 
 def map_lanes(function: Callable[[Any, Any], Result], shared: Any, count: int) -> Result:

@@ -1,6 +1,6 @@
 """Array helpers that every part of the core shares."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar, dataclass_transform
 
@@ -32,13 +32,17 @@ def namespace(*trees: Any) -> Any:
 def dot(left: ArrayLike, right: ArrayLike) -> Array:
     """Multiply matrices in full precision, where a GPU would round to TF32."""
     if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-        return left @ right
+        return left @ right  # pyright: ignore[reportReturnType]
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
 def floats(*arrays: ArrayLike | None) -> Any:
     """Return the floating dtype that these inputs share."""
     return jnp.result_type(float, *(array for array in arrays if array is not None))
+
+
+def stack(trees: Sequence[T]) -> T:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 
 def pin(array: Array) -> Array:

@@ -156,7 +156,7 @@ class ATE(BaseEstimator):
         return self._mean(effects.reshape(*effects.shape[:2], -1)).table(index, level)
 
     def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
-        """Return the effect at each value of a covariate. A group of one cluster gets no interval."""
+        """Return the effect at each value of a covariate. One cluster alone gets no interval."""
         check_is_fitted(self)
         schema, places = choose_covariates(self.schema_, [covariate])
         if not schema.covariates:

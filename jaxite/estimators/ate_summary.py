@@ -32,7 +32,7 @@ def overlap(arm: np.ndarray, chances: np.ndarray, arms: Arms) -> pd.DataFrame:
 
 
 def balance(arrays: Any, used: np.ndarray, chances: np.ndarray, schema: Schema) -> pd.DataFrame:
-    """Return the difference from control in pooled standard deviations; of several arms, the largest."""
+    """Return the largest difference from control, in pooled standard deviations."""
     block = arrays.layout.block_of_subjects[used]
     values, in_arm = arrays.covariates[used], 1.0 * arrays.in_arm[block]
     seen = ~np.isnan(values)
@@ -65,16 +65,14 @@ def _model(ate: "ATE") -> list[Block]:
         )
 
     coupling = "interaction" if ate.coupling == "auto" else ate.coupling
-    visits = (
-        "" if ate.schema_.time_term is None else " Each subject's effect is averaged over visits."
-    )
+    default = f"group-adaptive elastic net, coupled by {coupling}"
+    visits = " Each subject's effect is averaged over visits." * bool(ate.schema_.time_term)
+    propensity = name(ate.propensity_model, ate.facts_.propensity)
     lines: list[Block] = [
         *describe_question(ate.schema_, ate.facts_),
         f"Method: cross-fitted AIPW, with {ate.n_folds_} folds and {ate.n_repeats_} repeat(s)",
-        "Outcome model: name(ate.outcome_model, f'group-adaptive elastic net, coupled by "
-        f"{coupling}')}",
-        f"Propensity: {name(ate.propensity_model, ate.facts_.propensity)}; {ate.n_clipped_} "
-        "clipped",
+        f"Outcome model: {name(ate.outcome_model, default)}",
+        f"Propensity: {propensity}; {ate.n_clipped_} clipped",
         f"{ate.weighting.capitalize()} count equally.{visits}",
     ]
     return lines + [f"{ate.n_failed_} nuisance fits FAILED, and fell back on means."] * (

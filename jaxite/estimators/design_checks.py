@@ -85,7 +85,7 @@ def check_overlap(arm: np.ndarray, chances: np.ndarray, clipped: np.ndarray) -> 
     def separated(given: np.ndarray, chance: np.ndarray) -> bool:
         # A handful of units can be told apart by chance.
         apart = len(given) >= 30 and chance[given].min() > chance[~given].max()
-        return apart and np.mean(chance * (1 - chance)) < 0.35 * given.var()
+        return bool(apart and np.mean(chance * (1 - chance)) < 0.35 * given.var())
 
     if clipped.mean() > 0.5 or any(
         separated(arm == each, chance) for each, chance in enumerate(chances.T)

@@ -97,7 +97,8 @@ class ITE(BaseEstimator):
         check_overlap(np.asarray(arrays.arm), chances, clipped)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, procedure.n_folds
-        self.effect_, self.coef_ = fit.effect, None
+        self.effect_ = fit.effect
+        self.coef_: Any = None
         if fit.coef is not None:
             places = name_terms(study, procedure.padded, self.method, self.effect)
             coef = fit.coef[places.to_numpy()].reshape(len(places), -1) + 0.0
@@ -106,7 +107,9 @@ class ITE(BaseEstimator):
             fit.effect.fill[: arrays.covariates.shape[1]], study.schema.covariate_terms
         )
         self.mean_effect_ = arms.by_contrast(fit.averages[: len(study.subjects)].mean(axis=0))
-        self.covariance_ = core.Covariance(*map(float, fit.covariance[:3]), fit.covariance.matrix)
+        self.covariance_ = jax.tree.map(
+            lambda part: part if part.ndim else float(part), fit.covariance
+        )
         self.penalty_, self.adaptive_ = float(fit.penalty), bool(fit.adaptive)
         self.propensity_range_ = float(chances[:, 1:].min()), float(chances[:, 1:].max())
         self.n_clipped_ = int(clipped.sum())

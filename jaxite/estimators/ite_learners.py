@@ -84,7 +84,7 @@ class WithLearners:
         ).mean(axis=1)
 
     def _learn_effect(self, fit: Any, counts: np.ndarray) -> core.ITEFit:
-        """Given the main effect and the slope in time, the loss is a weighted regression by subject."""
+        """Given the main effect and the slope in time, the loss is a regression by subject."""
         arrays, n_arms = self.arrays, self.arrays.n_arms
         block, subject = arrays.layout.block_of_subjects, arrays.layout.subject
         residual, precision = (

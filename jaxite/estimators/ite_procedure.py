@@ -62,12 +62,14 @@ class Procedure:
         by_visit = _by_visit(covariance) or ite.method == "fused"
         scheduled = by_visit or function or ite.loss == "logistic" or ite.dropout == "weight"
         self.padded = padded = pad(arrays, visits=scheduled, terms=not function)
+        if not isinstance(main_effect, str):
+            main_effect = extend(main_effect, len(padded.outcome))
         self.used = extend(np.ones(arrays.n_units, bool), padded.n_units)
         try:
             settings = make_settings(
                 padded, method=ite.method, effect=effect, covariance=covariance,
                 penalty=_number("penalty", ite.penalty), loss=ite.loss, dropout=ite.dropout,
-                main_effect=main_effect if isinstance(main_effect, str) else extend(main_effect, len(padded.outcome)),
+                main_effect=main_effect,
                 codata=covariate_codata(study, ite.groups, ite.codata, padded.covariates.shape[1]),
                 fusion=_number("fusion", ite.fusion), n_folds=self.n_folds,
                 folds=extend(folds, padded.n_units), seed=np.uint32(ite.seed),

@@ -40,8 +40,9 @@ def _model(ite: "ITE") -> list[Block]:
         f"Working covariance: {describe_covariance(ite.covariance_)}",
         f"Propensity: {ite.facts_.propensity}{spread}; {ite.n_clipped_} clipped",
     ]
+    blended = "the best fits averaged, led by the " * (ite.method == "joint" and bool(tuned))
     if ite.coef_ is not None:
-        lines.append(f"Penalty: {lasso}{tuned}")
+        lines.append(f"Penalty: {blended}{lasso}{tuned}")
     if ite.status_ != Status.CONVERGED:
         lines.append(f"NOT CONVERGED: {ite.status_.explanation}.")
     return lines

@@ -61,7 +61,7 @@ def _inverse_root(values: np.ndarray) -> np.ndarray:
 
 
 def _inflated(basis: np.ndarray, starts: np.ndarray) -> np.ndarray:
-    """Multiply each cluster's rows by `(I - H)^(-1/2)`, where `H` is its block of the hat matrix."""
+    """Multiply each cluster's rows by `(I - H)^(-1/2)`, for its block `H` of the hat matrix."""
     inflated, sizes = np.empty_like(basis), np.diff(starts, append=basis.shape[-2])
     for size in np.unique(sizes):
         rows = starts[sizes == size, None] + np.arange(size)
@@ -98,7 +98,7 @@ class Regression:
         variances: np.ndarray,
         corrected: bool = True,
     ) -> Self:
-        """Regress each column of `y`. The rows' working `variances` affect only the degrees of freedom."""
+        """Regress each column of `y`. Working `variances` affect only the degrees of freedom."""
         order = np.argsort(cluster, kind="stable")
         starts = np.unique(cluster[order], return_index=True)[1]
         roots = np.sqrt(weights[..., order, None])
@@ -119,7 +119,7 @@ class Regression:
         )  # fmt: skip
 
     def estimates(self, contrasts: np.ndarray | None = None) -> Estimates:
-        """Return, as contrasts by responses, these combinations of coefficients or else each one."""
+        """Return these combinations of coefficients, or else each one, for each response."""
         contrasts = np.eye(self.basis.shape[-1]) if contrasts is None else contrasts
         directions = contrasts @ self.to_basis
         scores = np.moveaxis(self.scores, -2, -3)
@@ -163,7 +163,7 @@ class Regression:
         squares = np.sum(own * (own + 2 * diagonal), axis=-1) + np.sum(
             small * small.mT, axis=(-2, -1)
         )
-        # With equal variances the form's trace is the direction's squared length, unless part is lost.
+        # With equal variances, the trace is the direction's squared length unless part is lost.
         trace = np.sum(rows**2, axis=(-2, -1)) - np.sum(plain**2, axis=(-2, -1))
         whole = (trace > (1 - 1e-4) * np.sum(directions**2, axis=-1)) & (squares > 0)
         return np.where(

@@ -33,7 +33,7 @@ def acc(estimated: ArrayLike, true: ArrayLike) -> float:
 
 
 def scc(estimated: ArrayLike, true: ArrayLike) -> float:
-    """Return Spearman's correlation of the effects averaged over visits; zero if either is constant.
+    """Return Spearman's correlation of the averages over visits; zero if either is constant.
 
     >>> scc([1.0, 2.0, 30.0], [3.0, 2.0, 1.0])
     -1.0

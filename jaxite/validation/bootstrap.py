@@ -1,12 +1,12 @@
 """The cluster bootstrap of a whole fit, tuning included."""
 
+from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from jaxite import core
 from jaxite.estimators.draws import Draws
@@ -69,7 +69,7 @@ def bootstrap(
         options: `progress`, `chunk_size` and `memory_budget`, as for `core.map_replicates`.
     """
     check_run(ite, "replicates", replicates, seed)
-    procedure, whole = Procedure(ite, study), clone(ite).fit(study)
+    procedure, whole = Procedure(ite, study), copy(ite).fit(study)
     schema, n_subjects = study.schema, len(study.subjects)
     places = (
         pd.Series([], dtype=int)

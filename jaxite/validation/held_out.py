@@ -32,7 +32,7 @@ class Judged(NamedTuple):
 
 
 def held_out_chances(procedure: Procedure, fits: Any) -> np.ndarray:
-    """Randomised shares are the whole study's. A training set's would err against those held out."""
+    """Randomised shares are the whole study's. A training set's would err against the rest."""
     known = _by_design(procedure.padded, 1.0 * procedure.used[procedure.padded.unit])
     return (
         fits.propensity if known is None else np.broadcast_to(known.chances, fits.propensity.shape)
@@ -42,7 +42,7 @@ def held_out_chances(procedure: Procedure, fits: Any) -> np.ndarray:
 def _subject_means(
     arrays: Any, values: np.ndarray, weights: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return each subject's mean of every split's values, and the weight that the subject carries."""
+    """Return each subject's mean of every split's values, and the subject's weight."""
     subjects, starts = np.unique(arrays.layout.subject, return_index=True)
     by_row = np.ones_like(values) if weights is None else weights[:, : values.shape[1]]
     means, totals = np.zeros((2, len(values), arrays.layout.n_subjects))
@@ -80,8 +80,10 @@ def _heterogeneity(
     X = np.concatenate([slope[..., None], *others], axis=3).reshape(
         n_splits, -1, 1 + 2 * len(levels)
     )
-    by_row = (np.repeat(part, len(levels), axis=-1) for part in (held, unit, variances))
-    regression = Regression.of(X, (scores @ points).reshape(n_splits, -1, 1), *by_row)
+    held, unit, variances = (
+        np.repeat(part, len(levels), axis=-1) for part in (held, unit, variances)
+    )
+    regression = Regression.of(X, (scores @ points).reshape(n_splits, -1, 1), held, unit, variances)
     return np.nan_to_num(regression.estimates(np.eye(1, X.shape[2])).upper_tail()[:, 0, 0], nan=1)
 
 

@@ -1,10 +1,10 @@
 """Confidence intervals for effect modifiers, and for the effect at given covariates."""
 
+from copy import copy
 from typing import Any
 
 import jax
 import numpy as np
-from sklearn.base import clone
 
 from jaxite import core
 from jaxite.errors import InputError
@@ -51,7 +51,7 @@ def intervals(
     schema, places = choose_covariates(study.schema, covariates)
     require_room(len(schema.terms), len(np.unique(arrays.layout.subject)))
     n_folds = min(FOLDS, sum(count_by_arm(study, arrays.unit, 3, "For intervals, each arm")))
-    robust = clone(ite).set_params(method="joint")
+    robust = copy(ite).set_params(method="joint")
     procedure = Procedure(robust, study)
     robust.fit(study)  # It refuses a study with no overlap.
     with jax.enable_x64(True):

@@ -1,13 +1,13 @@
 """Validation of a fitted rule over repeated splits."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from functools import partial
 from typing import Any, overload
 
 import jax
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from jaxite import core
 from jaxite.errors import InputError
@@ -53,7 +53,7 @@ def _subgroups(study: Study, rule: np.ndarray) -> tuple[pd.DataFrame, pd.DataFra
         counts["clusters"] = units.nunique()
     table = pd.DataFrame(counts).rename_axis(["recommended", "received"]).unstack()
     terms = pd.DataFrame(arrays.covariates, columns=study.schema.covariate_terms)
-    return pd.DataFrame(table), pd.DataFrame(terms.groupby(recommended, observed=False).mean().T)
+    return pd.DataFrame(table), pd.DataFrame(terms.groupby(recommended, observed=False).mean()).T
 
 
 def _validate(
@@ -67,7 +67,7 @@ def _validate(
 ) -> Validation:
     check_run(ite, "splits", splits, seed)
     schema, arrays, sign = study.schema, study.arrays(), study.schema.direction("validate a rule")
-    procedure, whole, parts, start = Procedure(ite, study), clone(ite).fit(study), [], 0
+    procedure, whole, parts, start = Procedure(ite, study), copy(ite).fit(study), [], 0
     with jax.enable_x64(True):
         rule = best_arm(sign * whole.effect_.predict(arrays.covariates))
         draw = partial(core.split_weights, training_share=training_share)
@@ -135,7 +135,7 @@ def validate(
     Splits keep clusters whole and are drawn within arms. Every fit repeats its own tuning.
 
     Args:
-        ite: An `ITE`, fitted or not. A list or a mapping of several compares them on the same splits.
+        ite: An `ITE`, fitted or not. Give a list or a mapping to compare several.
         options: `progress`, `chunk_size` and `memory_budget`, as for `core.map_replicates`.
     """
     require_study(study)

@@ -65,7 +65,7 @@ def serial_decay(gap: Array, timescale: ArrayLike) -> tuple[Array, Array]:
 def whitening_by_subject(
     matrix: Float[Array, "visits visits"], seen: Bool[Array, "subjects visits"]
 ) -> Float[Array, "subjects visits visits"]:
-    """Return the inverse Cholesky factor of the visits that each subject has, with zeros for the rest."""
+    """Return the inverse Cholesky factor of each subject's visits, with zeros for those missed."""
     both, identity = seen[:, :, None] & seen[:, None, :], jnp.eye(len(matrix), dtype=matrix.dtype)
     factor = lax.linalg.cholesky(jnp.where(both, matrix, identity))
     return lax.linalg.triangular_solve(factor, both * identity, left_side=True, lower=True)

@@ -122,7 +122,9 @@ def _unstructured(residuals: Array, layout: Layout, weights: Array) -> Covarianc
         return (expected + identity) / (jnp.sum(weights) + 1), None
 
     matrix, _ = until_settled(step, identity, EM_STEPS)
-    return Covariance(*jnp.zeros(3, table.dtype), matrix / jnp.mean(jnp.diagonal(matrix)))
+    return Covariance(
+        0 * variance, 0 * variance, 0 * variance, matrix / jnp.mean(jnp.diagonal(matrix))
+    )
 
 
 @partial(jax.jit, static_argnames="structure")
@@ -136,8 +138,9 @@ def estimate_covariance(
 
     Args:
         structure: `"independence"`; `"exchangeable"`, over the rows of a block; `"ar1"`, within a
-            subject; `"nested"`; or `"unstructured"`, over a subject's scheduled visits. `"auto"` is nested where there are clusters, and otherwise
-            exchangeable unless AR(1) is clearly more likely.
+            subject; `"nested"`; or `"unstructured"`, over a subject's scheduled visits. `"auto"` is
+            nested where there are clusters, and otherwise exchangeable unless AR(1) is clearly
+            more likely.
     """
     if structure not in STRUCTURES:
         raise ValueError(f"covariance must be one of {STRUCTURES}, not {structure!r}.")

@@ -45,8 +45,8 @@ class Layout:
     ) -> "Layout":
         """Build a layout outside `jit`, from each row's subject and each subject's cluster.
 
-        Both are numbered from zero. Without `time`, rows have no serial correlation. `visits` are the
-        scheduled times, in order.
+        Both are numbered from zero. Without `time`, rows have no serial correlation.
+        `visits` are the scheduled times, in order.
 
         >>> Layout.of(subject=[0, 1, 0], time=[5.0, 1.0, 2.0]).gap.tolist()
         [3.0, 0.0, 0.0]

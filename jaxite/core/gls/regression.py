@@ -46,13 +46,13 @@ class Columns(NamedTuple):
     def times(self, layout: Layout, coef: Float[Array, "terms ..."]) -> Float[Array, "rows ..."]:
         by_row, by_subject, slopes = jnp.split(coef, np.cumsum(self.widths[:2]))
         total = dot(self.by_row, by_row) + dot(self.by_subject, by_subject)[layout.subject]
-        if self.slopes is None:
+        if self.slopes is None or self.time is None:
             return total
         return total + (dot(self.slopes, slopes)[layout.subject].T * self.time).T
 
     def dense(self, layout: Layout) -> Float[Array, "rows terms"]:
         parts = [self.by_row, self.by_subject[layout.subject]]
-        if self.slopes is not None:
+        if self.slopes is not None and self.time is not None:
             parts.append((self.slopes[layout.subject].T * self.time).T)
         return jnp.concatenate(parts, axis=1)
 

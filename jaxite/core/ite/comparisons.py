@@ -106,7 +106,7 @@ def outcome_weighted(sample: Sample) -> Estimate:
         folds=layout.to_subjects(sample.folds), n_folds=settings.n_folds, intercept=False,
         standardize=True,
     )  # fmt: skip
-    task = Task.of(design, terms.group[in_time:], sample.size, settings.tol)
+    task = Task.of(design, terms.group[in_time:], sample)
     fit = task.fit(task.plain(terms.modifiers[in_time:]), settings.penalty)
     coef = divide(jnp.pad(fit.coefs[-1], (in_time, 0)), sample.scaling.outcome_spread)
     return Estimate(

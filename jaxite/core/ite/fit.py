@@ -72,11 +72,19 @@ def estimate(arrays: StudyArrays, settings: Settings, weights: Array | None) -> 
         coef = coef[:, 0] if arrays.n_arms == 2 else coef
     covariates, time = arrays.covariates, 0 * arrays.outcome if arrays.time is None else arrays.time
     return ITEFit(
-        coef, found.effect, found.fitted, found.effect.predict(covariates, time, arrays.layout.subject),
-        found.effect.predict(covariates), found.penalty, found.adaptive, found.covariance,
-        sample.propensity.chances, sample.propensity.clipped, sample.layout.importance,
+        coef,
+        found.effect,
+        found.fitted,
+        found.effect.predict(covariates, time, arrays.layout.subject),
+        found.effect.predict(covariates),
+        found.penalty,
+        found.adaptive,
+        found.covariance,
+        sample.propensity.chances,
+        sample.propensity.clipped,
+        sample.layout.importance,
         jnp.maximum(found.status, sample.status),
-    )  # fmt: skip
+    )
 
 
 def _split(name: str, value: Any, choices: tuple[str, ...], otherwise: str) -> tuple[str, Any]:
@@ -102,7 +110,7 @@ def _conflict(arrays: StudyArrays, settings: Settings) -> str | None:
         "loss='logistic' needs method='joint' or 'full', with a main effect of its own.": (
             logistic and (method not in ("joint", "full") or given)
         ),
-        "loss='logistic' and dropout='weight' take outcomes as independent: use covariance='auto'.": (
+        "loss='logistic' and dropout='weight' need covariance='auto' or 'independence'.": (
             (logistic or settings.dropout == "weight") and not independent
         ),
         f"method={method!r} has no use for a given main effect.": (
@@ -153,9 +161,12 @@ def make_settings(
         structure = "independence"
     form, function = _split("effect", effect, EFFECTS, "linear")
     main, given = _split("main_effect", main_effect, MAIN_EFFECTS, "auto")
+    strength, ratio = (
+        _split(*pair, ("auto",), "")[1] for pair in (("penalty", penalty), ("fusion", fusion))
+    )
     settings = Settings(
         method, structure, form, main, loss, dropout, n_folds, fixed, function, given, codata,
-        _split("penalty", penalty, ("auto",), "")[1], _split("fusion", fusion, ("auto",), "")[1], folds, seed, tol,
+        strength, ratio, folds, seed, tol,
     )  # fmt: skip
     if message := _conflict(arrays, settings):
         raise ValueError(message)

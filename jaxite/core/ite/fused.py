@@ -34,7 +34,7 @@ def fused(sample: Sample) -> Estimate:
         rows = covariance.whiten(layout, rows)
     group = np.tile(np.arange(terms.shape[1]), n_visits)
     design = sample.row_design(rows[:, -1], rows[:, :-1], "gaussian")
-    task = Task.of(design, group, sample.size, settings.tol)
+    task = Task.of(design, group, sample)
     if settings.penalty is None:
         task = task._replace(tol=TUNING_TOL)
 
@@ -46,7 +46,7 @@ def fused(sample: Sample) -> Estimate:
     if fusions is None:
         fusions = FUSIONS if settings.penalty is None else 1.0
     fits = lax.map(fit_with, jnp.atleast_1d(jnp.asarray(fusions, dtype)))
-    fit = jax.tree.map(lambda part: part[jnp.argmin(fits.loss)], fits)
+    fit = jax.tree.map(lambda part: part[jnp.argmin(fits.cost)], fits)
 
     coef = scaling.outcome_spread * fit.coefs[-1].reshape(n_visits, -1)
     slopes = coef[:, 1:] * scaling.inverse_spreads

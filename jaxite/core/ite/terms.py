@@ -24,6 +24,7 @@ class Terms(NamedTuple):
     """Whether it belongs to the effect, and not to the main effect."""
     free: np.ndarray
     """Never penalised: the intercepts, and the main effect's slope in time."""
+    bend: np.ndarray
     group: np.ndarray
     """Columns that are selected together share a number."""
 
@@ -50,7 +51,7 @@ def _base(sample: Sample, slopes: bool) -> Terms:
     sizes = [1] * (2 + covariates.shape[1]) + [CURVED_TERMS] * (curved.shape[1] // CURVED_TERMS)
     sizes += [1] * columns.widths[2]
     group = np.repeat(np.arange(len(sizes)), sizes)
-    return Terms(columns, np.zeros(len(group), bool), group < 2, group)
+    return Terms(columns, group < 0, group < 2, group < 0, group)
 
 
 def linear_main_terms(sample: Sample) -> Terms:
@@ -66,7 +67,8 @@ def flexible_main_terms(sample: Sample) -> Terms:
     ):  # Its predictions need a main effect that they can rebuild.
         return terms
     count = sum(sample.bends.widths)
-    return terms.join(Terms(sample.bends, *np.zeros((2, count), bool), np.arange(count)))
+    none = np.zeros(count, bool)
+    return terms.join(Terms(sample.bends, none, none, ~none, np.arange(count)))
 
 
 def effect_terms(sample: Sample) -> Terms:
@@ -85,7 +87,7 @@ def effect_terms(sample: Sample) -> Terms:
         time,
     )
     group = np.repeat(base.group, code.shape[1])
-    return Terms(columns, np.ones(len(group), bool), group == 1, group)
+    return Terms(columns, group >= 0, group == 1, group < 0, group)
 
 
 def by_effect_column(

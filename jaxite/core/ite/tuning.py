@@ -1,18 +1,21 @@
 """The lasso of every stage: cross-validated or not, with each lane's own penalty weights."""
 
 from dataclasses import replace
+from operator import itemgetter
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.design import Design
 from jaxite.core.execution import map_lanes, on_cpu
-from jaxite.core.numerics import divide, geometric, root
+from jaxite.core.folded import FoldedGrams
+from jaxite.core.ite.sample import Sample
+from jaxite.core.numerics import divide, epsilon, geometric, root, stack
 from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.selection import choose
 from jaxite.core.solver.path import Solver, solve_path
@@ -28,6 +31,10 @@ class Lasso(NamedTuple):
     penalties: Float[Array, " path"]
     factors: Float[Array, "lanes p"]
     fixed: Float[Array, "lanes p"]
+    entry_fee: ArrayLike = 0.0
+    """What selecting anything at all must gain in held-out log likelihood."""
+    term_fee: ArrayLike = 0.0
+    """The same for each column selected."""
 
     def strengths(self, penalty: Array) -> Float[Array, "lanes p"]:
         tuned = self.factors > 0
@@ -40,7 +47,8 @@ class Tuned(NamedTuple):
     coefs: Float[Array, "lanes p"]
     """The coefficients of the columns as given. The last lane is the fit on all folds."""
     penalty: Float[Array, ""]
-    loss: Float[Array, ""]
+    cost: Float[Array, ""]
+    """The held-out negative log likelihood, up to a constant; infinite if every fit failed."""
     status: Int[Array, ""]
 
 
@@ -52,14 +60,21 @@ class Task(NamedTuple):
     group: Int[Array, " p"]
     size: Float[Array, ""]
     """The weighted number of subjects."""
+    rows: Float[Array, ""]
+    """And of outcomes."""
     tol: ArrayLike
 
     @staticmethod
-    def of(design: Design, group: np.ndarray, size: Array, tol: ArrayLike) -> "Task":
+    def of(design: Design, group: np.ndarray, sample: Sample) -> "Task":
+        size, rows, tol = (
+            sample.size,
+            jnp.sum(sample.layout.to_rows(sample.weights)),
+            sample.settings.tol,
+        )
         numbers = jnp.asarray(np.unique(group, return_inverse=True)[1], jnp.int32)
         if len(np.unique(group)) == len(group):
-            return Task(design, ElasticNet(), numbers, size, tol)
-        task = Task(design, GroupLasso(numbers), numbers, size, jnp.maximum(tol, BLOCK_TOL))
+            return Task(design, ElasticNet(), numbers, size, rows, tol)
+        task = Task(design, GroupLasso(numbers), numbers, size, rows, jnp.maximum(tol, BLOCK_TOL))
         # A group's columns share one scale, so that its norm is the same in any basis.
         lanes = design.lanes
         spreads = divide(1, lanes.scale)
@@ -126,6 +141,23 @@ class Task(NamedTuple):
         )
         return path.coef, path.status
 
+    def _cost(self, deviance: Array) -> Array:
+        data, failed = self.design.data, ~jnp.isfinite(deviance)
+        deviance = jnp.maximum(jnp.where(failed, 1, deviance), 100 * epsilon(deviance))
+        gaussian = isinstance(data, FoldedGrams) or data.family.quadratic
+        return jnp.where(
+            failed, jnp.inf, self.rows / 2 * (jnp.log(deviance) if gaussian else deviance)
+        )
+
+    def rescore(self, fit: Tuned) -> Tuned:
+        """Judge the fits of another design of the same columns by this one's held-out loss."""
+        design = self.design
+        coefs = divide(fit.coefs, design.lanes.scale)[:, None]
+        losses = lax.map(
+            lambda fold: design.held_out(fold, coefs[fold]), jnp.arange(design.n_folds)
+        )
+        return fit._replace(cost=self._cost(2 * jnp.sum(losses)))
+
     @jax.jit
     def tune(self, lasso: Lasso) -> Tuned:
         """Choose the penalty with the least held-out loss."""
@@ -137,9 +169,16 @@ class Task(NamedTuple):
 
         coefs, status, held_out = map_lanes(solve, self, design.n_folds + 1)
         choice = choose(held_out[:-1], design.fold_weights, status[:-1], status[-1])
-        best = choice.best
+        selected = jnp.sum((coefs[-1] != 0) & (lasso.factors[-1] > 0), axis=1)
+        costs = self._cost(choice.loss)
+        best = jnp.argmin(costs + lasso.entry_fee * (selected > 0) + lasso.term_fee * selected)
         coefs = coefs[:, best] * design.lanes.scale
-        return Tuned(coefs, lasso.penalties[best], choice.loss[best], choice.status[best])
+        return Tuned(coefs, lasso.penalties[best], costs[best], choice.status[best])
+
+    def tune_each(self, lassos: list[Lasso]) -> list[Tuned]:
+        """Tune several in one loop, so that the solver compiles once."""
+        fits = lax.map(self.tune, stack(lassos))
+        return [jax.tree.map(itemgetter(place), fits) for place in range(len(lassos))]
 
     def fit(self, lasso: Lasso, penalty: ArrayLike | None) -> Tuned:
         """Fit at a given penalty, or tune it if that is None."""
@@ -155,8 +194,3 @@ def _grid(top: Array, ratio: Array, count: int) -> Float[Array, " count"]:
     return jnp.append(
         jnp.full_like(top, jnp.inf), geometric(jnp.where(top > 0, top, 1), ratio, count - 1)
     )
-
-
-def better(first: Tuned, second: Tuned) -> tuple[Tuned, Array]:
-    first_wins = first.loss <= second.loss
-    return jax.tree.map(lambda a, b: jnp.where(first_wins, a, b), first, second), first_wins

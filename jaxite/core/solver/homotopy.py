@@ -25,7 +25,7 @@ class _State(NamedTuple):
     """How fast `level` falls as the scale does."""
     sign: Array
     diagonal: Array
-    count: Array
+    steps: Array
     updates: Array
     pivots: Array
 
@@ -39,7 +39,7 @@ def _swept_row(gram: Array, state: _State, index: Array) -> Array:
         update = item(state.updates, step)
         return row - update * (item(update, index) / item(state.pivots, step))
 
-    return lax.fori_loop(jnp.int32(0), state.count, subtract, item(gram, index))
+    return lax.fori_loop(jnp.int32(0), state.steps, subtract, item(gram, index))
 
 
 def _follow(
@@ -86,9 +86,9 @@ def _follow(
             ),
             jnp.where(here, jnp.where(enters, sign, 0), state.sign),
             jnp.where(here, -1 / size, state.diagonal - row * row / size),
-            state.count + 1,
-            _put(state.updates, state.count, row),
-            _put(state.pivots, state.count, size),
+            state.steps + 1,
+            _put(state.updates, state.steps, row),
+            _put(state.pivots, state.steps, size),
         )
         ahead = distances(state)
         return state, ahead, jnp.min(ahead)
@@ -96,7 +96,7 @@ def _follow(
     def reach(state: _State, scale: Array) -> tuple[_State, Array]:
         def before(carry: tuple[_State, Array, Array]) -> Array:
             state, _, distance = carry
-            return (distance < state.scale - scale) & (state.count < len(state.pivots))
+            return (distance < state.scale - scale) & (state.steps < len(state.pivots))
 
         ahead = distances(state)
         state = lax.while_loop(before, pivot, (state, ahead, jnp.min(ahead)))[0]
