@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import lsq_linear
 from scipy.special import expit
 
 import jaxite
@@ -91,3 +92,36 @@ def study_of(table, **changes):
         higher_is_better=True,
     )
     return jaxite.Study(table, **roles | changes)
+
+
+def generalized_lasso(gram, cross, operator):
+    """Minimise `b' gram b / 2 - cross' b + |operator b|_1`, through its dual in a box."""
+    whiten = np.linalg.inv(np.linalg.cholesky(gram))
+    dual = lsq_linear(whiten @ operator.T, whiten @ cross, (-1, 1), "bvls", tol=1e-14).x
+    return np.linalg.solve(gram, cross - operator.T @ dual)
+
+
+def cohort_with_predictions(seed=0, n=240):
+    """An observational study whose effect is 1 + x, with rough predictions of everything."""
+    random = np.random.default_rng(seed)
+    x, z = random.normal(size=(2, n))
+    arm = 1 * (random.random(n) < expit(0.7 * x))
+    y = x + z + arm * (1 + x) + random.normal(size=n)
+    predictions = dict(y0=0.8 * x + z, y1=1.2 + 2 * x, p=expit(0.6 * x), fold=np.arange(n) % 4)
+    return pd.DataFrame(dict(x=x, z=z, arm=arm, y=y, **predictions))
+
+
+def three_arm_trial(seed=0, subjects=120):
+    """Against placebo, the effect of "low" is 2 x and that of "high" is 1 - 2 z."""
+    table = small_trial(seed, subjects)
+    x, z, drug = table.x, table.z, table.arm == "drug"
+    untreated = table.y - (drug - 0.5) * (1 + 2 * x - 1.5 * (table.site == "c"))
+    arm = np.array(["placebo", "low", "high"])[table.id % 3]
+    return table.assign(
+        arm=arm, y=untreated + (arm == "low") * 2 * x + (arm == "high") * (1 - 2 * z)
+    )
+
+
+def three_arm_study(table=None, **changes):
+    roles = dict(treated=None, control="placebo", propensity="randomized")
+    return study_of(three_arm_trial() if table is None else table, **roles | changes)

@@ -70,13 +70,13 @@ def single_kernel(function: Function) -> Function:
 
     Otherwise XLA may dispatch each operation of each step on its own, at five times the cost.
     The function must not be batched: use it inside `one_lane_at_a_time`. It must use every
-    argument, or XLA in JAX 0.10 aborts.
+    argument, or XLA in JAX 0.10 aborts; the barrier stops XLA from folding constant ones away.
     """
     compiled = jax.jit(function)
 
     @functools.wraps(function)
     def hinted(*args: Any) -> Any:
-        first, *rest = compiled(*args)
+        first, *rest = compiled(*lax.optimization_barrier(args))
         if on_cpu():
             first = set_xla_metadata(first, xla_cpu_small_call="true", inlineable="false")
         return first, *rest

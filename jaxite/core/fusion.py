@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
@@ -19,21 +19,24 @@ def _denoise(values: Float[Array, "length blocks"], cut: Float[Array, " blocks"]
     earlier entries lies within `±cut`. The ends of that range are nested clips of running means.
     """
     length = len(values)
-    sums = [values[0]]
-    for value in values[1:]:
-        sums.append(sums[-1] + value)
+    sums = jnp.cumsum(values, axis=0)
+    counts = jnp.arange(1, length + 1, dtype=values.dtype)[:, None]
+    # The last entry has nothing after it, so its slope is zero.
+    totals = sums + jnp.array([-1, 1], values.dtype)[:, None, None] * cut * (counts < length)
 
-    def where_slope_is(slope: ArrayLike, last: int) -> Array:
-        point = (sums[last] + slope) / (last + 1)
-        for first in range(last):
-            total = sums[last] - sums[first] + slope
-            point = jnp.clip(point, (total - cut) / (last - first), (total + cut) / (last - first))
-        return point
+    def narrow(first: Array, ends: Array) -> Array:
+        run, total = counts - 1 - first, totals - sums[first]
+        spread = jnp.maximum(run, 1)
+        return jnp.where(
+            run > 0, jnp.clip(ends, (total - cut) / spread, (total + cut) / spread), ends
+        )
 
-    fitted = [where_slope_is(0, length - 1)]
-    for last in reversed(range(length - 1)):
-        fitted.append(jnp.clip(fitted[-1], where_slope_is(-cut, last), where_slope_is(cut, last)))
-    return jnp.stack(fitted[::-1])
+    def clip(later: Array, ends: Array) -> tuple[Array, Array]:
+        entry = jnp.clip(later, ends[0], ends[1])
+        return entry, entry
+
+    ends = lax.fori_loop(0, length - 1, narrow, totals / counts)
+    return lax.scan(clip, ends[0, -1], ends.transpose(1, 0, 2), reverse=True)[1]
 
 
 @pytree

@@ -90,8 +90,8 @@ class WithLearners:
         residual, precision = (
             np.asarray(part)[: len(block)] for part in _subject_means(self.padded, fit)
         )
-        in_arm, linear = arrays.in_arm[block].astype(float), fit.averages[: len(block)]
-        targets = linear + n_arms * (in_arm[:, 1:] - in_arm[:, :1]) * residual[:, None]
+        in_arm, rough = arrays.in_arm[block].astype(float), fit.averages[: len(block)]
+        targets = rough + n_arms * (in_arm[:, 1:] - in_arm[:, :1]) * residual[:, None]
         weights = (counts / fit.propensity[np.arange(len(counts)), arrays.arm])[block] * precision
         fill = fit.effect.fill[: arrays.covariates.shape[1]]
         X = np.where(np.isnan(arrays.covariates), fill, arrays.covariates)
@@ -100,7 +100,7 @@ class WithLearners:
         ]
         effect: Any = LearnedEffect(models, fill, fit.effect.time, float(arrays.mean_time))
 
-        change = effect.predict(X) - linear
+        change = effect.predict(X) - rough
         shift = np.sum((in_arm[:, 1:] - 1 / n_arms) * change, axis=1)
         return fit._replace(
             coef=None,

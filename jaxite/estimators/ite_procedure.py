@@ -9,7 +9,7 @@ import pandas as pd
 from jax.tree_util import Partial
 
 from jaxite import core
-from jaxite.core.ite.fit import estimate, make_settings
+from jaxite.core.ite.fit import estimate, make_settings, stand_in
 from jaxite.core.replicates import call, replicate_chunks
 from jaxite.errors import InputError, examples
 from jaxite.estimators.checks import check_between, check_count
@@ -43,7 +43,7 @@ class Procedure:
         check_propensity_model(ite.propensity_model, study)
         folds, self.n_folds = read_folds(study, ite.folds, max(count_by_arm(study, arrays.card, 2)))
         covariance = _read_covariance(ite.covariance, arrays)
-        effect = "linear" if is_learner(ite.effect) else ite.effect
+        effect = stand_in(ite.main_effect) if is_learner(ite.effect) else ite.effect
         if not isinstance(effect, str | core.EffectFunction):
             raise InputError(
                 "effect must be 'linear', 'spline', 'time-varying', a jaxite.EffectFunction or a "

@@ -3,8 +3,9 @@
 Each takes one effect for each subject, or a row of effects over the visits.
 """
 
+from functools import reduce
+
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
 from jaxite.errors import InputError
@@ -22,13 +23,23 @@ def _pair(estimated: ArrayLike, true: ArrayLike) -> tuple[np.ndarray, np.ndarray
     return first.reshape(len(first), -1), second.reshape(len(first), -1)
 
 
+def _totals(effects: np.ndarray) -> np.ndarray:
+    """Sum over visits. Only signs and ranks matter, and those are the averages' too."""
+    return reduce(np.add, effects.T)
+
+
+def _centered_ranks(values: np.ndarray) -> np.ndarray:
+    _, place, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(ties) - (ties + len(values)) / 2)[place]
+
+
 def acc(estimated: ArrayLike, true: ArrayLike) -> float:
     """Return the share of subjects whose effect, averaged over visits, has the right sign.
 
     >>> acc([1.0, 2.0], [3.0, -1.0])
     0.5
     """
-    first, second = (np.sign(part.mean(axis=1)) for part in _pair(estimated, true))
+    first, second = (np.sign(_totals(part)) for part in _pair(estimated, true))
     return float(np.mean(first == second))
 
 
@@ -38,10 +49,7 @@ def scc(estimated: ArrayLike, true: ArrayLike) -> float:
     >>> scc([1.0, 2.0, 30.0], [3.0, 2.0, 1.0])
     -1.0
     """
-    first, second = (
-        pd.Series(part.mean(axis=1)).rank().to_numpy() - (len(part) + 1) / 2
-        for part in _pair(estimated, true)
-    )
+    first, second = (_centered_ranks(_totals(part)) for part in _pair(estimated, true))
     spread = np.sqrt((first @ first) * (second @ second))
     return float(first @ second / spread) if spread else 0.0
 
@@ -52,4 +60,4 @@ def ape(estimated: ArrayLike, true: ArrayLike) -> float:
     >>> ape([[3.0, 4.0]], [[0.0, 0.0]])
     5.0
     """
-    return float(np.linalg.norm(np.subtract(*_pair(estimated, true)), axis=1).mean())
+    return float(np.sqrt(_totals(np.subtract(*_pair(estimated, true)) ** 2)).mean())

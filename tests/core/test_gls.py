@@ -105,7 +105,7 @@ def test_each_lane_is_the_loss_without_its_fold():
 @pytest.mark.parametrize("seed", range(4))
 def test_estimates_maximise_the_dense_likelihood(structure, seed):
     truth = COVARIANCES[structure]
-    case, free = Case(seed, truth), np.array(truth) > 0
+    case, free = Case(seed, truth), np.array(truth[:3]) > 0
 
     def deviance(parameters):
         values = np.zeros(3)
@@ -117,8 +117,8 @@ def test_estimates_maximise_the_dense_likelihood(structure, seed):
         return ROWS * np.log(squares) + np.linalg.slogdet(dense)[1]
 
     tight = dict(xatol=1e-7, fatol=1e-12)
-    peer = minimize(deviance, np.array(truth)[free], method="Nelder-Mead", options=tight)
-    estimate = np.array(core.estimate_covariance(case.noise, case.layout, structure))
+    peer = minimize(deviance, np.array(truth[:3])[free], method="Nelder-Mead", options=tight)
+    estimate = np.array(core.estimate_covariance(case.noise, case.layout, structure)[:3])
     assert not estimate[~free].any()
     assert deviance(estimate[free]) <= peer.fun + 1e-6
 
@@ -129,16 +129,14 @@ def test_auto_finds_the_structure_of_repeated_measures(truth):
     dense = dense_covariance(np.zeros(5), np.zeros(5), time, truth)
     noise = np.random.default_rng(0).multivariate_normal(np.zeros(5), dense, 2000).ravel()
     layout = core.Layout.of(np.repeat(np.arange(2000), 5), np.tile(time, 2000))
-    assert_allclose(np.array(core.estimate_covariance(noise, layout)), truth, rtol=0.06)
+    assert_allclose(np.array(core.estimate_covariance(noise, layout)[:3]), truth[:3], rtol=0.06)
 
 
 @pytest.mark.parametrize("structure", ["exchangeable", "ar1", "nested"])
 def test_estimates_stay_positive_definite(structure):
     case = Case(2, Covariance())
     for residuals in np.zeros(ROWS), case.cluster - 4.0, case.subject - 9.0:
-        estimate = Covariance(
-            *np.array(core.estimate_covariance(residuals, case.layout, structure))
-        )
+        estimate = jax.tree.map(float, core.estimate_covariance(residuals, case.layout, structure))
         assert np.linalg.eigvalsh(case.covariance(estimate)).min() > 0
 
 

@@ -142,11 +142,10 @@ def test_a_pair_is_picked_from_several_arms():
     shares = {"drug": 0.4, "placebo": 0.5, "other": 0.1}
     pair = study_of(THREE_ARMS, control="placebo", propensity=shares)
     assert len(pair.units) == 70
-    assert_allclose(pair.arrays().propensity, 4 / 9)
+    assert_allclose(pair.arrays().propensity[:, 1], 4 / 9)
     every = study_of(THREE_ARMS, treated=None, control="placebo", propensity=shares)
     assert every.schema.arms.labels == ("placebo", "drug", "other")
-    with pytest.raises(InputError, match="Pick a pair"):
-        every.arrays()
+    assert_allclose(every.arrays().propensity[0], [0.5, 0.4, 0.1])
 
 
 def test_stray_visits_do_not_move_the_mean_time():

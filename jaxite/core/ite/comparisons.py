@@ -10,9 +10,10 @@ from jaxite.core.arms import vertices
 from jaxite.core.design import make_design
 from jaxite.core.gls.covariance import Covariance
 from jaxite.core.gls.regression import gls
-from jaxite.core.ite.joint import effect_of, pose, screen
+from jaxite.core.ite.joint import effect_of
 from jaxite.core.ite.sample import Sample
 from jaxite.core.ite.settings import Estimate
+from jaxite.core.ite.stages import run_stages
 from jaxite.core.ite.terms import effect_terms, fitted, linear_effect, linear_main_terms
 from jaxite.core.ite.tuning import Task
 from jaxite.core.numerics import divide, dot
@@ -37,7 +38,9 @@ def _mixed_model(sample: Sample) -> tuple[Array, Covariance, Array]:
 def _given_main(sample: Sample, main: Array, covariance: Covariance, status: Array) -> Estimate:
     """The effect stage: a plain lasso on the outcome less a main effect."""
     terms = effect_terms(sample)
-    task = pose(sample, sample.outcome - main, terms, covariance)
+    task = Task.of(
+        sample.design(sample.outcome - main, terms.columns, covariance), terms.group, sample
+    )
     fit = task.fit(task.plain(terms.modifiers), sample.settings.penalty)
     return Estimate(
         linear_effect(sample, fit.coefs[-1]),
@@ -81,9 +84,10 @@ def full(sample: Sample) -> Estimate:
     """Linear main effects and interactions in one lasso, with no propensity."""
     sample = sample.unweighted()
     terms = linear_main_terms(sample).join(effect_terms(sample))
-    pilot, covariance = screen(sample, sample.outcome, terms, jnp.asarray(~terms.free))
-    task = pose(sample, sample.outcome, terms, covariance)
-    fit = task.fit(task.plain(~terms.free), sample.settings.penalty)
+    penalty, factors = sample.settings.penalty, jnp.asarray(~terms.free)
+    stages = [lambda task, _: task.plain(factors)] * (penalty is None)
+    task, covariance, fits = run_stages(sample, sample.outcome, terms, factors, stages)
+    pilot, fit = fits[0], fits[-1] if penalty is None else task.fit(task.plain(factors), penalty)
     return Estimate(
         effect_of(sample, terms, fit.coefs[-1]),
         sample.scaling.outcome(fitted(sample, terms, fit.coefs[-1])),

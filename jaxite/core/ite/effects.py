@@ -35,7 +35,8 @@ class Effect:
         """
         xp = namespace(self, covariates, time)
         values = xp.asarray(covariates)
-        values = xp.where(xp.isnan(values), self.fill[: values.shape[1]], values)
+        if xp is jnp or xp.isnan(values).any():
+            values = xp.where(xp.isnan(values), self.fill[: values.shape[1]], values)
         if time is not None:
             return self.at(values, xp.asarray(time), slice(None) if subject is None else subject)
         each = (self.at(values, xp.full(len(values), time), slice(None)) for time in self.times)

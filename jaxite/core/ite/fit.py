@@ -133,6 +133,14 @@ def _conflict(arrays: StudyArrays, settings: Settings) -> str | None:
     return next((message for message, broken in rules.items() if broken), None)
 
 
+def stand_in(main_effect: Any) -> str:
+    """Return the form that stands for an arbitrary effect while the main effect is fitted.
+
+    A line would leave the effect's curves in the residual, and so make the main effect noisy.
+    """
+    return "spline" if isinstance(main_effect, str) and main_effect == "auto" else "linear"
+
+
 def make_settings(
     arrays: StudyArrays,
     *,
@@ -159,8 +167,8 @@ def make_settings(
     structure, fixed = _split("covariance", covariance, STRUCTURES, "auto")
     if structure == "auto" and (method == "fused" or loss == "logistic" or dropout == "weight"):
         structure = "independence"
-    form, function = _split("effect", effect, EFFECTS, "linear")
     main, given = _split("main_effect", main_effect, MAIN_EFFECTS, "auto")
+    form, function = _split("effect", effect, EFFECTS, stand_in(main_effect))
     strength, ratio = (
         _split(*pair, ("auto",), "")[1] for pair in (("penalty", penalty), ("fusion", fusion))
     )

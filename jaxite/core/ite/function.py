@@ -15,8 +15,8 @@ from jaxite.core.numerics import divide, epsilon
 from jaxite.core.status import Status
 
 
-def train(sample: Sample, form: EffectFunction, main_effect: Array, linear: Estimate) -> Estimate:
-    """Replace the effect of a `linear` estimate, keeping its main effect and covariance."""
+def train(sample: Sample, form: EffectFunction, main_effect: Array, rough: Estimate) -> Estimate:
+    """Replace the effect of a `rough` estimate, keeping its main effect and covariance."""
     import optax  # It takes a quarter of a second to load, and only this needs it.
 
     arrays, layout, scaling = sample.arrays, sample.layout, sample.scaling
@@ -43,7 +43,7 @@ def train(sample: Sample, form: EffectFunction, main_effect: Array, linear: Esti
 
     def loss(params: Any) -> Array:
         misfit = gls_loss(
-            sample.outcome - mean(params, rows), layout, linear.covariance, sample.weights
+            sample.outcome - mean(params, rows), layout, rough.covariance, sample.weights
         )
         return misfit + form.weight_decay * optax.tree.norm(params, squared=True) / 2
 
@@ -69,8 +69,8 @@ def train(sample: Sample, form: EffectFunction, main_effect: Array, linear: Esti
     first = start, optimizer.init(start), jnp.asarray(jnp.inf, dtype), jnp.asarray(False)
     (params, _, value, _), values = lax.scan(unless_done, first, length=form.steps)
     falling = values[-min(10, form.steps)] - value > 1e-4 * value
-    status = jnp.where(falling & (form.optimizer is None), Status.STEP_LIMIT, linear.status)
-    return linear._replace(
+    status = jnp.where(falling & (form.optimizer is None), Status.STEP_LIMIT, rough.status)
+    return rough._replace(
         effect=replace(effect, params=params),
         fitted=scaling.outcome(mean(params, jnp.arange(len(time)))),
         status=jnp.where(jnp.isfinite(loss(params)), status, Status.NOT_FINITE).astype(jnp.int32),

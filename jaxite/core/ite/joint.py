@@ -4,12 +4,13 @@ In each candidate fit, the effect minimises Quan's loss given the fitted main ef
 effect is consistent without the propensity, which is what makes this doubly robust.
 """
 
-from typing import Any
+from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from jax.typing import ArrayLike
 
 from jaxite.core.arms import vertices
 from jaxite.core.gls.covariance import Covariance
@@ -18,6 +19,7 @@ from jaxite.core.ite.function import train
 from jaxite.core.ite.modifier_codata import codata_factors
 from jaxite.core.ite.sample import Sample
 from jaxite.core.ite.settings import Estimate
+from jaxite.core.ite.stages import Stage, run_stages
 from jaxite.core.ite.terms import (
     Terms,
     by_effect_column,
@@ -28,32 +30,13 @@ from jaxite.core.ite.terms import (
     linear_effect,
     linear_main_terms,
 )
-from jaxite.core.ite.tuning import Task, Tuned
+from jaxite.core.ite.tuning import Lasso, Task, Tuned
 from jaxite.core.numerics import dot, stack
 
 # These were chosen by simulation, over sparse, weak, dense and absent effects.
 BEND_FACTOR = 1.4
 ENTRY_FEE, TERM_FEE = 2.0, 0.5
 TEMPERATURE, LEAST_WEIGHT = 5.0, 0.4
-
-
-def pose(sample: Sample, outcome: Array, terms: Terms, covariance: Covariance) -> Task:
-    design = sample.design(outcome, terms.columns, covariance)
-    return Task.of(design, terms.group, sample)
-
-
-def screen(
-    sample: Sample, outcome: Array, terms: Terms, factors: Array
-) -> tuple[Tuned, Covariance]:
-    """Tune one plain lasso on all terms; also return the covariance of its held-out residuals.
-
-    Each row's is from the lane that left it out. In-sample residuals vanish when p > n.
-    """
-    task = pose(sample, outcome, terms, sample.covariance(outcome))
-    pilot = task.tune(task.plain(factors))
-    lane = sample.layout.to_rows(sample.folds)[:, None]
-    held_out = jnp.take_along_axis(fitted(sample, terms, pilot.coefs.T), lane, axis=1)[:, 0]
-    return pilot, sample.covariance(outcome - held_out)
 
 
 def effect_of(sample: Sample, terms: Terms, coef: Array) -> Effect:
@@ -82,40 +65,51 @@ def _blend(fits: list[Tuned]) -> tuple[Tuned, Array]:
     return jax.tree.map(lambda part: part[lead], every)._replace(coefs=coefs), lead
 
 
-def _settle(
-    task: Task, terms: Terms, factors: Array, pilot: Tuned, main: np.ndarray, penalty: Any
-) -> tuple[Tuned, Array]:
-    """Fit after the pilot; also say whether the modifiers' lasso is mainly an adaptive one."""
-    fits, sparse, linear, status = [], 0.0, 0.0, pilot.status
-    if main.any():
-        # Two models settle the main effect's penalties: few terms that may bend, or many lines.
-        lassos = [
-            task.adaptive(pilot, main | terms.modifiers),
-            task.plain(jnp.where(terms.bend, jnp.inf, factors)),
-        ]
-        tuned = task.tune_each(lassos)
-        sparse, linear = (
-            jnp.where(main, lasso.strengths(fit.penalty), 0)
-            for lasso, fit in zip(lassos, tuned, strict=True)
+def _fit(
+    sample: Sample, outcome: Array, terms: Terms, factors: Array, main: np.ndarray
+) -> tuple[Tuned, Array, Covariance]:
+    """Return the fit, whether the modifiers' leading lasso is adaptive, and the covariance."""
+    penalty, modifiers = sample.settings.penalty, terms.modifiers
+
+    # Two models settle the main effect's penalties: a few terms that may bend, or many lines.
+    def sparse(task: Task, fits: list[Tuned]) -> Lasso:
+        return task.adaptive(fits[0], main | modifiers)
+
+    def linear(task: Task, _: list[Tuned]) -> Lasso:
+        return task.plain(jnp.where(terms.bend, jnp.inf, factors))
+
+    models = [sparse, linear] if main.any() else []
+
+    def settled(model: Stage, task: Task, fits: list[Tuned]) -> ArrayLike:
+        if not models:
+            return 0.0
+        return jnp.where(
+            main, model(task, fits).strengths(fits[1 + models.index(model)].penalty), 0
         )
-        fits, status = [task.rescore(pilot), tuned[1]], jnp.maximum(status, tuned[0].status)
-        if penalty is not None:
-            linear = jnp.where(tuned[0].cost < tuned[1].cost, sparse, linear)
 
     # The modifiers get a penalty of their own: adaptive suits a few strong ones, plain many weak.
-    plain = task.plain(factors * terms.modifiers, linear)._replace(entry_fee=ENTRY_FEE)
-    if penalty is not None:
-        fit, adaptive = task.fit(plain, penalty), jnp.asarray(False)
+    def adaptive(model: Stage, task: Task, fits: list[Tuned]) -> Lasso:
+        lasso = task.adaptive(fits[0], modifiers, settled(model, task, fits))
+        return lasso._replace(entry_fee=ENTRY_FEE, term_fee=TERM_FEE)
+
+    def plain(task: Task, fits: list[Tuned]) -> Lasso:
+        return task.plain(factors * modifiers, settled(linear, task, fits))._replace(
+            entry_fee=ENTRY_FEE
+        )
+
+    adaptives = [partial(adaptive, model) for model in models or [linear]]
+    stages = [*models, *adaptives, plain] if penalty is None else models
+    task, covariance, fits = run_stages(sample, outcome, terms, factors, stages)
+    if penalty is None:
+        whole = [task.rescore(fits[0]), fits[2]] if models else []
+        fit, lead = _blend(fits[1 + len(models) :] + whole)
     else:
-        adaptives = [
-            task.adaptive(pilot, terms.modifiers, fixed)._replace(
-                entry_fee=ENTRY_FEE, term_fee=TERM_FEE
-            )
-            for fixed in (linear, sparse)[: 1 + int(main.any())]
-        ]
-        fit, lead = _blend(task.tune_each([*adaptives, plain]) + fits)
-        adaptive = lead < len(adaptives)
-    return fit._replace(status=jnp.maximum(status, fit.status)), adaptive
+        fixed = settled(linear, task, fits)
+        if models:
+            fixed = jnp.where(fits[1].cost < fits[2].cost, settled(sparse, task, fits), fixed)
+        fit, lead = task.fit(task.plain(factors * modifiers, fixed), penalty), len(adaptives)
+    status = jnp.max(jnp.stack([each.status for each in (fit, *fits[: 1 + len(models)])]))
+    return fit._replace(status=status), jnp.less(lead, len(adaptives)), covariance
 
 
 def joint(sample: Sample) -> Estimate:
@@ -125,21 +119,17 @@ def joint(sample: Sample) -> Estimate:
         terms = (flexible_main_terms if flexible else linear_main_terms)(sample).join(terms)
     else:
         offset = sample.scaling.standardize_outcome(jnp.asarray(settings.given_main_effect))
-    outcome, modifiers = sample.outcome - offset, terms.modifiers
-    main = ~terms.effect & ~terms.free & flexible
+    outcome, main = sample.outcome - offset, ~terms.effect & ~terms.free & flexible
 
-    # A pilot lasso screens all the terms. Co-data then weigh the modifiers, and it screens again.
-    factors = np.where(terms.bend, BEND_FACTOR, main | modifiers)
+    factors = np.where(terms.bend, BEND_FACTOR, main | terms.modifiers)
     factors = jnp.tile(jnp.asarray(factors, outcome.dtype), (settings.n_folds + 1, 1))
-    pilot, covariance = screen(sample, outcome, terms, factors)
     if settings.codata is not None:
-        by_term = codata_factors(sample, outcome, terms, pilot, covariance)
-        factors = factors.at[:, np.flatnonzero(terms.effect)].multiply(
-            by_effect_column(sample, by_term)
+        _, covariance, (pilot,) = run_stages(sample, outcome, terms, factors, [])
+        by_column = by_effect_column(
+            sample, codata_factors(sample, outcome, terms, pilot, covariance)
         )
-        pilot, covariance = screen(sample, outcome, terms, factors)
-    task = pose(sample, outcome, terms, covariance)
-    fit, adaptive = _settle(task, terms, factors, pilot, main, settings.penalty)
+        factors = factors.at[:, np.flatnonzero(terms.effect)].multiply(by_column)
+    fit, adaptive, covariance = _fit(sample, outcome, terms, factors, main)
     coef = fit.coefs[-1]
     mean = sample.scaling.outcome(offset + fitted(sample, terms, coef))
     estimate = Estimate(

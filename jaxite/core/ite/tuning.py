@@ -1,7 +1,6 @@
 """The lasso of every stage: cross-validated or not, with each lane's own penalty weights."""
 
 from dataclasses import replace
-from operator import itemgetter
 from typing import NamedTuple
 
 import jax
@@ -15,7 +14,7 @@ from jaxite.core.design import Design
 from jaxite.core.execution import map_lanes, on_cpu
 from jaxite.core.folded import FoldedGrams
 from jaxite.core.ite.sample import Sample
-from jaxite.core.numerics import divide, epsilon, geometric, root, stack
+from jaxite.core.numerics import divide, epsilon, geometric, root
 from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.selection import choose
 from jaxite.core.solver.path import Solver, solve_path
@@ -173,12 +172,9 @@ class Task(NamedTuple):
         costs = self._cost(choice.loss)
         best = jnp.argmin(costs + lasso.entry_fee * (selected > 0) + lasso.term_fee * selected)
         coefs = coefs[:, best] * design.lanes.scale
-        return Tuned(coefs, lasso.penalties[best], costs[best], choice.status[best])
-
-    def tune_each(self, lassos: list[Lasso]) -> list[Tuned]:
-        """Tune several in one loop, so that the solver compiles once."""
-        fits = lax.map(self.tune, stack(lassos))
-        return [jax.tree.map(itemgetter(place), fits) for place in range(len(lassos))]
+        return Tuned(
+            coefs, lasso.penalties[best], costs[best], choice.status[best].astype(jnp.int32)
+        )
 
     def fit(self, lasso: Lasso, penalty: ArrayLike | None) -> Tuned:
         """Fit at a given penalty, or tune it if that is None."""

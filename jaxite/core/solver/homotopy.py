@@ -3,6 +3,7 @@
 It is a shortcut for small problems. The solver checks its answers and solves any that fail.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -34,6 +35,10 @@ def _put(array: Array, index: Array, value: Array) -> Array:
     return lax.dynamic_update_index_in_dim(array, value, index, 0, allow_negative_indices=False)
 
 
+def _finite(values: Array) -> Array:
+    return jnp.where(jnp.isinf(values), 0, values)
+
+
 def _swept_row(gram: Array, state: _State, index: Array) -> Array:
     def subtract(step: Array, row: Array) -> Array:
         update = item(state.updates, step)
@@ -42,87 +47,96 @@ def _swept_row(gram: Array, state: _State, index: Array) -> Array:
     return lax.fori_loop(jnp.int32(0), state.steps, subtract, item(gram, index))
 
 
-def _follow(
-    gram: Array, norms: Array, state: _State, fixed: Array, factors: Array, scales: Array
-) -> tuple[_State, Array]:
-    """Lower the strengths `fixed + scale * factors`, where an infinite factor bars entry."""
-    open_, places = jnp.isfinite(factors), jnp.arange(len(factors), dtype=jnp.int32)
-    rates = jnp.where(open_, factors, 0)
-    # A column that the support already spans cannot enter.
-    smallest_pivot = epsilon(rates) ** 0.65 * jnp.square(norms)
+def _distances(state: _State, fixed: Array, factors: Array, smallest_pivot: Array) -> Array:
+    """Return how far the scale can fall before each coefficient enters or leaves the support."""
+    rates, level, drift = _finite(factors), state.level, state.drift
+    strength = fixed + state.scale * rates
+    up = jnp.where(rates > drift, (strength - level) / (rates - drift), jnp.inf)
+    down = jnp.where(rates > -drift, (strength + level) / (rates + drift), jnp.inf)
+    barred = jnp.isinf(factors) | (state.diagonal <= smallest_pivot)
+    leaves = jnp.where((state.sign * drift > 0) & (fixed + rates > 0), level / drift, jnp.inf)
+    enters = jnp.where(barred, jnp.inf, jnp.minimum(up, down))
+    return jnp.maximum(jnp.where(state.sign == 0, enters, leaves), 0)
 
-    def distances(state: _State) -> Array:
-        """How far the scale can fall before each coefficient enters or leaves."""
-        strength, level, drift = fixed + state.scale * rates, state.level, state.drift
-        up = jnp.where(rates > drift, (strength - level) / (rates - drift), jnp.inf)
-        down = jnp.where(rates > -drift, (strength + level) / (rates + drift), jnp.inf)
-        enters = jnp.where(
-            open_ & (state.diagonal > smallest_pivot), jnp.minimum(up, down), jnp.inf
-        )
-        leaves = jnp.where((state.sign * drift > 0) & (fixed + rates > 0), level / drift, jnp.inf)
-        return jnp.maximum(jnp.where(state.sign == 0, enters, leaves), 0)
 
-    def move(state: _State, distance: Array) -> _State:
-        level = state.level - distance * state.drift
-        return state._replace(scale=state.scale - distance, level=level)
-
-    def pivot(carry: tuple[_State, Array, Array]) -> tuple[_State, Array, Array]:
-        state, ahead, distance = carry
-        index = jnp.max(jnp.where(ahead == distance, places, 0))
-        state, here = move(state, distance), places == index
-        size, old, level, drift = (
-            item(part, index) for part in (state.diagonal, state.sign, state.level, state.drift)
-        )
-        enters, rate = old == 0, item(rates, index)
-        strength = item(fixed, index) + state.scale * rate
-        sign = jnp.where(enters, jnp.where(jnp.where(strength > 0, level, -drift) < 0, -1, 1), old)
-        speed = (jnp.where(enters, sign * rate, 0) - drift) / size
-        row = jnp.where(here, size - jnp.where(enters, 1, -1), _swept_row(gram, state, index))
-        state = _State(
-            state.scale,
-            jnp.where(here, jnp.where(enters, 0, sign * strength), state.level),
-            jnp.where(
-                here, jnp.where(enters, -speed, sign * rate + speed), state.drift + row * speed
-            ),
-            jnp.where(here, jnp.where(enters, sign, 0), state.sign),
-            jnp.where(here, -1 / size, state.diagonal - row * row / size),
-            state.steps + 1,
-            _put(state.updates, state.steps, row),
-            _put(state.pivots, state.steps, size),
-        )
-        ahead = distances(state)
-        return state, ahead, jnp.min(ahead)
-
-    def reach(state: _State, scale: Array) -> tuple[_State, Array]:
-        def before(carry: tuple[_State, Array, Array]) -> Array:
-            state, _, distance = carry
-            return (distance < state.scale - scale) & (state.steps < len(state.pivots))
-
-        ahead = distances(state)
-        state = lax.while_loop(before, pivot, (state, ahead, jnp.min(ahead)))[0]
-        state = move(state, jnp.maximum(state.scale - scale, 0))
-        return state, jnp.where(state.sign == 0, 0, state.level)
-
-    pull = jnp.where(state.sign == 0, divide(jnp.abs(state.level) - fixed, rates), 0)
-    top = 2 * jnp.maximum(jnp.max(pull), 0)
-    return lax.scan(reach, state._replace(scale=top, drift=jnp.zeros_like(rates)), scales)
+def _pivot(gram: Array, state: _State, index: Array, fixed: Array, rate: Array) -> _State:
+    """Move one coefficient into the support, or out of it."""
+    here = jnp.arange(len(gram), dtype=jnp.int32) == index
+    size, old, level, drift = (
+        item(part, index) for part in (state.diagonal, state.sign, state.level, state.drift)
+    )
+    enters, strength = old == 0, fixed + state.scale * rate
+    sign = jnp.where(enters, jnp.where(jnp.where(strength > 0, level, -drift) < 0, -1, 1), old)
+    speed = (jnp.where(enters, sign * rate, 0) - drift) / size
+    row = jnp.where(here, size - jnp.where(enters, 1, -1), _swept_row(gram, state, index))
+    return _State(
+        state.scale,
+        jnp.where(here, jnp.where(enters, 0, sign * strength), state.level),
+        jnp.where(here, jnp.where(enters, -speed, sign * rate + speed), state.drift + row * speed),
+        jnp.where(here, jnp.where(enters, sign, 0), state.sign),
+        jnp.where(here, -1 / size, state.diagonal - row * row / size),
+        state.steps + 1,
+        _put(state.updates, state.steps, row),
+        _put(state.pivots, state.steps, size),
+    )
 
 
 @single_kernel
 def _path(
     gram: Array, cross: Array, norms: Array, scales: Array, factors: Array, fixed: Array
 ) -> tuple[Array]:
-    size, zeros = len(factors), jnp.zeros_like(factors)
-    held = jnp.isinf(factors) | jnp.isinf(fixed)
-    fixed, room = jnp.where(held, 0, fixed), 2 * size + 16
-    state = _State(
+    """Lower the strengths `fixed + scale * factors`, where an infinite factor bars entry.
+
+    A first pass, down to a scale of zero, brings in those whose strengths do not depend on it.
+    """
+    held, zeros = jnp.isinf(factors) | jnp.isinf(fixed), jnp.zeros_like(factors)
+    passes = jnp.where(held, jnp.inf, jnp.stack([jnp.where(factors > 0, jnp.inf, norms), factors]))
+    fixed, room = _finite(fixed), 2 * len(gram) + 16
+    # A column that the support already spans cannot enter.
+    smallest_pivot = epsilon(norms) ** 0.65 * jnp.square(norms)
+
+    def reach(state: _State, entry: tuple[Array, Array]) -> tuple[_State, Array]:
+        number, scale = entry
+        factors = item(passes, jnp.minimum(number, 1))
+
+        def step(carry: tuple[_State, Array]) -> tuple[_State, Array]:
+            state = carry[0]
+            ahead, left = (
+                _distances(state, fixed, factors, smallest_pivot),
+                jnp.maximum(state.scale - scale, 0),
+            )
+            distance = jnp.minimum(jnp.min(ahead), left)
+            state = state._replace(
+                scale=state.scale - distance, level=state.level - distance * state.drift
+            )
+            index = jnp.max(jnp.where(ahead == distance, jnp.arange(len(gram), dtype=jnp.int32), 0))
+            changes = (distance < left) & (state.steps < room)
+            # A loop of one step or none, as a conditional would copy the updates.
+            pivot = partial(
+                _pivot,
+                gram,
+                index=index,
+                fixed=item(fixed, index),
+                rate=_finite(item(factors, index)),
+            )
+            return lax.while_loop(
+                lambda loop: loop[1], lambda loop: (pivot(loop[0]), ~loop[1]), (state, changes)
+            )[0], changes
+
+        pull = jnp.where(state.sign == 0, divide(jnp.abs(state.level) - fixed, _finite(factors)), 0)
+        state = state._replace(
+            scale=jnp.where(number < 2, 2 * jnp.maximum(jnp.max(pull), 0), state.scale),
+            drift=jnp.where(number < 2, 0, state.drift),
+        )
+        state, _ = lax.while_loop(lambda carry: carry[1], step, (state, jnp.asarray(True)))
+        return state, jnp.where(state.sign == 0, 0, state.level)
+
+    start = _State(
         zeros[0], cross, zeros, zeros, jnp.square(norms), jnp.int32(0),
-        jnp.zeros((room, size), zeros.dtype), jnp.ones(room, zeros.dtype),
+        jnp.zeros((room, len(gram)), zeros.dtype), jnp.ones(room, zeros.dtype),
     )  # fmt: skip
-    # First come the coefficients whose strengths do not depend on the scale.
-    first = jnp.where(held | (factors > 0), jnp.inf, norms)
-    state, _ = _follow(gram, norms, state, fixed, first, zeros[:1])
-    return (_follow(gram, norms, state, fixed, jnp.where(held, jnp.inf, factors), scales)[1],)
+    entries = jnp.arange(len(scales) + 1, dtype=jnp.int32), jnp.pad(scales, (1, 0))
+    return (lax.scan(reach, start, entries)[1][1:],)
 
 
 def lasso_path(

@@ -1,0 +1,130 @@
+"""`validate`, `bootstrap` and `intervals`, with a quick version of the calibration study."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import binom
+from sklearn.linear_model import LinearRegression
+
+import jaxite
+from jaxite import ITE, InputError, core
+from jaxite.estimators.draws import Draws
+from jaxite.estimators.ite_procedure import Procedure
+from tests.support import small_trial, study_of
+
+TABLE = small_trial()
+STUDY = study_of(TABLE)
+
+
+def first_weights(draw):
+    procedure = Procedure(ITE(), STUDY)
+    with jax.enable_x64(True):
+        return Draws(draw, 1, procedure.padded, procedure.used, 0)[:][0, :80]
+
+
+def without_heterogeneity(seed):
+    """The effect grows with time, and is the same for all."""
+    table = small_trial(seed)
+    half = (table.arm == "drug") - 0.5
+    return table.assign(y=table.y + half * (table.visit - 2 * table.x + 1.5 * (table.site == "c")))
+
+
+@pytest.fixture(scope="module")
+def checked():
+    return jaxite.validate(ITE(), STUDY, splits=20)
+
+
+def test_evf_is_that_of_a_fit_to_the_training_half_alone(checked):
+    training = first_weights(core.split_weights)[TABLE.id] > 0
+    rest = TABLE[~training]
+    agree = ITE().fit(study_of(TABLE[training])).recommend(rest) == rest.arm
+    assert checked.evf[0] == pytest.approx(rest.y[agree].mean() - rest.y[~agree].mean())
+
+
+def test_real_heterogeneity_is_found_and_described(checked):
+    assert checked.heterogeneity_p_value < 1e-3
+    assert checked.groups.high["placebo"] < 0 < checked.groups.low["drug"]
+    assert checked.thirds.estimate.is_monotonic_increasing
+    assert (checked.value.low.dropna() > 0).all()
+    subjects = TABLE.drop_duplicates("id")
+    rule = ITE().fit(STUDY).recommend(subjects)
+    counts = pd.crosstab(rule, subjects.arm)
+    assert_array_equal(checked.table["subjects"].loc[counts.index, counts.columns], counts)
+    assert checked.profile.loc["x", "drug"] == pytest.approx(subjects.x[rule == "drug"].mean())
+    assert "There is evidence" in str(checked)
+
+
+def test_direction_ids_order_and_chunks_change_nothing(checked):
+    table = TABLE.sample(frac=1, random_state=0).assign(id=lambda t: "s" + t.id.astype(str))
+    other = jaxite.validate(ITE(), study_of(table), splits=20, chunk_size=3)
+    assert_allclose(other.evf, checked.evf)
+    assert_allclose(other.groups, checked.groups, atol=1e-7)
+    # The same rule picks the other arm, and both the contrast and its sign flip.
+    worse = jaxite.validate(ITE(), study_of(TABLE, higher_is_better=False), splits=20)
+    assert_allclose(worse.evf, checked.evf)
+    assert worse.heterogeneity_p_value == pytest.approx(checked.heterogeneity_p_value)
+
+
+def test_methods_share_their_splits_and_a_constant_rule_gives_no_nan(checked):
+    compared = jaxite.validate({"tuned": ITE(), "constant": ITE(penalty=1e6)}, STUDY, splits=20)
+    assert_array_equal(compared.evf["tuned"], checked.evf)
+    assert np.isfinite(compared.evf["constant"]).all()
+    assert compared.heterogeneity_p_value["constant"] == 1
+    assert "no evidence" in str(compared["constant"])
+    assert "mean EVF" in compared._repr_html_()
+
+
+def test_a_bootstrap_replicate_is_the_whole_fit_on_its_draw():
+    resampled, counts = jaxite.bootstrap(ITE(), STUDY, 40), first_weights(core.bootstrap_weights)
+    assert counts @ (TABLE.arm[::3] == "drug") == 40
+    with jax.enable_x64(True):
+        assert_allclose(
+            resampled.coef.iloc[0], core.fit_ite(STUDY.arrays(), counts).coef, atol=1e-7
+        )
+    assert resampled.selection_frequency["x"] == 1 > resampled.selection_frequency["z"]
+    sizes = abs(ITE().fit(STUDY).predict(TABLE[::3].drop(columns="visit")))
+    assert resampled.stability[sizes > 1].min() == 1 > resampled.stability.min()
+    assert_array_equal(jaxite.bootstrap(ITE(), STUDY, 7, chunk_size=2).coef, resampled.coef[:7])
+    assert "40 replicates" in str(resampled)
+
+
+def assert_rate(hits, rate):
+    """Fail only on a count that the stated rate gives less than once in a thousand runs."""
+    low, high = binom.interval(0.999, len(hits), rate)
+    assert low <= np.sum(hits) <= high
+
+
+def test_quick_calibration():
+    slopes, effects, averages, rejected = [], [], [], []
+    new = pd.DataFrame({"x": [1.0], "site": "c"})
+    for seed in range(100):
+        study = study_of(small_trial(seed))
+        found = jaxite.intervals(ITE(), study, ["x", "site"], level=0.8, repeats=1)
+        slopes.append(found.coef.low["x"] < 2 < found.coef.high["x"])
+        effects.append(found.predict(new).eval("low < 1.5 < high")[0])
+        low, high = jaxite.ATE(outcome_model=LinearRegression(), repeats=1).fit(study).conf_int(0.8)
+        averages.append(low < 0.5 < high)
+        null = study_of(without_heterogeneity(seed))
+        rejected.append(jaxite.validate(ITE(), null, splits=9).heterogeneity_p_value < 0.05)
+    for covered in slopes, effects, averages:
+        assert_rate(covered, 0.8)
+    assert np.mean(rejected) <= 0.065
+
+
+FEW = study_of(TABLE[TABLE.id < 7].assign(arm=lambda t: np.where(t.id < 3, "drug", "placebo")))
+REFUSED = {
+    "higher_is_better": lambda: jaxite.validate(ITE(), study_of(TABLE, higher_is_better=None)),
+    "at least 4 subjects": lambda: jaxite.validate(ITE(), FEW),
+    "Name a few covariates": lambda: jaxite.intervals(ITE(), FEW),
+    "'age' is not among": lambda: jaxite.intervals(ITE(), STUDY, ["age"]),
+    "replicates must be": lambda: jaxite.bootstrap(ITE(), STUDY, 0),
+    "Expected a jaxite.ITE": lambda: jaxite.bootstrap(jaxite.ATE(), STUDY),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_refusals(message):
+    with pytest.raises(InputError, match=message):
+        REFUSED[message]()
