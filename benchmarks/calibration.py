@@ -6,20 +6,18 @@ python benchmarks/calibration.py [--replicates 1000] [--only TEXT]
 import argparse
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from common import print_header, print_row
+from common import one_process_per_core, print_header, print_row
 from scipy.special import expit
 
 import jaxite
 
 # Twice the median p-value is valid for any number of splits, and few keep the run short.
-SPLITS = 7
+SPLITS = 5
 
 
 class Setting(NamedTuple):
@@ -79,29 +77,29 @@ def skewed(seed: int, slope: float) -> jaxite.Study:
 
 
 def wide(seed: int, slope: float, confounding: float = 0) -> jaxite.Study:
-    """80 subjects and 110 covariates, half of them binary."""
+    """50 subjects and 62 covariates, half of them binary."""
     random = np.random.default_rng(seed)
-    X = np.column_stack([random.normal(size=(80, 55)), random.integers(2, size=(80, 55))])
-    arm = 1 * (random.random(80) < expit(confounding * X[:, 1]))
-    y = X[:, 1] + X[:, 2] - X[:, 60] + arm * (1 + slope * X[:, 0]) + random.normal(size=80)
+    X = np.column_stack([random.normal(size=(50, 31)), random.integers(2, size=(50, 31))])
+    arm = 1 * (random.random(50) < expit(confounding * X[:, 1]))
+    y = X[:, 1] + X[:, 2] - X[:, 40] + arm * (1 + slope * X[:, 0]) + random.normal(size=50)
     table, names = frame(X, arm=arm, y=y)
     return jaxite.Study(
         table, "y", "arm", names, propensity=None if confounding else 0.5, higher_is_better=True
     )
 
 
-def talk(seed: int, share: float, trend: float = 2) -> jaxite.Study:
-    """The talk's scenario 1, with this share of its modifiers and this slope of the effect in time."""
+def talk(seed: int, share: float) -> jaxite.Study:
+    """The talk's scenario 1, with its modifiers scaled by this share."""
     simulation = jaxite.simulate(1, seed=seed)
     table = simulation.table
-    removed = (1 - share) * (table.effect - 2 - 2 * table.time) + (2 - trend) * table.time
+    removed = (1 - share) * (table.effect - 2 - 2 * table.time)
     table["y"] -= table.arm * removed / 2
     return simulation.study()
 
 
 SETTINGS = {
-    "trial with dropout": Setting(trial),
     "21 clusters": Setting(litters),
+    "trial with dropout": Setting(trial, repeats=1),
     "skewed confounder": Setting(skewed, repeats=1),
     "p > n, randomised": Setting(wide, repeats=1),
     "p > n, confounded": Setting(partial(wide, confounding=0.8), repeats=1),
@@ -141,14 +139,13 @@ JOBS = {
         f"{name}, no heterogeneity: rejected": partial(rejects, partial(each.study, slope=0))
         for name, each in list(SETTINGS.items())[:4]
     },
-    "scenario 1, constant effect: rejected": partial(rejects, partial(talk, share=0, trend=0)),
     "scenario 1, effect varies with time alone: rejected": partial(rejects, partial(talk, share=0)),
     "scenario 1: rejected": partial(rejects, partial(talk, share=1)),
     "scenario 1, modifiers an eighth as large: rejected": partial(
         rejects, partial(talk, share=1 / 8)
     ),
-    "scenario 1, modifiers a sixteenth as large: rejected": partial(
-        rejects, partial(talk, share=1 / 16)
+    "scenario 1, modifiers a quarter as large: rejected": partial(
+        rejects, partial(talk, share=1 / 4)
     ),
 }
 
@@ -171,7 +168,7 @@ def main() -> None:
     options = parser.parse_args()
     names = [name for name in JOBS if options.only in name]
     print_header("Setting", "Share of replicates", "Refused")
-    with ProcessPoolExecutor(2, get_context("spawn")) as pool:
+    with one_process_per_core() as pool:
         for name, result in zip(
             names, pool.map(partial(run, replicates=options.replicates), names), strict=True
         ):

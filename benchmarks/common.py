@@ -3,6 +3,8 @@
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,6 +70,23 @@ def timed(job: Callable[[], Any], repeats: int = 3) -> tuple[Any, float, float]:
         result = job()
         seconds.append(time.perf_counter() - start)
     return result, seconds[0], float(np.median(seconds[1:]))
+
+
+def _take_a_core(cores: Any) -> None:
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [cores.get()])
+
+
+def one_process_per_core() -> ProcessPoolExecutor:
+    """Each keeps to its core, so that their own threads do not compete."""
+    context = get_context("spawn")
+    cores = (
+        os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else range(os.cpu_count() or 1)
+    )
+    free = context.Queue()
+    for core in cores:
+        free.put(core)
+    return ProcessPoolExecutor(len(cores), context, _take_a_core, (free,))
 
 
 def print_row(*cells: object) -> None:

@@ -8,16 +8,14 @@ Each replicate trains on 100 units, and is scored on 10,000 new ones.
 import argparse
 import time
 import warnings
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from itertools import product
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import print_header, print_row
+from common import one_process_per_core, print_header, print_row
 
 import jaxite
 
@@ -114,7 +112,7 @@ def main() -> None:
     parser.add_argument("--replicates", type=int, default=500)
     parser.add_argument("--figures", type=Path, default=Path("build/talk"))
     options, start = parser.parse_args(), time.perf_counter()
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+    with one_process_per_core() as pool:
         parts = pool.map(partial(run, replicates=options.replicates), SETTINGS)
         results = pd.DataFrame(
             [row for part in parts for row in part],

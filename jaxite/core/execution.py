@@ -27,6 +27,11 @@ MAX_THREADS = 8
 MOST_VALUES_FOR_THREADS = 50_000_000
 
 
+def usable_cores() -> int:
+    """A container or a job scheduler may allow fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
@@ -100,7 +105,7 @@ class Workers:
     _inside = threading.local()
 
     def __init__(self, most: int = MAX_THREADS) -> None:
-        count = min(most, os.cpu_count() or 1, MAX_THREADS)
+        count = min(most, usable_cores(), MAX_THREADS)
         alone = count <= 1 or getattr(self._inside, "working", False)
         self._pool = None if alone else ThreadPoolExecutor(count)
 

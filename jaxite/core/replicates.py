@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -54,8 +54,18 @@ def _bytes(tree: Any) -> int:
     return sum(np.size(leaf) * np.dtype(leaf.dtype).itemsize for leaf in jax.tree.leaves(tree))
 
 
-def _working_bytes(compiled: Any) -> int:
-    analysis = compiled.memory_analysis()
+def _working_bytes(compiled: Any, *arguments: Any) -> int:
+    leaves, structure = jax.tree.flatten(arguments)
+    return _analyze(compiled, structure, tuple(map(jax.typeof, leaves)))
+
+
+@lru_cache(256)
+def _analyze(compiled: Any, structure: Any, types: tuple[Any, ...]) -> int:
+    """XLA takes as long over this as over several replicates, so it is kept."""
+    shapes = (
+        jax.ShapeDtypeStruct(each.shape, each.dtype, weak_type=each.weak_type) for each in types
+    )
+    analysis = compiled.lower(*jax.tree.unflatten(structure, shapes)).compile().memory_analysis()
     return max(1, analysis.temp_size_in_bytes + analysis.output_size_in_bytes)
 
 
@@ -74,7 +84,7 @@ def _in_turn(
     run = partial(call, function) if jit else function
     first, working = _entry(_take(weights, 0, 1), 0), 1
     if jit and count > 1:
-        working = _working_bytes(call.lower(function, first).compile())
+        working = _working_bytes(call, function, first)
 
     def one(weights: Any) -> Any:
         return jax.tree.map(np.asarray, run(weights))
@@ -104,7 +114,7 @@ def _together(
 
     if size is None:
         size = min(count, LARGEST_VECTORIZED_CHUNK)
-        needed = _working_bytes(_vectorized.lower(function, filled(0, size)).compile())
+        needed = _working_bytes(_vectorized, function, filled(0, size))
         size = int(np.clip(size * budget // needed, 1, size))
     for start in range(0, count, size):
         yield _take(_vectorized(function, filled(start, size)), 0, count - start)

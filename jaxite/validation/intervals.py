@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxite import core
 from jaxite.errors import InputError
-from jaxite.estimators.design_checks import count_by_arm, require_study
+from jaxite.estimators.design_checks import check_overlap, count_by_arm, require_study
 from jaxite.estimators.draws import cross_fitted, fold_draws
 from jaxite.estimators.ite import ITE
 from jaxite.estimators.ite_procedure import Procedure
@@ -23,7 +23,7 @@ from jaxite.study.study import Study
 from jaxite.validation.held_out import held_out_chances
 from jaxite.validation.refits import check_run
 
-FOLDS = 10
+FOLDS = 5
 
 
 def intervals(
@@ -51,9 +51,7 @@ def intervals(
     schema, places = choose_covariates(study.schema, covariates)
     require_room(len(schema.terms), len(np.unique(arrays.layout.subject)))
     n_folds = min(FOLDS, sum(count_by_arm(study, arrays.unit, 3, "For intervals, each arm")))
-    robust = copy(ite).set_params(method="joint")
-    procedure = Procedure(robust, study)
-    robust.fit(study)  # It refuses a study with no overlap.
+    procedure = Procedure(copy(ite).set_params(method="joint"), study)
     with jax.enable_x64(True):
         training = fold_draws(procedure.padded, procedure.used, n_folds, repeats, seed)
         chunks = procedure.over(training.reshape(repeats * n_folds, -1))
@@ -62,9 +60,12 @@ def intervals(
     if fits.status.any():
         raise InputError(f"A fold's fit failed: {core.Status(int(fits.status.max())).explanation}.")
 
+    chances = cross_fitted(chances, training, arrays.unit)
+    clipped = cross_fitted(fits.clipped, training, arrays.unit).mean(axis=0) >= 0.5
+    check_overlap(arrays.arm, np.median(chances, axis=0), clipped)
     block = arrays.layout.block_of_subjects[arrays.layout.subject]
     unit, in_arm = arrays.unit[block], 1.0 * arrays.in_arm[block]
-    own = np.sum(cross_fitted(chances, training, arrays.unit)[:, block] * in_arm, axis=2)
+    own = np.sum(chances[:, block] * in_arm, axis=2)
     residuals = arrays.outcome - cross_fitted(fits.fitted, training, unit)
     values = (
         cross_fitted(fits.effects, training, unit)
