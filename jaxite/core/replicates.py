@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 from jax import Array, lax
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 from jaxtyping import Bool
 
@@ -29,9 +30,31 @@ def call(function: Partial, weights: Any) -> Any:
     return function(weights)
 
 
-@jax.jit
-def _vectorized(function: Partial, weights: Any) -> Any:
-    return jax.vmap(function)(weights)
+@lru_cache
+def _chunk_runner(mesh: Mesh | None, vectorize: bool) -> Any:
+    """Return compiled code for a whole chunk. Over a mesh, every host gets all of the results."""
+
+    def run(function: Partial, weights: Any) -> Any:
+        return jax.vmap(function)(weights) if vectorize else lax.map(function, weights)
+
+    if mesh is None:
+        return jax.jit(run)
+    whole, split = PartitionSpec(), PartitionSpec(mesh.axis_names)
+    shared, shares = NamedSharding(mesh, whole), NamedSharding(mesh, split)
+    each = jax.shard_map(run, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
+    return jax.jit(each, in_shardings=(shared, shares), out_shardings=shared)
+
+
+def _spread(tree: Any, mesh: Mesh | None, split: bool) -> Any:
+    """Place arrays that every host holds on the devices, whole or split by replicate."""
+    if mesh is None:
+        return jax.device_put(tree)
+    sharding = NamedSharding(mesh, PartitionSpec(mesh.axis_names) if split else PartitionSpec())
+
+    def place(leaf: Any) -> Array:
+        return jax.make_array_from_callback(np.shape(leaf), sharding, np.asarray(leaf).__getitem__)
+
+    return jax.tree.map(place, tree)
 
 
 def failed_replicates(results: Any) -> Bool[Array, " replicates"]:
@@ -81,7 +104,7 @@ def _in_turn(
     function: Any, weights: Any, count: int, size: int | None, budget: int, jit: bool
 ) -> Iterator[Any]:
     """Give each core one replicate at a time. None then waits for a slower one, as under `vmap`."""
-    run = partial(call, function) if jit else function
+    run = partial(call, jax.device_put(function)) if jit else function
     first, working = _entry(_take(weights, 0, 1), 0), 1
     if jit and count > 1:
         working = _working_bytes(call, function, first)
@@ -102,22 +125,25 @@ def _in_turn(
 
 
 def _together(
-    function: Any, weights: Any, count: int, size: int | None, budget: int
+    function: Any, weights: Any, count: int, size: int | None, budget: int, mesh: Mesh | None, vectorize: bool
 ) -> Iterator[Any]:
-    """Run chunks under `vmap`. The last is filled with copies, so that one shape is compiled."""
+    """Run a chunk at a time. The last is filled with copies, so that one shape is compiled."""
+    devices = 1 if mesh is None else mesh.size
+    mesh = None if mesh is None else Mesh(mesh.devices.ravel(), "replicates")
+    run, function = _chunk_runner(mesh, vectorize), _spread(function, mesh, False)
 
     def filled(start: int, size: int) -> Any:
         places = np.minimum(np.arange(size), count - start - 1)
-        return jax.tree.map(
-            lambda leaf: leaf[places], _take(weights, start, min(count, start + size))
-        )
+        return jax.tree.map(lambda leaf: leaf[places], _take(weights, start, min(count, start + size)))
 
+    each = -(-min(size or count, count) // devices)
     if size is None:
-        size = min(count, LARGEST_VECTORIZED_CHUNK)
-        needed = _working_bytes(_vectorized, function, filled(0, size))
-        size = int(np.clip(size * budget // needed, 1, size))
-    for start in range(0, count, size):
-        yield _take(_vectorized(function, filled(start, size)), 0, count - start)
+        each = min(each, LARGEST_VECTORIZED_CHUNK if vectorize else LARGEST_CHUNK)
+        needed = _working_bytes(run, function, filled(0, each * devices))
+        each = int(np.clip(each * budget // needed, 1, each))
+    for start in range(0, count, each * devices):
+        results = run(function, _spread(filled(start, each * devices), mesh, True))
+        yield _take(jax.tree.map(np.asarray, results), 0, count - start)
 
 
 def replicate_chunks(
@@ -127,6 +153,7 @@ def replicate_chunks(
     chunk_size: int | None = None,
     memory_budget: int = MEMORY_BUDGET,
     vectorize: bool | None = None,
+    mesh: Mesh | None = None,
     jit: bool = True,
     progress: bool | None = None,
 ) -> Iterator[Result]:
@@ -142,12 +169,15 @@ def replicate_chunks(
     if chunk_size is not None and chunk_size < 1:
         raise ValueError(f"chunk_size must be at least 1, not {chunk_size}.")
     (count,) = counts
-    if jit:
-        function = jax.device_put(function) if isinstance(function, Partial) else Partial(function)
-    if jit and (not on_cpu() if vectorize is None else vectorize):
-        chunks = _together(function, weights, count, chunk_size, memory_budget)
-    else:
+    if jit and not isinstance(function, Partial):
+        function = Partial(function)
+    vectorize = not on_cpu() if vectorize is None else vectorize
+    if jit and (vectorize or mesh is not None):
+        chunks = _together(function, weights, count, chunk_size, memory_budget, mesh, vectorize)
+    elif mesh is None:
         chunks = _in_turn(function, weights, count, chunk_size, memory_budget, jit)
+    else:
+        raise ValueError("Only compiled functions run over a mesh, and scikit-learn's are not.")
     line = Progress(count, progress)
     for chunk in chunks:
         failed = failed_replicates(chunk)
@@ -170,6 +200,8 @@ def map_replicates(function: Callable[[Any], Result], weights: Any, **options: A
         memory_budget: The bytes to work in, beyond the data and the results; 1 GiB by default.
         vectorize: Run a chunk under `vmap`. That is the default on an accelerator. On a CPU each
             core takes one replicate at a time, which is faster for all but the lightest functions.
+        mesh: Share each chunk among all of these devices. Under `jax.distributed`, every host
+            makes the same call, and gets all of the results.
         jit: False runs the function as it is, so that it may call NumPy or scikit-learn.
         progress: Whether to show progress. By default, after two seconds on a terminal.
 

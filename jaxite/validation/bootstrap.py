@@ -66,7 +66,7 @@ def bootstrap(
     """Refit `ite` on resamples of whole clusters or subjects, drawn within arms.
 
     Args:
-        options: `progress`, `chunk_size` and `memory_budget`, as for `core.map_replicates`.
+        options: Those of `core.map_replicates`, such as `progress` and `mesh`.
     """
     check_run(ite, "replicates", replicates, seed)
     procedure, whole = Procedure(ite, study), copy(ite).fit(study)

@@ -136,7 +136,7 @@ def validate(
 
     Args:
         ite: An `ITE`, fitted or not. Give a list or a mapping to compare several.
-        options: `progress`, `chunk_size` and `memory_budget`, as for `core.map_replicates`.
+        options: Those of `core.map_replicates`, such as `progress` and `mesh`.
     """
     require_study(study)
     check_between("training_share", training_share, 0.1, 0.9)
