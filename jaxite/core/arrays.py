@@ -61,7 +61,7 @@ class StudyArrays:
 
     @property
     def averaged_times(self) -> Float[Array, " times"]:
-        """The scheduled visits, or the mean time where there is no schedule."""
+        """The visits, or the mean time if the layout lacks them."""
         times = self.mean_time if self.layout.visit_times is None else self.layout.visit_times
         return jnp.atleast_1d(jnp.asarray(times, floats(self.outcome, self.covariates)))
 

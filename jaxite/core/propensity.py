@@ -63,11 +63,16 @@ def chance_of(
 
 def shares(arrays: StudyArrays, weights: Array, prior: float = 0) -> Float[Array, "blocks arms"]:
     """Return the arms' shares of each block's stratum, with `prior` added to every arm."""
-    totals = weights[:, None] * arrays.in_arm
+    in_arm = arrays.in_arm.astype(weights.dtype)
     if arrays.stratum is None:
-        totals = jnp.broadcast_to(jnp.sum(totals, axis=0), totals.shape)
+        totals = jnp.broadcast_to(dot(weights, in_arm), in_arm.shape)
     else:
-        totals = jax.ops.segment_sum(totals, arrays.stratum, len(weights))[arrays.stratum]
+        both = jnp.stack([weights[:, None] * in_arm, in_arm], axis=1)
+        weighted, own = jax.ops.segment_sum(both, arrays.stratum, len(weights))[
+            arrays.stratum
+        ].swapaxes(0, 1)
+        # Nothing else can tell the shares of a stratum that is held out whole, such as a site.
+        totals = jnp.where(jnp.any(weighted != 0, axis=1, keepdims=True), weighted, own)
     return divide(totals + prior, jnp.sum(totals + prior, axis=1, keepdims=True))
 
 
@@ -90,8 +95,6 @@ def clip(arrays: StudyArrays, chances: Array, weights: Array, status: Array) -> 
     """Raise the smallest chances to their floor, at the others' expense."""
     share = dot(weights, arrays.in_arm.astype(weights.dtype)) / jnp.sum(weights)
     floor = SMALLEST_RELATIVE_PROPENSITY * share
-    # A stratum with no weight has no shares of its own.
-    chances = jnp.where(jnp.sum(chances, axis=1, keepdims=True) == 0, share, chances)
     spare = jnp.maximum(chances - floor, 0)
     raised = floor + spare * (1 - SMALLEST_RELATIVE_PROPENSITY) / spare.sum(axis=1, keepdims=True)
     clipped = jnp.any(chances < floor, axis=1)

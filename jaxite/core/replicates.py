@@ -125,7 +125,13 @@ def _in_turn(
 
 
 def _together(
-    function: Any, weights: Any, count: int, size: int | None, budget: int, mesh: Mesh | None, vectorize: bool
+    function: Any,
+    weights: Any,
+    count: int,
+    size: int | None,
+    budget: int,
+    mesh: Mesh | None,
+    vectorize: bool,
 ) -> Iterator[Any]:
     """Run a chunk at a time. The last is filled with copies, so that one shape is compiled."""
     devices = 1 if mesh is None else mesh.size
@@ -134,7 +140,9 @@ def _together(
 
     def filled(start: int, size: int) -> Any:
         places = np.minimum(np.arange(size), count - start - 1)
-        return jax.tree.map(lambda leaf: leaf[places], _take(weights, start, min(count, start + size)))
+        return jax.tree.map(
+            lambda leaf: leaf[places], _take(weights, start, min(count, start + size))
+        )
 
     each = -(-min(size or count, count) // devices)
     if size is None:

@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 from jaxite import core
 from jaxite.core.ate.outcome_model import COUPLINGS
 from jaxite.core.ite.settings import DROPOUTS
-from jaxite.errors import ConvergenceWarning, InputError, examples, warn
+from jaxite.errors import ConvergenceWarning, DataWarning, InputError, examples, warn
 from jaxite.estimators import ate_summary
-from jaxite.estimators.ate_nuisances import CrossFit, by_visit, cross_fit
+from jaxite.estimators.ate_nuisances import CrossFit, at_visits, by_visit, cross_fit
 from jaxite.estimators.checks import check_between, check_choice, check_count
 from jaxite.estimators.design_checks import (
     check_overlap,
@@ -25,7 +25,7 @@ from jaxite.estimators.design_checks import (
 )
 from jaxite.estimators.learners import is_learner
 from jaxite.estimators.projection import Projection, Scores, by_contrast, choose_covariates, project
-from jaxite.estimators.sandwich import Estimates
+from jaxite.estimators.sandwich import Estimates, comparable
 from jaxite.estimators.summary import Summary
 from jaxite.study.cells import label
 from jaxite.study.study import Study
@@ -36,8 +36,8 @@ MOST_SUBGROUPS = 50
 class ATE(BaseEstimator):
     """The average effect, by cross-fitted augmented inverse propensity weighting (AIPW).
 
-    It is consistent if either the propensity or the outcome's model is right. Scheduled visits
-    count equally. Folds and standard errors keep clusters whole.
+    It is consistent if either the propensity or the outcome's model is right. Visits count
+    equally. Folds and standard errors keep clusters whole.
 
     Args:
         coupling: How the arms' outcome models share strength: `"homogeneous"`, `"interaction"`,
@@ -95,10 +95,11 @@ class ATE(BaseEstimator):
 
     def fit(self, study: Study) -> Self:
         self._check_settings(study)
-        arrays: Any = study.arrays()
+        arrays = at_visits(study)
+        _check_visits(study, arrays)
         folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
         with jax.enable_x64(True):
-            found = cross_fit(self, study, folds, n_folds)
+            found = cross_fit(self, study, arrays, folds, n_folds)
         block = arrays.layout.block_of_subjects
         blocks, typical = np.unique(block[found.used]), np.median(found.chances, axis=0)
         clipped = np.mean(found.clipped[:, blocks], axis=0) >= 0.5
@@ -117,6 +118,11 @@ class ATE(BaseEstimator):
         self.overlap_ = ate_summary.overlap(arrays.arm[blocks], typical[blocks], arms)
         self.balance_ = ate_summary.balance(arrays, found.used, typical, study.schema)
         self.n_repeats_, self.n_clipped_ = len(self._by_arm), int(clipped.sum())
+        if np.isnan(self._overall.stderr).any():
+            warn(
+                "The outcome does not vary within the arms, so there is no standard error.",
+                DataWarning,
+            )
         self.n_failed_ = int(np.count_nonzero(found.statuses))
         if self.n_failed_:
             warn(
@@ -147,16 +153,16 @@ class ATE(BaseEstimator):
         return found.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
 
     def by_visit(self, level: float = 0.95) -> pd.DataFrame:
-        """Return the effect at each scheduled visit."""
+        """Return the effect at each visit."""
         check_is_fitted(self)
         if self._visits is None:
-            raise InputError("The study has no scheduled visits, so it has only an overall effect.")
+            raise InputError("The study has no times, so it has only an overall effect.")
         effects = self._by_arm[..., 1:] - self._by_arm[..., :1]
         index = by_contrast(self.schema_, pd.Index(self._visits, name=self.schema_.time_term))
         return self._mean(effects.reshape(*effects.shape[:2], -1)).table(index, level)
 
     def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
-        """Return the effect at each value of a covariate. One cluster alone gets no interval."""
+        """Return the effect at each value of a covariate; NaN unless both arms have two units."""
         check_is_fitted(self)
         schema, places = choose_covariates(self.schema_, [covariate])
         if not schema.covariates:
@@ -185,10 +191,12 @@ class ATE(BaseEstimator):
         ]
         member = group[:, None] == np.arange(len(names))
         index = by_contrast(schema, pd.Index(names, name=chosen.name))
-        table = self._scores.regress(member).estimates().over_repeats().table(index, level)
-        return table.assign(
-            subjects=np.repeat((self._scores.weights > 0) @ (1 * member), len(table) // len(names))
-        )
+        member &= self._scores.weights[:, None] > 0
+        found = self._scores.regress(member).estimates().over_repeats()
+        table = found.where(
+            comparable(member, self._scores.unit, self._in_arm.argmax(axis=1))
+        ).table(index, level)
+        return table.assign(subjects=np.repeat(member.sum(axis=0), len(table) // len(names)))
 
     def local(self, covariates: Any, level: float = 0.95) -> Projection:
         """Return the effect, averaged over visits, as a linear function of these covariates."""
@@ -247,7 +255,7 @@ class ATE(BaseEstimator):
         check_count("seed", self.seed, 0, 2**32 - 1)
         check_between("l1_ratio", self.l1_ratio, 0, 1)
         check_propensity_model(self.propensity_model, study)
-        model, arrays = self.outcome_model, study.arrays()
+        model = self.outcome_model
         if not (model is None or is_learner(model) or isinstance(model, Mapping)):
             raise InputError(
                 "outcome_model must be a scikit-learn learner, or a mapping of each arm to its "
@@ -255,17 +263,26 @@ class ATE(BaseEstimator):
             )
         if is_learner(model) and self.coupling == "control-prior":
             raise InputError("coupling='control-prior' needs the default outcome model.")
-        visits = arrays.layout.visit_times
-        if self.dropout == "weight" and arrays.time is not None and visits is None:
-            raise InputError(
-                "dropout='weight' needs a few scheduled visits, or one outcome for each subject."
-            )
-        in_arm = arrays.in_arm[arrays.layout.block_of_subjects]
-        thin = (1 * in_arm.T @ ~np.isnan(by_visit(arrays, np.asarray(arrays.outcome)))).min(
-            axis=0
-        ) < 3
-        if visits is not None and thin.any():
-            raise InputError(
-                f"At the visits {examples(visits[thin])}, an arm has outcomes from fewer than 3 "
-                "subjects. Leave those visits out of the table."
-            )
+
+
+def _check_visits(study: Study, arrays: Any) -> None:
+    visits, stray = arrays.layout.visit_times, study.origin.stray
+    if visits is None:
+        return
+    if stray.any():
+        warn(
+            f"{stray.sum()} outcomes, at the times "
+            f"{examples(np.unique(np.asarray(study.arrays().time)[stray]))}, are far from the "
+            f"visits {examples(visits, 10)}. The average effect leaves them out.",
+            DataWarning,
+        )
+    block, seen = (
+        arrays.layout.block_of_subjects,
+        ~np.isnan(by_visit(arrays.layout, arrays.outcome)),
+    )
+    thin = ~comparable(seen, arrays.unit[block], arrays.arm[block]).all(axis=1)
+    if thin.any():
+        raise InputError(
+            f"At the visits {examples(visits[thin])}, an arm has outcomes from fewer than 2 "
+            "clusters or subjects. Leave those visits out of the table."
+        )

@@ -1,6 +1,7 @@
 """Cross-fitted predictions for `ATE`: from the default models, learners, or the user."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxite import core
-from jaxite.core.ate.fit import Nuisances, fit_nuisances
+from jaxite.core.ate.fit import Nuisances, among_used, fit_nuisances
 from jaxite.core.ate.nuisance import TUNING_FOLDS, Learner, training_set
 from jaxite.core.dropout import dropout_weights, fill_arms
 from jaxite.core.propensity import by_design, clip
@@ -49,37 +50,54 @@ class CrossFit(NamedTuple):
     statuses: np.ndarray
 
 
-def by_visit(arrays: Any, values: np.ndarray) -> np.ndarray:
+def by_visit(layout: Any, values: np.ndarray) -> np.ndarray:
     """Return each subject's mean at each visit, or NaN."""
-    layout = arrays.layout
-    place, size = (
-        np.ravel_multi_index(layout.cell, (layout.n_subjects, layout.n_visits)),
-        layout.n_subjects * layout.n_visits,
+    shape, known = (layout.n_subjects, layout.n_visits), ~np.isnan(values)
+    place = np.ravel_multi_index(layout.cell, shape)[known]
+    counts, sums = (
+        np.bincount(place, part[known], shape[0] * shape[1]) for part in (known, values)
     )
-    counts = np.bincount(place, minlength=size)
-    return (np.bincount(place, values, size) / np.where(counts > 0, counts, np.nan)).reshape(
-        layout.n_subjects, -1
-    )
+    return (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)
 
 
-def _supplied(study: Study, given: Mapping[Any, Any]) -> np.ndarray:
+def at_visits(study: Study) -> Any:
+    """Return the study's arrays without the outcomes that belong to no visit."""
+    arrays: Any = study.arrays()
+    layout, kept = arrays.layout, ~study.origin.stray
+    if kept.all():
+        return arrays
+    time = arrays.time[kept]
+    layout = core.Layout.of(
+        layout.subject[kept], time, layout.cluster, layout.n_subjects, layout.visit_times
+    )
+    return replace(arrays, outcome=arrays.outcome[kept], time=time, layout=layout)
+
+
+def _supplied(study: Study, given: Mapping[Any, Any], used: np.ndarray) -> np.ndarray:
     by_label, arms = {label(arm): values for arm, values in given.items()}, study.schema.arms.labels
     if absent := [arm for arm in arms if label(arm) not in by_label]:
         raise InputError(
             f"outcome_model has no predictions for {examples(absent)}. Give them for each arm."
         )
-    tables = [
-        study.origin.by_outcome(f"outcome_model[{arm!r}]", by_label[label(arm)]) for arm in arms
-    ]
-    predicted = np.stack([by_visit(study.arrays(), table) for table in tables], axis=2)
-    # A missed visit takes that visit's mean prediction, moved by how the subject differs at others.
-    usual = np.nanmean(predicted, axis=0)
-    known = np.maximum(np.sum(~np.isnan(predicted), axis=1, keepdims=True), 1)
-    return np.where(
-        np.isnan(predicted),
-        usual + np.nansum(predicted - usual, axis=1, keepdims=True) / known,
-        predicted,
+    origin, layout = study.origin, study.arrays().layout
+    visits, rows = origin.visits, origin.visits.follow_up()
+    rows[origin.outcomes[origin.stray]] = False
+    time = None if visits.time is None else visits.time[rows := rows & ~np.isnan(visits.time)]
+    every = core.Layout.of(
+        visits.subjects.codes[rows], time, None, layout.n_subjects, layout.visit_times
     )
+    tables = (origin.by_visit(f"outcome_model[{arm!r}]", by_label[label(arm)]) for arm in arms)
+    predicted = np.stack([by_visit(every, table[rows]) for table in tables], axis=2)
+    known = np.sum(~np.isnan(predicted), axis=1, keepdims=True)
+    if (lacking := used & (known == 0).any(axis=(1, 2))).any():
+        raise InputError(
+            "With dropout='weight', outcome_model needs predictions for those with no outcome too, "
+            f"but has none for the subjects {examples(study.subjects[lacking])}."
+        )
+    # A visit with no prediction takes its mean, moved by how the subject differs at others.
+    usual = np.nanmean(predicted, axis=0)
+    offset = np.nansum(predicted - usual, axis=1, keepdims=True) / np.maximum(known, 1)
+    return np.where(np.isnan(predicted), usual + offset, predicted)
 
 
 @partial(jax.jit, static_argnames="modelled")
@@ -112,15 +130,17 @@ def _stacked(function: Any, weights: np.ndarray, **options: Any) -> Any:
     )
 
 
-def cross_fit(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds: int) -> CrossFit:
+def cross_fit(
+    ate: "ATE", study: Study, arrays: Any, folds: np.ndarray | None, n_folds: int
+) -> CrossFit:
     """The caller must have entered float64."""
-    arrays: Any = study.arrays()
     padded, block = pad(arrays, visits=True), arrays.layout.block_of_subjects
-    outcomes = by_visit(arrays, arrays.outcome)
+    outcomes = by_visit(arrays.layout, arrays.outcome)
     present, outcomes = ~np.isnan(outcomes), np.nan_to_num(outcomes)
     used = present.any(axis=1) | (ate.dropout == "weight")
     used_blocks = np.bincount(block, used) > 0
     blocks = extend(used_blocks, len(padded.arm))
+    padded = among_used(padded, extend(np.ones(len(arrays.arm)), len(blocks)), blocks)
     units = extend(np.bincount(arrays.unit, used_blocks) > 0, padded.n_units)
 
     codata = covariate_codata(study, ate.groups, ate.codata, padded.covariates.shape[1])
@@ -163,7 +183,7 @@ def cross_fit(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds: int) 
         found.append(_stacked(learn_on_host, weights, jit=False))
 
     predicted = (
-        _supplied(study, ate.outcome_model)[None]
+        _supplied(study, ate.outcome_model, used)[None]
         if isinstance(ate.outcome_model, Mapping)
         else None
     )

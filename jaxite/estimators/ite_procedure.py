@@ -125,6 +125,13 @@ def _check_model(ite: "ITE", study: Study, settings: Any) -> None:
             f"{subjects} and {terms}. Use method='joint' with main_effect='auto', or fewer "
             "covariates."
         )
+    stray = study.origin.stray
+    if stray.any() and (ite.method == "fused" or ite.dropout == "weight"):
+        raise InputError(
+            f"This fit needs each outcome to be near a scheduled visit, but {stray.sum()} are at "
+            f"the times {examples(np.unique(np.asarray(arrays.time)[stray]))}. Leave those rows "
+            "out."
+        )
     if ite.loss == "logistic" and not is_binary(study):
         raise InputError(
             "loss='logistic' needs an outcome of 0 and 1, not "

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.utils.validation import has_fit_parameter
 
 from jaxite.errors import InputError
@@ -23,7 +24,17 @@ def filled(covariates: Any, counts: np.ndarray) -> np.ndarray:
 
 def fitted_copy(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
     """Fit a copy to the rows with weight. The seed settles whatever the user left to chance."""
-    model, rows = clone(model), np.flatnonzero(weights > 0)
+    if hasattr(model, "predict_proba") and ((y > 0) & (y < 1)).any():
+        # A subject's share of events becomes a row with the event and a row without.
+        X, y, weights = (
+            np.vstack([X, X]),
+            np.repeat([1, 0], len(y)),
+            np.append(weights * y, weights * (1 - y)),
+        )
+    rows = np.flatnonzero(weights > 0)
+    if np.ptp(y[rows]) == 0:  # Most classifiers refuse a single class.
+        model = DummyClassifier() if hasattr(model, "predict_proba") else DummyRegressor()
+    model = clone(model)
     unset = (
         name
         for name, value in model.get_params().items()
@@ -59,7 +70,10 @@ def arm_chances(model: Any, arrays: Any, counts: np.ndarray, seed: int) -> np.nd
     means = np.zeros((len(counts), features.shape[1]))
     np.add.at(means, block, features / np.bincount(block)[block, None])
     if arrays.stratum is not None:
-        means = np.column_stack([means, arrays.stratum[:, None] == np.unique(arrays.stratum)[1:]])
+        # Shares, not indicators, so that they serve for a stratum that is held out whole.
+        totals = np.full((arrays.stratum.max() + 1, arrays.n_arms), 0.5)
+        np.add.at(totals, (arrays.stratum, arrays.arm), 1)
+        means = np.column_stack([means, np.log(totals[:, 1:] / totals[:, :1])[arrays.stratum]])
     fit, chances = (
         fitted_copy(model, means, arrays.arm, counts, seed),
         np.zeros((len(counts), arrays.n_arms)),
@@ -79,7 +93,9 @@ def outcomes_by_arm(
 ) -> np.ndarray:
     """Return every row's expected outcome under each arm."""
     if coupling in ("auto", "separate"):
-        fits = (fitted_copy(model, X, y, counts * own, seed) for own in in_arm.T)
+        # A small training set may lack an arm, which then gets the fit of the others.
+        by_arm = (counts * own if counts[own].any() else counts for own in in_arm.T)
+        fits = (fitted_copy(model, X, y, own, seed) for own in by_arm)
         return np.column_stack([expected(fit, X) for fit in fits])
 
     def design(in_arm: np.ndarray) -> np.ndarray:

@@ -112,7 +112,10 @@ def project(
     # A constant's mean may be off by rounding, which must not pass for variation.
     values[:, np.ptp(np.nan_to_num(terms[counted] - means), axis=0) == 0] = 0
     if time is not None:
-        values, means = np.column_stack([time - time.mean(), values]), np.append(time.mean(), means)
+        values, means = (
+            np.column_stack([(time - time.mean()) * (np.ptp(time) > 0), values]),
+            np.append(time.mean(), means),
+        )
     regression = scores.regress(np.column_stack([np.ones(len(values)), values]))
     contrasts = np.eye(len(means) + 1)
     contrasts[0, 1:] = np.where(values.any(axis=0), -means, 0)

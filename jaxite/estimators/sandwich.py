@@ -38,7 +38,12 @@ class Estimates(NamedTuple):
         """Take medians down the first axis, adding the spread between repeats to the variance."""
         middle = np.median(self.estimate, axis=0)
         variance = np.median(self.stderr**2 + (self.estimate - middle) ** 2, axis=0)
-        return Estimates(middle, np.sqrt(variance), np.median(self.df, axis=0))
+        # Scores that do not vary, as with no events, say nothing of the error.
+        stderr = np.where(np.sqrt(variance) > NEGLIGIBLE * abs(middle), np.sqrt(variance), np.nan)
+        return Estimates(middle, stderr, np.median(self.df, axis=0))
+
+    def where(self, known: np.ndarray) -> "Estimates":
+        return self._make(np.where(known, part, np.nan) for part in self)
 
     def table(self, index: Any, level: float) -> pd.DataFrame:
         (low, high), tail = (
@@ -54,6 +59,16 @@ class Estimates(NamedTuple):
             df=self.df,
         )
         return pd.DataFrame({name: np.ravel(values) for name, values in columns.items()}, index)
+
+
+def comparable(member: np.ndarray, unit: np.ndarray, arm: np.ndarray) -> np.ndarray:
+    """Say, by group and contrast, whether both arms have two units among the `member`s."""
+    n_arms = arm.max() + 1
+    order = np.argsort(unit * n_arms + arm, kind="stable")
+    pairs, starts = np.unique((unit * n_arms + arm)[order], return_index=True)
+    present = np.logical_or.reduceat(member[..., order, :], starts, axis=-2)
+    enough = 1.0 * present.mT @ (pairs[:, None] % n_arms == np.arange(n_arms)) >= 2
+    return enough[..., 1:] & enough[..., :1]
 
 
 def _inverse_root(values: np.ndarray) -> np.ndarray:

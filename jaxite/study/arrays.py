@@ -12,10 +12,8 @@ from jaxite.study.groups import Groups
 from jaxite.study.ordering import order_units
 from jaxite.study.origin import Origin
 from jaxite.study.roles import Roles
+from jaxite.study.schedule import find_visits
 from jaxite.study.schema import Schema
-from jaxite.study.visits import scheduled_visits
-
-MOST_VISITS = 24
 
 
 def _containing(inner: Groups, outer: Groups) -> np.ndarray:
@@ -70,8 +68,9 @@ def make_arrays(
     def arms(groups: Groups) -> np.ndarray:
         return assignment.arm if groups is blocks else np.zeros(len(groups), np.int32)
 
-    unit_order, schedule = order(units), None if time is None else scheduled_visits(time)
-    schedule = schedule if schedule is not None and len(schedule) <= MOST_VISITS else None
+    unit_order, schedule, stray = order(units), None, np.zeros(len(rows), bool)
+    if time is not None:
+        schedule, stray = find_visits(subject, time)
     cluster = None if blocks is subjects else subject_unit
 
     # JAX takes NumPy arrays wherever it takes its own, and only these keep float64 by default.
@@ -98,4 +97,4 @@ def make_arrays(
         unbalanced=_unbalanced(subject, time),
         randomized=assignment.randomized,
     )
-    return arrays, assignment, Origin.of(cohort, rows)
+    return arrays, assignment, Origin.of(cohort, rows, stray)

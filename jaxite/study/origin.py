@@ -10,6 +10,7 @@ from jaxite.errors import InputError, examples
 from jaxite.study.cohort import Cohort
 from jaxite.study.groups import Groups
 from jaxite.study.matrix import read_codes, require_aligned
+from jaxite.study.visits import Visits
 
 
 @dataclass(frozen=True)
@@ -23,16 +24,19 @@ class Origin:
     outcomes: np.ndarray
     """For each outcome of the arrays, its place among those rows; a wide table's columns follow
     one another."""
-    columns: int
-    """How many outcome columns the table has."""
+    visits: Visits
+    """All of them, with an outcome or not."""
+    stray: np.ndarray
+    """Which outcomes of the arrays are far from every scheduled visit."""
 
     @staticmethod
-    def of(cohort: Cohort, outcomes: np.ndarray) -> "Origin":
+    def of(cohort: Cohort, outcomes: np.ndarray, stray: np.ndarray) -> "Origin":
         source, rows = cohort.table.source, cohort.table.rows
         index = source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(source))
         kept = np.arange(len(source)) if rows is None else rows
-        columns = len(cohort.visits.outcome) // len(kept)
-        return Origin(pd.DataFrame(index=index), kept, cohort.subjects, outcomes, columns)
+        return Origin(
+            pd.DataFrame(index=index), kept, cohort.subjects, outcomes, cohort.visits, stray
+        )
 
     def _kept(self, name: str, values: Any, columns: int = 1) -> np.ndarray:
         require_aligned(self.blank, **{name: values})
@@ -45,20 +49,22 @@ class Origin:
             )
         return array.reshape(length, -1)[self.kept]
 
-    def by_outcome(self, name: str, values: Any) -> np.ndarray:
-        """Return a number for each outcome of the arrays."""
-        table = np.broadcast_to(
-            self._kept(name, values, self.columns), (len(self.kept), self.columns)
-        )
-        numbers = pd.to_numeric(pd.Series(table.T.ravel()[self.outcomes]), errors="coerce")
-        numbers = np.asarray(numbers, float)
-        if not np.isfinite(numbers).all():
-            rows = self.kept[self.outcomes[~np.isfinite(numbers)] % len(self.kept)]
+    def by_visit(self, name: str, values: Any) -> np.ndarray:
+        """Return a number for each of `visits`. Only those with no outcome may lack one."""
+        columns = len(self.visits.outcome) // len(self.kept)
+        table = np.broadcast_to(self._kept(name, values, columns), (len(self.kept), columns))
+        numbers = np.asarray(pd.to_numeric(pd.Series(table.T.ravel()), errors="coerce"), float)
+        lacking = self.outcomes[~np.isfinite(numbers[self.outcomes])]
+        if len(lacking):
             raise InputError(
                 f"{name} needs a finite number wherever there is an outcome, but has none in the "
-                f"rows {examples(self.blank.index[rows])}."
+                f"rows {examples(self.blank.index[self.kept[lacking % len(self.kept)]])}."
             )
-        return numbers
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+
+    def by_outcome(self, name: str, values: Any) -> np.ndarray:
+        """Return a number for each outcome of the arrays."""
+        return self.by_visit(name, values)[self.outcomes]
 
     def codes(
         self, name: str, labels: Any, group: np.ndarray, kind: str

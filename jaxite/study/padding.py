@@ -76,7 +76,7 @@ def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyA
         continuous=continuous,
         arm=extend(arrays.arm, blocks),
         propensity=extend(arrays.propensity, blocks, 1 / arrays.n_arms),
-        stratum=extend(arrays.stratum, blocks),
+        stratum=extend(arrays.stratum, blocks, blocks - 1),
         unit=extend(arrays.unit, blocks, units - 1),
         unit_order=in_order(arrays.unit_order, units),
         unit_arm=extend(arrays.unit_arm, units),

@@ -12,9 +12,9 @@ from jaxite.study.arrays import make_arrays
 from jaxite.study.cohort import Cohort, read_cohort
 from jaxite.study.facts import Facts, count_by_arm, missing_by_visit
 from jaxite.study.roles import Roles, as_tuple
+from jaxite.study.schedule import mean_visit_time
 from jaxite.study.schema import Schema
 from jaxite.study.table import Table
-from jaxite.study.visits import mean_visit_time
 
 Names = Hashable | Sequence[Hashable] | None
 

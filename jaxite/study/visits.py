@@ -76,24 +76,6 @@ def read_wide(
     )
 
 
-def scheduled_visits(times: np.ndarray) -> np.ndarray | None:
-    """Return the times that most outcomes were taken at, if there is such a schedule."""
-    distinct, counts = np.unique(times, return_counts=True)
-    scheduled = counts >= counts.max() / 10
-    covered = counts[scheduled].sum() >= 0.8 * len(times)
-    return (
-        distinct[scheduled]
-        if covered and np.median(counts[scheduled]) >= counts.max() / 4
-        else None
-    )
-
-
-def mean_visit_time(times: np.ndarray) -> float:
-    """Count each scheduled visit once, whatever its dropout. With no schedule, count each row."""
-    schedule = scheduled_visits(times)
-    return float(np.mean(times if schedule is None else schedule))
-
-
 def check_baseline(visits: Visits, baseline: Any) -> None:
     """A baseline visit left among the outcomes would dilute the effect, so it is never guessed."""
     if visits.time is None or visits.clock is None:

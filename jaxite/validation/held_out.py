@@ -9,7 +9,7 @@ from jaxite.core.arms import vertices
 from jaxite.core.propensity import by_design
 from jaxite.estimators.ite import best_arm, with_control
 from jaxite.estimators.ite_procedure import Procedure
-from jaxite.estimators.sandwich import Estimates, Regression
+from jaxite.estimators.sandwich import Estimates, Regression, comparable
 
 QUANTILE_GROUPS = 3
 _by_design = jax.jit(by_design)
@@ -31,11 +31,16 @@ class Judged(NamedTuple):
     status: np.ndarray
 
 
-def held_out_chances(procedure: Procedure, fits: Any) -> np.ndarray:
-    """Randomised shares are the whole study's. A training set's would err against the rest."""
+def held_out_propensity(procedure: Procedure, fits: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return each fit's chances, and which were clipped.
+
+    Randomised shares are the whole study's, since a training set's would err against the rest.
+    """
     known = _by_design(procedure.padded, 1.0 * procedure.used[procedure.padded.unit])
-    return (
-        fits.propensity if known is None else np.broadcast_to(known.chances, fits.propensity.shape)
+    if known is None:
+        return fits.propensity, fits.clipped
+    return np.broadcast_to(known.chances, fits.propensity.shape), np.broadcast_to(
+        known.clipped, fits.clipped.shape
     )
 
 
@@ -124,12 +129,16 @@ def judge(
     rule = best_arm(sign * averages)
     under_rule = np.take_along_axis(scores, rule[..., None], axis=2)
 
-    def by_group(group: np.ndarray, count: int, values: np.ndarray) -> Estimates:
-        return Regression.of(
-            group[..., None] == np.arange(count), values, held, unit, own**-2.0
-        ).estimates()
+    def regress(member: np.ndarray, values: np.ndarray) -> Estimates:
+        return Regression.of(member, values, held, unit, own**-2.0).estimates()
 
-    agree, contrasts = rule == arm, scores[..., 1:] - scores[..., :1]
+    def by_group(group: np.ndarray, count: int) -> Estimates:
+        member = (group[..., None] == np.arange(count)) & (held[..., None] > 0)
+        return regress(member, scores[..., 1:] - scores[..., :1]).where(
+            comparable(member, unit, arm)
+        )
+
+    agree = rule == arm
     totals = held.sum(axis=1, keepdims=True)
     return Judged(
         sign
@@ -139,11 +148,9 @@ def judge(
         ),
         _heterogeneity(scores, predicted, time * arrays.unbalanced, held, unit, own**-2.0),
         np.sum(held[..., None] * np.concatenate([under_rule, scores], axis=2), axis=1) / totals,
-        by_group(0 * rule, 1, sign * (under_rule - scores)),
+        regress(np.ones_like(under_rule), sign * (under_rule - scores)),
         np.sum(held[..., None] * (rule[..., None] == np.arange(n_arms)), axis=1) / totals,
-        by_group(rule, n_arms, contrasts),
-        by_group(
-            _quantile_group(np.max(sign * averages, axis=2), held), QUANTILE_GROUPS, contrasts
-        ),
+        by_group(rule, n_arms),
+        by_group(_quantile_group(np.max(sign * averages, axis=2), held), QUANTILE_GROUPS),
         fits.status,
     )

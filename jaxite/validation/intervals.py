@@ -20,7 +20,7 @@ from jaxite.estimators.projection import (
     require_room,
 )
 from jaxite.study.study import Study
-from jaxite.validation.held_out import held_out_chances
+from jaxite.validation.held_out import held_out_propensity
 from jaxite.validation.refits import check_run
 
 FOLDS = 5
@@ -56,12 +56,12 @@ def intervals(
         training = fold_draws(procedure.padded, procedure.used, n_folds, repeats, seed)
         chunks = procedure.over(training.reshape(repeats * n_folds, -1))
         fits = jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
-        chances = held_out_chances(procedure, fits)
+        chances, clipped = held_out_propensity(procedure, fits)
     if fits.status.any():
         raise InputError(f"A fold's fit failed: {core.Status(int(fits.status.max())).explanation}.")
 
     chances = cross_fitted(chances, training, arrays.unit)
-    clipped = cross_fitted(fits.clipped, training, arrays.unit).mean(axis=0) >= 0.5
+    clipped = cross_fitted(clipped, training, arrays.unit).mean(axis=0) >= 0.5
     check_overlap(arrays.arm, np.median(chances, axis=0), clipped)
     block = arrays.layout.block_of_subjects[arrays.layout.subject]
     unit, in_arm = arrays.unit[block], 1.0 * arrays.in_arm[block]

@@ -19,7 +19,7 @@ from jaxite.estimators.ite_procedure import Procedure
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.sandwich import Estimates
 from jaxite.study.study import Study
-from jaxite.validation.held_out import Judged, held_out_chances, judge
+from jaxite.validation.held_out import Judged, held_out_propensity, judge
 from jaxite.validation.refits import check_run, count_failures
 from jaxite.validation.results import Comparison, Validation
 
@@ -78,7 +78,7 @@ def _validate(
                 judge(
                     arrays,
                     fits,
-                    held_out_chances(procedure, fits),
+                    held_out_propensity(procedure, fits)[0],
                     training,
                     sign,
                     ite.method != "owl",

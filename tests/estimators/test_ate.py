@@ -165,6 +165,66 @@ def test_the_core_gives_the_estimators_answer_and_its_derivative():
     assert_allclose(slope @ direction, expected, rtol=1e-2)
 
 
+@pytest.mark.parametrize("propensity_model", [None, LogisticRegression()])
+def test_a_held_out_site_keeps_its_own_allocation(propensity_model):
+    random, site = np.random.default_rng(0), np.arange(240) // 20
+    arm = 1 * (np.arange(240) % 4 < np.where(site % 2, 3, 1))
+    table = COHORT.assign(site=site, arm=arm, y=4.0 * (site % 2) + random.normal(size=240))
+    ate = ATE(outcome_model=LinearRegression(), propensity_model=propensity_model)
+    assert abs(ate.fit(cohort(table, cluster="site")).estimate_) < 0.6  # Ignoring sites gives 2.
+
+
+def test_missing_outcomes_keep_their_predictions_and_restate_a_known_propensity():
+    random, n = np.random.default_rng(0), 6000
+    table = pd.DataFrame({"arm": np.arange(n) % 2, "x": random.normal(size=n)})
+    table["y"] = table.arm * 3 * table.x + random.normal(size=n)
+
+    def estimate(missing, predictions, **settings):
+        study = Study(table.assign(y=table.y.mask(missing)), "y", "arm", ["x"], propensity=0.5)
+        return ATE(outcome_model=predictions, **settings).fit(study).estimate_
+
+    exact, off = ({0: 0 * table.x + error, 1: 3 * table.x + error} for error in (0, 2))
+    assert abs(estimate(random.random(n) < expit(table.x), exact, dropout="weight")) < 0.15
+    assert abs(estimate((table.arm == 1) & (random.random(n) < 0.4), off)) < 0.15
+
+
+@pytest.mark.parametrize("jitter", [0, 1, 4, 15])
+def test_unequal_follow_up_is_no_effect_however_times_vary(jitter):
+    random, visits = np.random.default_rng(0), [30, 60, 90, 120]
+    table = long_trial(
+        240, COHORT.assign(arm=COHORT.index % 2), random.normal(size=(240, 4)), visits
+    )
+    table = table[(table.id % 4 != 1) | (table.visit < 90)]
+    table["visit"] += np.floor(jitter * random.uniform(-1, 1, len(table)))
+    study = cohort(
+        table.assign(y=table.y + table.visit / 20), subject="id", time="visit", propensity=0.5
+    )
+    ate = ATE(outcome_model=LinearRegression()).fit(study)
+    assert abs(ate.estimate_) < 3 * ate.stderr_ < 0.3  # Subjects' own means give -0.75.
+    assert_allclose(ate.by_visit().index, visits, atol=max(jitter, 1e-9))
+
+
+def test_a_distant_visit_is_left_out_and_not_merged():
+    def estimate(table):
+        return (
+            ATE(outcome_model=LinearRegression(), folds=table.id % 4).fit(study_of(table)).estimate_
+        )
+
+    table = small_trial()
+    late = table[(table.visit == 4) & (table.id < 6)].assign(visit=24, y=50.0)
+    with pytest.warns(DataWarning, match="6 outcomes, at the times 24"):
+        assert estimate(pd.concat([table, late])) == pytest.approx(estimate(table))
+
+
+def test_no_interval_is_made_from_nothing():
+    table = COHORT.assign(z=(COHORT.arm == 1) & (COHORT.index < 30), y=COHORT.index.isin([0, 1, 2]))
+    ate = ATE(outcome_model=LogisticRegression()).fit(cohort(table, propensity="p"))
+    assert ate.by_subgroup("z").estimate.isna().tolist() == [False, True]
+    with pytest.warns(DataWarning, match="no standard error"):
+        ate.fit(cohort(COHORT.assign(y=COHORT.arm), propensity="p"))
+    assert np.isnan(ate.stderr_)
+
+
 def test_clipping_is_counted():
     table = COHORT.assign(p=COHORT.p.mask((COHORT.index < 12) & (COHORT.arm == 0), 1e-4))
     with pytest.warns(DataWarning, match="were clipped"):

@@ -107,20 +107,20 @@ def test_flexible_effects_beat_a_linear_one_on_a_curved_truth():
     )
     new = jaxite.simulate(n=1000, effect="nonlinear-continuous", seed=1)
 
-    def network(params, covariates, time):
-        inputs = jnp.append(covariates, jnp.array([1, time / 5]))
-        return 10 * (jnp.tanh(inputs @ params[:-1]) @ params[-1])
+    def cubic(params, covariates, time):
+        return linear(params[:7], covariates, time) + params[7:] @ jnp.append(
+            covariates**2, covariates**3
+        )
 
-    start = np.random.default_rng(0).normal(size=(8, 24)) / 4
-    trained = EffectFunction(network, start, optax.adam(0.01), steps=1500, weight_decay=1e-4)
+    trained = EffectFunction(cubic, np.zeros(17), optax.adam(0.05), steps=1500, weight_decay=1e-6)
     fits = [
         ITE(effect=effect).fit(study)
         for effect in ("linear", "spline", trained, RandomForestRegressor())
     ]
-    line, spline, net, forest = (
+    line, spline, own, forest = (
         jaxite.ape(fit.predict(new.table).reshape(-1, 5), new.effects) for fit in fits
     )
-    assert max(spline, net) < line / 2
+    assert max(spline, own) < line / 2
     assert forest < 0.75 * line
     chosen = (fits[1].coef_.filter(like="spline") != 0).to_numpy().reshape(3, 5)
     assert chosen[:2].all()

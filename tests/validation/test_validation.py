@@ -90,6 +90,13 @@ def test_a_bootstrap_replicate_is_the_whole_fit_on_its_draw():
     assert "40 replicates" in str(resampled)
 
 
+def test_intervals_in_a_pair_matched_trial():
+    arm = TABLE.arm[::3]
+    table = TABLE.assign(pair=np.repeat(arm.groupby(arm).cumcount().to_numpy(), 3))
+    found = jaxite.intervals(ITE(), study_of(table, strata="pair", propensity="randomized"), ["x"])
+    assert abs(found.coef.estimate["x"] - 2) < 3 * found.coef.stderr["x"] < 0.7
+
+
 def assert_rate(hits, rate):
     """Fail only on a count that the stated rate gives less than once in a thousand runs."""
     low, high = binom.interval(0.999, len(hits), rate)

@@ -1,5 +1,6 @@
 """Cross-fitted augmented inverse propensity weighting (AIPW), as a pure function."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -51,6 +52,18 @@ def aipw_scores(
     return predicted + xp.where(weights == 0, 0, weights * (outcomes[:, :, None] - predicted))
 
 
+@jax.jit
+def among_used(
+    arrays: StudyArrays, weights: Float[Array, " blocks"], used: Bool[Array, " blocks"]
+) -> StudyArrays:
+    """Restate a known propensity for those who have outcomes, as the arms may lose unequally."""
+    if arrays.propensity is None:
+        return arrays
+    in_arm = arrays.in_arm.astype(weights.dtype)
+    chances = arrays.propensity * dot(weights * used, in_arm) / dot(weights, in_arm)
+    return replace(arrays, propensity=chances / jnp.sum(chances, axis=1, keepdims=True))
+
+
 def fit_nuisances(
     arrays: StudyArrays,
     learner: Learner,
@@ -74,7 +87,7 @@ def _cross_fit(
     layout, counts = arrays.layout, arrays.block_weights(weights)
     outcomes, seen = layout.by_visit(arrays.outcome.astype(counts.dtype))
     used = layout.sum_by_block(seen.any(axis=1).astype(counts.dtype)) > 0
-    counts, known = counts * used, by_design(arrays, counts * used)
+    counts, known = counts * used, by_design(among_used(arrays, counts, used), counts * used)
     weights = jax.ops.segment_max(counts, arrays.unit, arrays.n_units)
     if folds is None:
         folds = deal_folds(

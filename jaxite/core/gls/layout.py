@@ -30,7 +30,7 @@ class Layout:
     n_subjects: int = static()
     n_blocks: int = static()
     visit: Int[Array, " rows"] | None = None
-    """Where visits are scheduled, the nearest to each row."""
+    """The visit nearest to each row."""
     visit_times: Float[Array, " visits"] | None = None
     importance: Float[Array, " rows"] | None = None
     """What each row's variance is divided by. For independent rows, that is a weight."""

@@ -116,17 +116,17 @@ def _conflict(arrays: StudyArrays, settings: Settings) -> str | None:
         f"method={method!r} has no use for a given main effect.": (
             given and method in ("unaugmented", "full", "fused")
         ),
-        "method='fused' needs two arms, scheduled visits and effect='linear'.": (
+        "method='fused' needs two arms, each visit's time, and effect='linear'.": (
             method == "fused"
             and (arrays.n_arms > 2 or not scheduled or settings.effect != "linear")
         ),
         "effect='time-varying' needs each visit's time, and a method other than 'owl'.": (
             settings.effect == "time-varying" and (not timed or method == "owl")
         ),
-        "A covariance by visit needs a few scheduled visits.": (
+        "A covariance by visit needs each visit's time.": (
             (matrix or settings.structure == "unstructured") and not scheduled
         ),
-        "dropout='weight' needs a few scheduled visits, or one outcome for each subject.": (
+        "dropout='weight' needs a layout with its visits.": (
             settings.dropout == "weight" and timed and not scheduled
         ),
     }

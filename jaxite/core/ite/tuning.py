@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.design import Design
-from jaxite.core.execution import map_lanes, on_cpu
+from jaxite.core.execution import map_lanes
 from jaxite.core.folded import FoldedGrams
 from jaxite.core.ite.sample import Sample
 from jaxite.core.numerics import divide, epsilon, geometric, root
@@ -128,7 +128,7 @@ class Task(NamedTuple):
 
     def _solve(self, lasso: Lasso, lane: ArrayLike) -> tuple[Array, Array]:
         # A lasso selects no more columns than there are rows, so larger sets need not be compiled.
-        exact = isinstance(self.shape, ElasticNet) and on_cpu()
+        exact = isinstance(self.shape, ElasticNet)
         most = self.design.largest_support if self.shape.separable else None
         path = solve_path(
             self.design.training(lane),

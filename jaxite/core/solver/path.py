@@ -50,7 +50,7 @@ class Solver:
             this is compiled, so a bound saves compile time. Outgrowing it is flagged.
         inner: `"coordinate"` or `"gradient"` steps. `"auto"` takes the first for a separable
             penalty on a CPU.
-        homotopy: Try the exact path of a lasso first, where the loss is a Gram matrix.
+        homotopy: On a CPU, try the exact path of a lasso first, where the loss is a Gram matrix.
     """
 
     tol: ArrayLike | None = None
@@ -171,7 +171,7 @@ def _flag_separation(problem: Problem, solution: Solution, free: Array) -> Array
 
 def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
     scales, rule, progress = _begin(problem, start, solver, plan)
-    if solver.homotopy and isinstance(problem.loss, GramLoss):
+    if solver.homotopy and isinstance(problem.loss, GramLoss) and on_cpu():
         progress = _take_shortcut(problem, rule, progress)
     for size in plan.sizes:
         room = 1 if size == plan.sizes[-1] else size // 8
