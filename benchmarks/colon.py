@@ -7,14 +7,12 @@ It needs `JAXITE_DATA`, and times R's squeezy beside it where R has that.
 
 import shutil
 import subprocess
-from concurrent.futures import ProcessPoolExecutor
 from importlib.metadata import version
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from common import colon, print_header, print_row, real_data, timed
+from common import colon, in_new_process, print_header, print_row, real_data, timed
 
 X, Y, _ = colon()
 GROUPS = real_data("colon_codata.csv")["group"].to_numpy()
@@ -46,8 +44,7 @@ def main() -> None:
     print(f"JAX {version('jax')}. Seconds; a pair is jaxite / squeezy.")
     print_header("Ten colon folds", "Warm", "Times as fast", "First call")
     for name, retune in ("retuned", True), ("not retuned", False):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
-            first, warm = process.submit(time_jaxite, retune).result()
+        first, warm = in_new_process(time_jaxite, retune)
         if peer := time_squeezy(retune):
             print_row(
                 name, f"{warm:.2f} / {peer[1]:.1f}", peer[1] / warm, f"{first:.1f} / {peer[0]:.1f}"

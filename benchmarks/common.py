@@ -72,6 +72,11 @@ def timed(job: Callable[[], Any], repeats: int = 3) -> tuple[Any, float, float]:
     return result, seconds[0], float(np.median(seconds[1:]))
 
 
+def in_new_process(job: Callable[..., Any], *arguments: Any) -> Any:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        return process.submit(job, *arguments).result()
+
+
 def _take_a_core(cores: Any) -> None:
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [cores.get()])

@@ -11,25 +11,17 @@ import shutil
 import subprocess
 import tempfile
 import warnings
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from importlib.util import find_spec
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from common import print_header, print_row, real_data, timed
+from common import in_new_process, print_header, print_row, real_data, timed
 
 import jaxite
 
 CODES = ["education", "exercise", "active"]
 COVARIATES = ["sex", "race", "age", "smokeintensity", "smokeyrs", "wt71", *CODES]
-
-
-def in_new_process(job: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, get_context("spawn")) as process:
-        return process.submit(job, *arguments).result()
 
 
 def time_replicates(method: str) -> list[float]:

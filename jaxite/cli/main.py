@@ -1,8 +1,10 @@
 """The `jaxite` command."""
 
+import os
 from typing import Annotated
 
 import typer
+from platformdirs import user_cache_path
 
 app = typer.Typer(add_completion=False, no_args_is_help=True)
 
@@ -10,6 +12,9 @@ app = typer.Typer(add_completion=False, no_args_is_help=True)
 @app.callback()
 def main() -> None:
     """Who benefits from a treatment, when outcomes are repeated or clustered."""
+    # JAX reads these when it loads, which is later. A second run then compiles nothing.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("jaxite") / "compiled"))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Mapping a whole procedure over weight vectors: bootstrap draws, splits and folds."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
 from typing import Any, TypeVar
 
@@ -193,6 +193,10 @@ def replicate_chunks(
         yield chunk
 
 
+def concatenate(chunks: Iterable[Result]) -> Result:
+    return jax.tree.map(lambda *leaves: np.concatenate(leaves), *chunks)
+
+
 def map_replicates(function: Callable[[Any], Result], weights: Any, **options: Any) -> Result:
     """Stack `function(weights[i])` over all replicates, as `jax.vmap` would, in bounded memory.
 
@@ -224,8 +228,7 @@ def map_replicates(function: Callable[[Any], Result], weights: Any, **options: A
             weights,
             batch_size=options.get("chunk_size", LARGEST_CHUNK) if together else None,
         )
-    chunks = list(replicate_chunks(function, weights, **options))
-    results = jax.tree.map(lambda *leaves: np.concatenate(leaves), *chunks)
+    results = concatenate(replicate_chunks(function, weights, **options))
     failed = failed_replicates(results)
     if failed.any():
         message = f"{failed.sum()} of {len(failed)} replicates failed; see failed_replicates."

@@ -14,7 +14,7 @@ from jaxite.core.ate.fit import Nuisances, among_used, fit_nuisances
 from jaxite.core.ate.nuisance import TUNING_FOLDS, Learner, training_set
 from jaxite.core.dropout import dropout_weights, fill_arms
 from jaxite.core.propensity import by_design, clip
-from jaxite.core.replicates import replicate_chunks
+from jaxite.core.replicates import concatenate, replicate_chunks
 from jaxite.core.solver.working_set import ALWAYS_WHOLE
 from jaxite.errors import InputError, examples
 from jaxite.estimators.design_checks import covariate_codata, is_binary
@@ -82,7 +82,9 @@ def _supplied(study: Study, given: Mapping[Any, Any], used: np.ndarray) -> np.nd
     origin, layout = study.origin, study.arrays().layout
     visits, rows = origin.visits, origin.visits.follow_up()
     rows[origin.outcomes[origin.stray]] = False
-    time = None if visits.time is None else visits.time[rows := rows & ~np.isnan(visits.time)]
+    if visits.time is not None:
+        rows &= ~np.isnan(visits.time)
+    time = None if visits.time is None else visits.time[rows]
     every = core.Layout.of(
         visits.subjects.codes[rows], time, None, layout.n_subjects, layout.visit_times
     )
@@ -124,12 +126,6 @@ def _propensities(arrays: core.StudyArrays, weights: Any, chances: Any) -> Any:
     return jax.vmap(lambda each: clip(arrays, each, weights, 0 * arrays.arm[0]))(chances)
 
 
-def _stacked(function: Any, weights: np.ndarray, **options: Any) -> Any:
-    return jax.tree.map(
-        lambda *parts: np.concatenate(parts), *replicate_chunks(function, weights, **options)
-    )
-
-
 def cross_fit(
     ate: "ATE", study: Study, arrays: Any, folds: np.ndarray | None, n_folds: int
 ) -> CrossFit:
@@ -151,13 +147,10 @@ def cross_fit(
     defaults = ate.outcome_model is None, estimated and ate.propensity_model is None
     learners = is_learner(ate.outcome_model), ate.propensity_model is not None
     if folds is None:
-        training = fold_draws(
-            padded, units, n_folds, ate.repeats if any(defaults + learners) else 1, ate.seed
-        )
+        repeats = ate.repeats if any(defaults + learners) else 1
+        training = fold_draws(padded, units, n_folds, repeats, ate.seed)
     else:
-        training = (extend(folds, len(units)) != np.arange(n_folds)[:, None])[None] * units.astype(
-            float
-        )
+        training = 1.0 * units * (extend(folds, len(units)) != np.arange(n_folds)[None, :, None])
 
     def learn_on_host(weights: np.ndarray) -> Nuisances:
         counts, predicted, chances = weights[arrays.unit] * used_blocks, None, None
@@ -178,9 +171,13 @@ def cross_fit(
         # A wide fit compiles only the working sets that it needs, unless it is compiled whole.
         width = padded.covariates.shape[1] + 2 * len(padded.continuous) * learner.splines
         function = Partial(_DEFAULT_MODELS[defaults], padded, learner, blocks)
-        found.append(_stacked(function, weights, jit=arrays.n_arms * width < ALWAYS_WHOLE))
+        found.append(
+            concatenate(
+                replicate_chunks(function, weights, jit=arrays.n_arms * width < ALWAYS_WHOLE)
+            )
+        )
     if any(learners):
-        found.append(_stacked(learn_on_host, weights, jit=False))
+        found.append(concatenate(replicate_chunks(learn_on_host, weights, jit=False)))
 
     predicted = (
         _supplied(study, ate.outcome_model, used)[None]

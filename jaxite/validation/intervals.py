@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxite import core
+from jaxite.core.replicates import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.design_checks import check_overlap, count_by_arm, require_study
 from jaxite.estimators.draws import cross_fitted, fold_draws
@@ -54,8 +55,7 @@ def intervals(
     procedure = Procedure(copy(ite).set_params(method="joint"), study)
     with jax.enable_x64(True):
         training = fold_draws(procedure.padded, procedure.used, n_folds, repeats, seed)
-        chunks = procedure.over(training.reshape(repeats * n_folds, -1))
-        fits = jax.tree.map(lambda *parts: np.concatenate(parts), *chunks)
+        fits = concatenate(procedure.over(training.reshape(repeats * n_folds, -1)))
         chances, clipped = held_out_propensity(procedure, fits)
     if fits.status.any():
         raise InputError(f"A fold's fit failed: {core.Status(int(fits.status.max())).explanation}.")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
+from jaxite.core.replicates import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.checks import check_between
 from jaxite.estimators.design_checks import count_by_arm, require_study
@@ -84,7 +85,7 @@ def _validate(
                     ite.method != "owl",
                 )
             )
-    found: Judged = jax.tree.map(lambda *leaves: np.concatenate(leaves), *parts)
+    found: Judged = concatenate(parts)
     failed, sound = count_failures(found.status, "splits"), found.status == 0
     evf = pd.Series(np.where(sound, found.evf, np.nan), name="evf").rename_axis("split")
     found = jax.tree.map(lambda leaf: leaf[sound], found)

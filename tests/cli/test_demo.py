@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 
 import pytest
 from typer.testing import CliRunner
@@ -7,18 +10,23 @@ from jaxite.cli import trials
 from jaxite.cli.main import app
 
 
-def demo(*options):
-    result = CliRunner().invoke(app, ["demo", *options], catch_exceptions=False)
-    assert result.exit_code == 0
-    return " ".join(result.output.split())
+@pytest.fixture(autouse=True)
+def own_home(monkeypatch, tmp_path):
+    """The command sets variables and writes a cache, and neither may outlive the test."""
+    kept = {name: value for name, value in os.environ.items() if "CACHE" not in name}
+    monkeypatch.setattr(os, "environ", kept | {"HOME": str(tmp_path)})
 
 
 def number_before(words, text):
     return float(re.search(rf"([\d.]+) {words}", text)[1])
 
 
-def test_the_real_trial():
-    text = demo()
+def test_the_real_trial_and_its_cache(tmp_path):
+    output = subprocess.check_output(
+        [sys.executable, "-m", "jaxite", "demo"], env=os.environ, text=True
+    )
+    text = " ".join(output.split())
+    assert list(tmp_path.glob("**/jaxite/compiled/jit_call*"))
     assert "OPT trial" in text
     assert number_before("mm more benefit where clinic is MN", text) == pytest.approx(
         0.27, abs=0.05
@@ -28,7 +36,8 @@ def test_the_real_trial():
 
 def test_without_the_extra_it_simulates_and_says_so(monkeypatch):
     monkeypatch.setattr(trials, "find_spec", lambda name: None)
-    text = demo("--details")
+    result = CliRunner().invoke(app, ["demo", "--details"], catch_exceptions=False)
+    text = " ".join(result.output.split())
     assert text.startswith("A SIMULATED trial")
     assert "mmHg less benefit where diabetes is yes" in text
     assert "Working covariance" in text
