@@ -17,6 +17,7 @@ from typing import Any
 
 import pandas as pd
 from common import in_new_process, print_header, print_row, real_data, timed
+from joblib.externals.loky import get_reusable_executor
 
 import jaxite
 
@@ -66,6 +67,7 @@ def time_doubleml(cores: int) -> tuple[float, ...]:
         return doubleml.DoubleMLIRM(data, *learners, n_folds=5, n_rep=5).fit(n_jobs_cv=cores)
 
     model, *seconds = timed(fit, repeats=1)
+    get_reusable_executor().shutdown()  # Its idle workers would hold up this process's exit.
     return *seconds, model.coef[0], model.se[0]
 
 
