@@ -54,7 +54,7 @@ def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyA
     width, continuous = n_terms, arrays.continuous
     if terms:
         width = _round_up(n_terms, 16, 64)
-        continuous = extend(continuous, _round_up(len(continuous), 8, 64), width - 1)
+        continuous = extend(continuous, _round_up(max(len(continuous) - 1, 0), 4, 64), width - 1)
 
     def in_order(order: Any, size: int) -> Any:
         return np.append(order, np.arange(len(order), size, dtype=np.int32))
