@@ -217,8 +217,8 @@ def map_replicates(function: Callable[[Any], Result], weights: Any, **options: A
         jit: False runs the function as it is, so that it may call NumPy or scikit-learn.
         progress: Whether to show progress. By default, after two seconds on a terminal.
 
-    >>> weights = jnp.array([[1.0, 1.0], [0.0, 2.0]])
-    >>> map_replicates(lambda w: jnp.average(jnp.array([2.0, 4.0]), weights=w), weights).tolist()
+    >>> weights = np.array([[1.0, 1.0], [0.0, 2.0]])
+    >>> map_replicates(lambda w: w @ np.array([2.0, 4.0]) / w.sum(), weights).tolist()
     [3.0, 4.0]
     """
     if options.get("jit", True) and transforming():
