@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from jaxite import core as core
+    from jaxite import plots as plots
     from jaxite.core.ite.settings import EffectFunction as EffectFunction
     from jaxite.errors import ConvergenceWarning as ConvergenceWarning
     from jaxite.errors import DataWarning as DataWarning
@@ -14,8 +15,15 @@ if TYPE_CHECKING:
     from jaxite.estimators.group_adaptive import GroupAdaptiveCox as GroupAdaptiveCox
     from jaxite.estimators.group_adaptive import GroupAdaptiveRegressor as GroupAdaptiveRegressor
     from jaxite.estimators.ite import ITE as ITE
+    from jaxite.estimators.paths import ElasticNetCV as ElasticNetCV
+    from jaxite.estimators.paths import ElasticNetPath as ElasticNetPath
     from jaxite.estimators.paths import cv_elastic_net as cv_elastic_net
     from jaxite.estimators.paths import elastic_net_path as elastic_net_path
+    from jaxite.files.reading import read_table as read_table
+    from jaxite.files.writing import write_table as write_table
+    from jaxite.report.write import write_report as write_report
+    from jaxite.saving.archive import load as load
+    from jaxite.saving.archive import save as save
     from jaxite.simulation.metrics import acc as acc
     from jaxite.simulation.metrics import ape as ape
     from jaxite.simulation.metrics import scc as scc
@@ -23,6 +31,7 @@ if TYPE_CHECKING:
     from jaxite.study.study import Study as Study
     from jaxite.validation.bootstrap import bootstrap as bootstrap
     from jaxite.validation.intervals import intervals as intervals
+    from jaxite.validation.validate import heterogeneity_test as heterogeneity_test
     from jaxite.validation.validate import validate as validate
 
 __version__ = "0.1.0"
@@ -33,6 +42,8 @@ _HOMES = {
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
     "EffectFunction": "core.ite.settings",
+    "ElasticNetCV": "estimators.paths",
+    "ElasticNetPath": "estimators.paths",
     "GroupAdaptiveClassifier": "estimators.group_adaptive",
     "GroupAdaptiveCox": "estimators.group_adaptive",
     "GroupAdaptiveRegressor": "estimators.group_adaptive",
@@ -44,17 +55,23 @@ _HOMES = {
     "bootstrap": "validation.bootstrap",
     "cv_elastic_net": "estimators.paths",
     "elastic_net_path": "estimators.paths",
+    "heterogeneity_test": "validation.validate",
     "intervals": "validation.intervals",
+    "load": "saving.archive",
+    "read_table": "files.reading",
+    "save": "saving.archive",
     "scc": "simulation.metrics",
     "simulate": "simulation.scenarios",
     "validate": "validation.validate",
+    "write_report": "report.write",
+    "write_table": "files.writing",
 }
-__all__ = [*_HOMES, "core"]  # pyright: ignore[reportUnsupportedDunderAll]
+__all__ = [*_HOMES, "core", "plots"]  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
-    if name == "core":
-        return import_module("jaxite.core")
+    if name in ("core", "plots"):
+        return import_module(f"jaxite.{name}")
     if name in _HOMES:
         return getattr(import_module(f"jaxite.{_HOMES[name]}"), name)
     raise AttributeError(f"module 'jaxite' has no attribute {name!r}")

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
+from difflib import get_close_matches
 from inspect import currentframe
 from itertools import islice
 from typing import Any
@@ -38,3 +39,16 @@ def examples(values: Iterable[Any], limit: int = 5) -> str:
     """Quote the first few values for a message."""
     shown = [repr(plain(value))[:80] for value in islice(values, limit + 1)]
     return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")
+
+
+def no_column(name: Any, columns: Iterable[Any]) -> InputError:
+    names = [str(column) for column in columns]
+    close = [other for other in names if other.strip().lower() == str(name).lower()]
+    close = close or get_close_matches(str(name), names, 3)
+    hint = f"Did you mean {examples(close)}?" if close else f"It has {examples(names, 10)}."
+    return InputError(f"The table has no column {name!r}. {hint}")
+
+
+def visible(text: object) -> str:
+    """Spell out control characters, so that a label cannot steer the terminal."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))

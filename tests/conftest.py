@@ -16,6 +16,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def room_to_compile():
+    """The suite compiles more than one process can hold, and the core leaves JAX's caches alone."""
+    from jaxite.core.execution import release_compiled_code
+
+    release_compiled_code()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Read one of the real studies, which cannot be shipped with the project."""

@@ -14,7 +14,11 @@ ALLOWED = {
     "estimators": {"estimators", "study", "core", "errors"},
     "validation": {"validation", "estimators", "study", "core", "errors"},
     "simulation": {"simulation", "estimators", "study", "errors"},
-    "cli": {"cli"},
+    "files": {"files", "study", "errors"},
+    "saving": {"saving", "files", "estimators", "study", "core", "errors"},
+    "plots": {"plots", "errors"},
+    "report": {"report", "plots", "files", "errors"},
+    "cli": {"cli", "errors"},
 }
 
 

@@ -1,12 +1,18 @@
 """`jaxite demo`: who benefits in one trial, in plain words."""
 
 import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
-import numpy as np
-import pandas as pd
+import typer
 
 import jaxite
-from jaxite.cli.trials import Trial, best_available
+from jaxite.cli.command import Result, working
+from jaxite.cli.effects import FITTING
+from jaxite.cli.options import Outputs, option
+
+if TYPE_CHECKING:
+    from jaxite.cli.trials import Trial
 
 # A difference below this share of the average benefit is not worth a sentence.
 NEGLIGIBLE = 0.05
@@ -16,7 +22,7 @@ def _paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 88, initial_indent=indent, subsequent_indent=" " * len(indent))
 
 
-def _contrasts(trial: Trial, coef: pd.Series) -> list[tuple[float, str]]:
+def _contrasts(trial: "Trial", coef: Any) -> list[tuple[float, str]]:
     """Return each term's gain in benefit, with the comparison that it belongs to."""
     contrasts = []
     for covariate in trial.study.schema.covariates:
@@ -32,9 +38,25 @@ def _contrasts(trial: Trial, coef: pd.Series) -> list[tuple[float, str]]:
     return contrasts
 
 
-def run(details: bool) -> str:
-    trial = best_available()
-    model = jaxite.ITE().fit(trial.study)
+def demo(
+    details: Annotated[
+        bool,
+        typer.Option("--details", help="Also print the full summary.", rich_help_panel="Output"),
+    ] = False,
+    report: Annotated[Path, option("Output", "Where to write the report.", "FILE.html")] = Path(
+        "jaxite-demo.html"
+    ),
+) -> Result:
+    """Analyse a real trial, say who benefits, and write its report."""
+    import numpy as np
+
+    from jaxite.cli.trials import best_available
+
+    outputs = Outputs(report)
+    outputs.check()
+    with working(FITTING):
+        trial = best_available()
+        model = jaxite.ITE().fit(trial.study)
     benefit, unit = -model.predict(trial.table), trial.unit
     average, (low, high) = benefit.mean(), np.quantile(benefit, [0.25, 0.75])
 
@@ -60,10 +82,8 @@ def run(details: bool) -> str:
             "  ",
         ),
         "Who benefits most? Other things being equal:\n" + "\n".join(larger),
-        _paragraph(
-            "These are estimates from one trial, without confidence intervals. Confirm them before "
-            "using them to choose a patient's treatment."
-        ),
+        "How sure are we?\n"
+        + "\n".join(_paragraph(line, "  ") for line in outputs.write(model, trial.study)),
         _paragraph(trial.credit),
     ]
-    return "\n\n".join([*parts, str(model.summary())] if details else parts)
+    return Result("\n\n".join(parts + [str(model.summary())] * details), {"coef": model.coef_})

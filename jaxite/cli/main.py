@@ -1,29 +1,31 @@
-"""The `jaxite` command."""
+"""The `jaxite` command. Its parts load JAX only when they run, so that help is instant."""
 
 import os
-from typing import Annotated
 
 import typer
 from platformdirs import user_cache_path
 
-app = typer.Typer(add_completion=False, no_args_is_help=True)
+from jaxite.cli.adaptive_net import adaptive_net
+from jaxite.cli.command import command
+from jaxite.cli.demo import demo
+from jaxite.cli.effects import ate, ite
+from jaxite.cli.predict import predict
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,  # Those can print the data.
+    epilog="Exit codes: 0 done, 1 the input cannot be used, 2 wrong usage, 3 a fit did not converge.",
+)
 
 
 @app.callback()
 def main() -> None:
-    """Who benefits from a treatment, when outcomes are repeated or clustered."""
+    """Who benefits from a treatment, and which features predict."""
     # JAX reads these when it loads, which is later. A second run then compiles nothing.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("jaxite") / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
 
 
-@app.command()
-def demo(
-    details: Annotated[
-        bool, typer.Option("--details", help="Also print the full summary.")
-    ] = False,
-) -> None:
-    """Analyse a real trial, and say who benefits."""
-    from jaxite.cli.demo import run  # Here, so that --help does not wait for JAX.
-
-    typer.echo(run(details))
+for function in demo, ite, ate, adaptive_net, predict:
+    app.command(no_args_is_help=function is not demo)(command(function))

@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Self, TypeVar, cast
 
 import jax
@@ -30,6 +31,16 @@ MOST_VALUES_FOR_THREADS = 50_000_000
 def usable_cores() -> int:
     """A container or a job scheduler may allow fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def release_compiled_code() -> None:
+    """Empty JAX's caches if their code has taken most of the memory maps that Linux allows.
+
+    Each compiled kernel takes a few, and XLA crashes the process when there are none left.
+    """
+    limit, maps = Path("/proc/sys/vm/max_map_count"), Path("/proc/self/maps")
+    if limit.exists() and maps.read_bytes().count(b"\n") > 0.7 * int(limit.read_bytes()):
+        jax.clear_caches()
 
 
 def on_cpu() -> bool:

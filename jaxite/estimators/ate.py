@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-import jax
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
@@ -14,7 +13,8 @@ from jaxite.core.ate.outcome_model import COUPLINGS
 from jaxite.core.ite.settings import DROPOUTS
 from jaxite.errors import ConvergenceWarning, DataWarning, InputError, examples, warn
 from jaxite.estimators import ate_summary
-from jaxite.estimators.ate_nuisances import CrossFit, at_visits, by_visit, cross_fit
+from jaxite.estimators.ate_nuisances import by_visit, cross_fit
+from jaxite.estimators.ate_scores import AverageScores
 from jaxite.estimators.checks import check_between, check_choice, check_count
 from jaxite.estimators.design_checks import (
     check_overlap,
@@ -24,13 +24,12 @@ from jaxite.estimators.design_checks import (
     require_study,
 )
 from jaxite.estimators.learners import is_learner
-from jaxite.estimators.projection import Projection, Scores, by_contrast, choose_covariates, project
-from jaxite.estimators.sandwich import Estimates, comparable
+from jaxite.estimators.omitted import refuse_omitted
+from jaxite.estimators.precision import float64
+from jaxite.estimators.projection import Projection, by_contrast
+from jaxite.estimators.sandwich import comparable
 from jaxite.estimators.summary import Summary
-from jaxite.study.cells import label
 from jaxite.study.study import Study
-
-MOST_SUBGROUPS = 50
 
 
 class ATE(BaseEstimator):
@@ -95,29 +94,30 @@ class ATE(BaseEstimator):
 
     def fit(self, study: Study) -> Self:
         self._check_settings(study)
-        arrays = at_visits(study)
-        _check_visits(study, arrays)
+        arrays: Any = study.arrays()
+        _check_visits(arrays)
         folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
-        with jax.enable_x64(True):
-            found = cross_fit(self, study, arrays, folds, n_folds)
+        with float64():
+            found = cross_fit(self, study, folds, n_folds)
         block = arrays.layout.block_of_subjects
         blocks, typical = np.unique(block[found.used]), np.median(found.chances, axis=0)
         clipped = np.mean(found.clipped[:, blocks], axis=0) >= 0.5
         check_overlap(arrays.arm[blocks], typical[blocks], clipped)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
-        self._score(arrays, found)
-        self._overall = self._mean(self._scores.values)
-        arms, weights = study.schema.arms, self._scores.weights
+        self._scores = scores = AverageScores(
+            study, found, self.weighting == "clusters", bool(self.correction)
+        )
+        self.visits_, arms = arrays.layout.visit_times, study.schema.arms
+        self._overall, self._on_treated = scores.overall(), scores.on_treated()
+        self._by_visit = None if self.visits_ is None else scores.by_visit()
         self.estimate_, self.stderr_ = map(arms.by_contrast, self._overall[:2])
         self.p_value_ = arms.by_contrast(self._overall.table(None, 0.95).p_value.to_numpy())
-        self.means_ = pd.Series(
-            np.median(weights @ self._by_arm.mean(axis=2), axis=0) / weights.sum(), arms.labels
-        )
+        self.means_ = pd.Series(scores.arm_means(), arms.labels)
         self.propensity_ = pd.DataFrame(typical[block], study.subjects, arms.labels).loc[found.used]
         self.overlap_ = ate_summary.overlap(arrays.arm[blocks], typical[blocks], arms)
-        self.balance_ = ate_summary.balance(arrays, found.used, typical, study.schema)
-        self.n_repeats_, self.n_clipped_ = len(self._by_arm), int(clipped.sum())
+        self.balance_ = study.balance(np.where(found.used[:, None], typical[block], np.nan))
+        self.n_repeats_, self.n_clipped_ = len(scores.by_arm), int(clipped.sum())
         if np.isnan(self._overall.stderr).any():
             warn(
                 "The outcome does not vary within the arms, so there is no standard error.",
@@ -146,108 +146,40 @@ class ATE(BaseEstimator):
     def on_treated(self, level: float = 0.95) -> pd.DataFrame:
         """Return the same for the effect of each treated arm on those who had it."""
         check_is_fitted(self)
-        weights, treated = self._scores.weights, self._in_arm[:, 1:]
-        share = weights @ treated / weights.sum()
-        estimate = (weights @ self._on_treated / (weights @ treated))[:, None]
-        found = self._mean(estimate + (self._on_treated - treated * estimate) / share)
-        return found.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
+        return self._on_treated.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
 
     def by_visit(self, level: float = 0.95) -> pd.DataFrame:
         """Return the effect at each visit."""
         check_is_fitted(self)
-        if self._visits is None:
+        if self._by_visit is None:
             raise InputError("The study has no times, so it has only an overall effect.")
-        effects = self._by_arm[..., 1:] - self._by_arm[..., :1]
-        index = by_contrast(self.schema_, pd.Index(self._visits, name=self.schema_.time_term))
-        return self._mean(effects.reshape(*effects.shape[:2], -1)).table(index, level)
+        visits = pd.Index(self.visits_, name=self.schema_.time_term)
+        return self._by_visit.table(by_contrast(self.schema_, visits), level)
 
     def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
         """Return the effect at each value of a covariate; NaN unless both arms have two units."""
-        check_is_fitted(self)
-        schema, places = choose_covariates(self.schema_, [covariate])
-        if not schema.covariates:
-            raise InputError(
-                "by_subgroup takes one of the study's covariates. For time, use by_visit."
-            )
-        chosen, terms = schema.covariates[0], self._terms[:, places]
-        values = (
-            terms[:, 0]
-            if chosen.levels is None
-            else terms[:, : len(chosen.levels) - 1] @ np.arange(1, len(chosen.levels))
-        )
-        distinct, group = np.unique(values, return_inverse=True)
-        if chosen.levels is None and len(distinct) > MOST_SUBGROUPS:
-            raise InputError(
-                f"{covariate!r} has {len(distinct)} values. For a trend in it, use "
-                f"local([{covariate!r}])."
-            )
-        names = [
-            "missing"
-            if np.isnan(value)
-            else label(value)
-            if chosen.levels is None
-            else chosen.levels[int(value)]
-            for value in distinct
-        ]
-        member = group[:, None] == np.arange(len(names))
-        index = by_contrast(schema, pd.Index(names, name=chosen.name))
-        member &= self._scores.weights[:, None] > 0
-        found = self._scores.regress(member).estimates().over_repeats()
-        table = found.where(
-            comparable(member, self._scores.unit, self._in_arm.argmax(axis=1))
-        ).table(index, level)
-        return table.assign(subjects=np.repeat(member.sum(axis=0), len(table) // len(names)))
+        return self._subject_scores().by_subgroup(covariate, level)
 
     def local(self, covariates: Any, level: float = 0.95) -> Projection:
         """Return the effect, averaged over visits, as a linear function of these covariates."""
-        check_is_fitted(self)
-        schema, places = choose_covariates(self.schema_, covariates)
-        return project(self._scores, schema.without_time(), self._terms[:, places], None, level)
+        return self._subject_scores().local(covariates, level)
 
     def summary(self) -> Summary:
         """Describe the data, the effect and the checks. It prints in a terminal or a notebook."""
         check_is_fitted(self)
         return ate_summary.summarize(self)
 
-    def _mean(self, values: np.ndarray) -> Estimates:
-        regression = self._scores._replace(values=values).regress(np.ones((values.shape[1], 1)))
-        return Estimates(*(part[0] for part in regression.estimates().over_repeats()))
-
-    def _score(self, arrays: Any, found: CrossFit) -> None:
-        block = arrays.layout.block_of_subjects
-        in_arm, chances, unit = arrays.in_arm[block], found.chances[:, block], arrays.unit[block]
-        self._by_arm = core.aipw_scores(
-            found.outcomes, found.seen, in_arm, found.predicted, chances
-        )
-        means, weights = self._by_arm.mean(axis=2), 1.0 * found.used
-        if self.weighting == "clusters":
-            weights /= np.maximum(np.bincount(unit, weights), 1)[unit]
-        own = np.sum(np.median(chances, axis=0) * in_arm, axis=1)
-        self._scores = Scores(
-            means[..., 1:] - means[..., :1],
-            weights,
-            unit,
-            own,
-            np.arange(len(block)),
-            bool(self.correction),
-        )
-
-        # Among an arm's own subjects, controls stand in with the odds of that arm as weights.
-        predicted = found.predicted.mean(axis=2)
-        weighted = (means - predicted) * chances
-        self._on_treated = (
-            in_arm[:, 1:] * (predicted[..., 1:] - predicted[..., :1])
-            + weighted[..., 1:]
-            - weighted[..., :1] * chances[..., 1:] / chances[..., :1]
-        )
-        self._in_arm, self._terms, self._visits = (
-            in_arm,
-            arrays.covariates,
-            arrays.layout.visit_times,
-        )
+    def _subject_scores(self) -> AverageScores:
+        check_is_fitted(self)
+        if not hasattr(self, "_scores"):
+            raise InputError(
+                "This needs each subject's data, which a saved model does not hold. Fit it again."
+            )
+        return self._scores
 
     def _check_settings(self, study: Study) -> None:
         require_study(study)
+        refuse_omitted(self)
         check_choice("coupling", self.coupling, COUPLINGS)
         check_choice("weighting", self.weighting, ("subjects", "clusters"))
         check_choice("dropout", self.dropout, DROPOUTS)
@@ -265,14 +197,14 @@ class ATE(BaseEstimator):
             raise InputError("coupling='control-prior' needs the default outcome model.")
 
 
-def _check_visits(study: Study, arrays: Any) -> None:
-    visits, stray = arrays.layout.visit_times, study.origin.stray
+def _check_visits(arrays: Any) -> None:
+    visits, stray = arrays.layout.visit_times, arrays.layout.stray
     if visits is None:
         return
     if stray.any():
         warn(
             f"{stray.sum()} outcomes, at the times "
-            f"{examples(np.unique(np.asarray(study.arrays().time)[stray]))}, are far from the "
+            f"{examples(np.unique(arrays.time[stray]))}, are far from the "
             f"visits {examples(visits, 10)}. The average effect leaves them out.",
             DataWarning,
         )

@@ -1,7 +1,6 @@
 """Cross-fitted predictions for `ATE`: from the default models, learners, or the user."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -52,25 +51,12 @@ class CrossFit(NamedTuple):
 
 def by_visit(layout: Any, values: np.ndarray) -> np.ndarray:
     """Return each subject's mean at each visit, or NaN."""
-    shape, known = (layout.n_subjects, layout.n_visits), ~np.isnan(values)
-    place = np.ravel_multi_index(layout.cell, shape)[known]
+    shape, known = (layout.n_subjects, layout.n_visits), ~np.isnan(values) & ~layout.stray
+    place = np.ravel_multi_index([part[known] for part in layout.cell], shape)
     counts, sums = (
         np.bincount(place, part[known], shape[0] * shape[1]) for part in (known, values)
     )
     return (sums / np.where(counts > 0, counts, np.nan)).reshape(shape)
-
-
-def at_visits(study: Study) -> Any:
-    """Return the study's arrays without the outcomes that belong to no visit."""
-    arrays: Any = study.arrays()
-    layout, kept = arrays.layout, ~study.origin.stray
-    if kept.all():
-        return arrays
-    time = arrays.time[kept]
-    layout = core.Layout.of(
-        layout.subject[kept], time, layout.cluster, layout.n_subjects, layout.visit_times
-    )
-    return replace(arrays, outcome=arrays.outcome[kept], time=time, layout=layout)
 
 
 def _supplied(study: Study, given: Mapping[Any, Any], used: np.ndarray) -> np.ndarray:
@@ -81,7 +67,7 @@ def _supplied(study: Study, given: Mapping[Any, Any], used: np.ndarray) -> np.nd
         )
     origin, layout = study.origin, study.arrays().layout
     visits, rows = origin.visits, origin.visits.follow_up()
-    rows[origin.outcomes[origin.stray]] = False
+    rows[origin.outcomes[layout.stray]] = False
     if visits.time is not None:
         rows &= ~np.isnan(visits.time)
     time = None if visits.time is None else visits.time[rows]
@@ -126,10 +112,9 @@ def _propensities(arrays: core.StudyArrays, weights: Any, chances: Any) -> Any:
     return jax.vmap(lambda each: clip(arrays, each, weights, 0 * arrays.arm[0]))(chances)
 
 
-def cross_fit(
-    ate: "ATE", study: Study, arrays: Any, folds: np.ndarray | None, n_folds: int
-) -> CrossFit:
+def cross_fit(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds: int) -> CrossFit:
     """The caller must have entered float64."""
+    arrays: Any = study.arrays()
     padded, block = pad(arrays, visits=True), arrays.layout.block_of_subjects
     outcomes = by_visit(arrays.layout, arrays.outcome)
     present, outcomes = ~np.isnan(outcomes), np.nan_to_num(outcomes)

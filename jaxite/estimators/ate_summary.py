@@ -1,15 +1,14 @@
 """The checks of an average effect, and what `ATE.summary()` says."""
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.study_summary import describe_data, describe_question
 from jaxite.estimators.summary import Block, Summary
 from jaxite.study.arms import Arms
-from jaxite.study.schema import Schema
 
 if TYPE_CHECKING:
     from jaxite.estimators.ate import ATE
@@ -31,38 +30,9 @@ def overlap(arm: np.ndarray, chances: np.ndarray, arms: Arms) -> pd.DataFrame:
     return pd.DataFrame(rows, arms.labels)
 
 
-def balance(arrays: Any, used: np.ndarray, chances: np.ndarray, schema: Schema) -> pd.DataFrame:
-    """Return the largest difference from control, in pooled standard deviations."""
-    block = arrays.layout.block_of_subjects[used]
-    values, in_arm = arrays.covariates[used], 1.0 * arrays.in_arm[block]
-    seen = ~np.isnan(values)
-    values = np.nan_to_num(values - np.nanmax(arrays.covariates, axis=0))
-
-    def means(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
-        return weights.T @ values / np.maximum(weights.T @ seen, 1e-300)
-
-    spread = np.sqrt(
-        np.mean(means(in_arm, seen * (values - in_arm @ means(in_arm, values)) ** 2), axis=0)
-    )
-
-    def difference(weights: np.ndarray) -> np.ndarray:
-        gaps = means(weights, values)
-        gaps = (gaps[1:] - gaps[0]) / np.where(spread > 0, spread, np.inf)
-        return gaps[np.argmax(np.abs(gaps), axis=0), np.arange(len(spread))]
-
-    columns = {"before": difference(in_arm), "after": difference(in_arm / chances[block])}
-    return pd.DataFrame(columns, schema.covariate_terms)
-
-
 def _model(ate: "ATE") -> list[Block]:
     def name(model: Any, default: str) -> str:
-        return (
-            default
-            if model is None
-            else "supplied"
-            if isinstance(model, Mapping)
-            else type(model).__name__
-        )
+        return default if model is None else describe_setting(model)
 
     coupling = "interaction" if ate.coupling == "auto" else ate.coupling
     default = f"group-adaptive elastic net, coupled by {coupling}"
@@ -85,7 +55,7 @@ def summarize(ate: "ATE") -> Summary:
     sections: dict[str, list[Block]] = {
         "Average treatment effect": _model(ate),
         "The effect, with its 95% interval": [ate.overall()],
-        "By visit": [] if ate._visits is None else [ate.by_visit()],
+        "By visit": [] if ate.visits_ is None else [ate.by_visit()],
         "Overlap: the chance of the arm received": [ate.overlap_],
         "Balance: the largest standardised differences, before and after weighting": [worst]
         * bool(len(worst)),

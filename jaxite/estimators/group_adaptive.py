@@ -2,7 +2,6 @@
 
 from typing import Any, Self
 
-import jax
 import numpy as np
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
@@ -14,6 +13,7 @@ from jaxite.errors import InputError
 from jaxite.estimators.checks import check_between, check_choice
 from jaxite.estimators.concordance import concordance
 from jaxite.estimators.group_adaptive_base import GroupAdaptive
+from jaxite.estimators.precision import float64
 from jaxite.study.matrix import read_offset, read_vector, read_weights, require_aligned
 from jaxite.study.responses import read_survival
 
@@ -130,7 +130,7 @@ class GroupAdaptiveCox(GroupAdaptive):
         time, event = response.values.T
         events = np.flatnonzero((event > 0) & (weights > 0))
         self.event_times_, first = np.unique(time[events], return_index=True)
-        with jax.enable_x64(True):
+        with float64():
             predictor = values @ self.coef_ + self.intercept_
             hazard = core.log_baseline_hazard(predictor, response.values, weights)
         self.log_baseline_hazard_ = np.asarray(hazard)[events[first]]

@@ -13,8 +13,12 @@ from jaxite import core
 from jaxite.core.adaptive.fit import TUNINGS
 from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
 from jaxite.estimators.checks import check_between, check_choice, check_count
+from jaxite.estimators.group_adaptive_summary import summarize
 from jaxite.estimators.normality import NormalityCheck, check_normality
+from jaxite.estimators.omitted import refuse_omitted
+from jaxite.estimators.precision import float64
 from jaxite.estimators.row_folds import row_folds
+from jaxite.estimators.summary import Summary
 from jaxite.study.codata import read_codata
 from jaxite.study.copies import merge_copies
 from jaxite.study.matrix import (
@@ -61,6 +65,7 @@ class GroupAdaptive(BaseEstimator):
         groups_: The sorted labels, which `ridge_penalties_`, `rates_` and `penalties_` follow.
             Each is also given by column, as `feature_penalties_` and so on.
         uses_codata_: Whether the sparse fit's penalties differ by co-data.
+        spreads_: The standard deviation of each selected column, and zero for the others.
         factor_: The retuned factor, which `penalties_` includes.
         log_marginal_likelihood_: At the ridge penalties.
         status_: A `jaxite.core.Status`.
@@ -103,6 +108,11 @@ class GroupAdaptive(BaseEstimator):
         rates, variances = self.feature_rates_[penalized], self.feature_variances_[penalized]
         return check_normality(values[:, penalized], prior, rates, variances, draws, self.seed)
 
+    def summary(self) -> Summary:
+        """Describe the groups and the selected features. It prints in a terminal or a notebook."""
+        check_is_fitted(self)
+        return summarize(self)
+
     def _read(self, X: Any, reset: bool = False) -> np.ndarray:
         if not reset:
             check_is_fitted(self)
@@ -121,6 +131,7 @@ class GroupAdaptive(BaseEstimator):
         return values @ self.coef_ + self.intercept_
 
     def _settings(self) -> dict[str, Any]:
+        refuse_omitted(self)
         check_between("l1_ratio", self.l1_ratio, 0, 1)
         check_choice("tuning", self.tuning, TUNINGS)
         if self.shrinkage != "auto":
@@ -163,6 +174,7 @@ class GroupAdaptive(BaseEstimator):
         response = read_response(y, family, weights > 0)
         offset = None if offset is None else read_vector("offset", offset, len(values))
         outcome = np.column_stack([response.values, *([] if offset is None else [offset])])
+        n_samples = int(np.count_nonzero(weights))
         weights, counts = merge_copies(values, outcome, weights)
         folds, n_folds = np.zeros(len(values), np.int32), 1
         for kind, members in response.needed.items():
@@ -182,7 +194,7 @@ class GroupAdaptive(BaseEstimator):
         by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
         # Folds already use the cores, and BLAS's own threads make small factorisations slower.
         blas_threads = 1 if min(padded.shape) <= 512 else None
-        with jax.enable_x64(True), _thread_pools().limit(limits=blas_threads, user_api="blas"):
+        with float64(), _thread_pools().limit(limits=blas_threads, user_api="blas"):
             fit = core.fit_group_adaptive(
                 padded,
                 codata=encoded.codata,
@@ -195,6 +207,9 @@ class GroupAdaptive(BaseEstimator):
             )
             fit = jax.tree.map(np.asarray, fit)
         self._store(fit, features, np.asarray(encoded.codata.cell), encoded.labels)
+        selected = np.flatnonzero(self.coef_)
+        self.n_samples_, self.spreads_ = n_samples, np.zeros(features.count)
+        self.spreads_[selected] = values[np.ix_(weights > 0, selected)].std(axis=0)
         return fit, values, response, weights
 
     def _store(self, fit: Any, features: Features, cell: np.ndarray, labels: list[Any]) -> None:

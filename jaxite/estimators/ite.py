@@ -14,6 +14,7 @@ from jaxite.estimators.design_checks import check_overlap
 from jaxite.estimators.ite_procedure import Procedure
 from jaxite.estimators.ite_summary import summarize
 from jaxite.estimators.ite_terms import name_terms
+from jaxite.estimators.precision import float64
 from jaxite.estimators.summary import Summary
 from jaxite.study.study import Study
 from jaxite.study.table import Table
@@ -53,6 +54,7 @@ class ITE(BaseEstimator):
         effect_: The fitted effect. It has a function's `params`, or the regressor's `models`.
         fill_: What stands in for a missing value of each covariate term.
         mean_effect_: The effect averaged over the study's subjects and visits.
+        propensity_: Each subject's chance of each arm.
         covariance_: The working covariance.
         penalty_: The modifiers' penalty; `adaptive_` says whether their lasso was adaptive.
         status_: A `jaxite.core.Status`.
@@ -90,7 +92,9 @@ class ITE(BaseEstimator):
         self.seed = seed
 
     def fit(self, study: Study) -> Self:
-        procedure = Procedure(self, study)
+        return self._fit(Procedure(self, study), study)
+
+    def _fit(self, procedure: Procedure, study: Study) -> Self:
         fit: Any = procedure.once()
         arrays, arms = study.arrays(), study.schema.arms
         chances, clipped = (part[: len(arrays.arm)] for part in (fit.propensity, fit.clipped))
@@ -112,6 +116,9 @@ class ITE(BaseEstimator):
         )
         self.penalty_, self.adaptive_ = float(fit.penalty), bool(fit.adaptive)
         self.propensity_range_ = float(chances[:, 1:].min()), float(chances[:, 1:].max())
+        self.propensity_ = pd.DataFrame(
+            chances[arrays.layout.block_of_subjects], study.subjects, arms.labels
+        )
         self.n_clipped_ = int(clipped.sum())
         self.status_ = core.Status(int(fit.status))
         if self.status_ != core.Status.CONVERGED:
@@ -122,7 +129,8 @@ class ITE(BaseEstimator):
         """Return treated minus control for each row, on the outcome's scale.
 
         A row with no follow-up time gets the effect averaged over the study's visits. With several
-        arms, there is a column for each other arm minus control.
+        arms, there is a column for each other arm minus control. The fitted `Study` may stand for
+        a table, with a row for each of its subjects.
         """
         if self.method == "owl":
             raise InputError(
@@ -133,10 +141,9 @@ class ITE(BaseEstimator):
 
     def decision_function(self, table: Any) -> np.ndarray:
         """Return what `predict` does; for `"owl"`, a score whose sign is that of the effect."""
-        check_is_fitted(self)
-        terms, times = self.schema_.read(Table.of(table))
+        terms, times = self._read(table)
         timed, effects = ~np.isnan(times), np.empty((len(times), len(self.schema_.arms.labels) - 1))
-        with jax.enable_x64(True):
+        with float64():
             effects[timed] = self.effect_.predict(terms[timed], times[timed])
             effects[~timed] = self.effect_.predict(terms[~timed])
         return effects[:, 0] if effects.shape[1] == 1 else effects
@@ -145,14 +152,24 @@ class ITE(BaseEstimator):
         """Return the label of the best arm for each row, by the effect averaged over visits."""
         check_is_fitted(self)
         sign = self.schema_.direction("recommend an arm")
-        with jax.enable_x64(True):
-            effects = self.effect_.predict(self.schema_.read(Table.of(table))[0])
+        with float64():
+            effects = self.effect_.predict(self._read(table)[0])
         return self.schema_.arms.named(best_arm(sign * effects))
 
     def summary(self) -> Summary:
         """Describe the data, the model and the effect. It prints in a terminal or a notebook."""
         check_is_fitted(self)
         return summarize(self)
+
+    def _read(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        check_is_fitted(self)
+        if not isinstance(table, Study):
+            return self.schema_.read(Table.of(table))
+        if table.schema.covariates != self.schema_.covariates:
+            raise InputError(
+                "This Study has other covariates than the model. Pass its table instead."
+            )
+        return np.asarray(table.arrays().covariates), np.full(len(table.subjects), np.nan)
 
 
 def with_control(contrasts: np.ndarray) -> np.ndarray:

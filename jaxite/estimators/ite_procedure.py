@@ -23,6 +23,8 @@ from jaxite.estimators.design_checks import (
 )
 from jaxite.estimators.ite_learners import WithLearners
 from jaxite.estimators.learners import is_learner
+from jaxite.estimators.omitted import refuse_omitted
+from jaxite.estimators.precision import float64
 from jaxite.study.padding import extend, pad
 from jaxite.study.study import Study
 
@@ -38,6 +40,7 @@ class Procedure:
 
     def __init__(self, ite: "ITE", study: Study) -> None:
         require_study(study)
+        refuse_omitted(ite)
         arrays = study.arrays()
         check_count("seed", ite.seed, 0, 2**32 - 1)
         check_propensity_model(ite.propensity_model, study)
@@ -86,7 +89,7 @@ class Procedure:
 
     def once(self) -> core.ITEFit:
         weights = self.used.astype(float)
-        with jax.enable_x64(True):
+        with float64():
             if self.jit:
                 return jax.tree.map(np.asarray, call(jax.device_put(self.function), weights))
             return self.function(weights)
@@ -125,7 +128,7 @@ def _check_model(ite: "ITE", study: Study, settings: Any) -> None:
             f"{subjects} and {terms}. Use method='joint' with main_effect='auto', or fewer "
             "covariates."
         )
-    stray = study.origin.stray
+    stray = arrays.layout.stray
     if stray.any() and (ite.method == "fused" or ite.dropout == "weight"):
         raise InputError(
             f"This fit needs each outcome to be near a scheduled visit, but {stray.sum()} are at "
@@ -183,6 +186,7 @@ def _read_covariance(covariance: Any, arrays: core.StudyArrays) -> str | core.Co
         covariance = core.Covariance(matrix=matrix)
     if _by_visit(covariance) and (
         layout.visit_times is None
+        or layout.stray.any()
         or (np.asarray(layout.visit_times)[layout.visit] != arrays.time).any()
     ):
         raise InputError(

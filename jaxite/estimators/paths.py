@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 from scipy.special import expit
 
@@ -11,6 +10,7 @@ from jaxite import core
 from jaxite.core.families import FAMILIES
 from jaxite.errors import ConvergenceWarning, InputError, examples, warn
 from jaxite.estimators.checks import check_between, check_choice, check_count
+from jaxite.estimators.precision import float64
 from jaxite.estimators.row_folds import row_folds
 from jaxite.study.matrix import (
     Features,
@@ -66,8 +66,8 @@ class ElasticNetCV(ElasticNetPath):
     loss: np.ndarray
     """The mean held-out deviance; infinite where a fit failed."""
     loss_stderr: np.ndarray
-    folds: np.ndarray
-    """Each row's fold, numbered from zero."""
+    folds: np.ndarray | None = None
+    """Each row's fold, numbered from zero. A saved result does not hold it."""
 
     @property
     def best_index(self) -> int:
@@ -217,7 +217,7 @@ def elastic_net_path(
     [[0.0], [1.5]]
     """
     job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
-    with jax.enable_x64(True):
+    with float64():
         return ElasticNetPath(
             **_collect(job, core.elastic_net_path(job.X, job.response.values, **job.options))
         )
@@ -243,7 +243,7 @@ def cv_elastic_net(
     job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
     require_aligned(X, folds=folds)
     codes = row_folds(job.X, job.response, job.present, folds, seed)
-    with jax.enable_x64(True):
+    with float64():
         fit = core.cv_elastic_net(
             job.X, job.response.values, codes, int(codes.max()) + 1, **job.options
         )

@@ -48,13 +48,19 @@ class Projection(Summarized):
 
     Attributes:
         coef: A row for each term, with its estimate, standard error, interval and p-value.
+        spreads: The standard deviation of each term with more than two values, except time.
     """
 
     coef: pd.DataFrame
+    spreads: pd.Series
     level: float
     _schema: Schema
     _means: np.ndarray
     _regression: Regression
+
+    @property
+    def covariate_terms(self) -> list[str]:
+        return self._schema.covariate_terms
 
     def predict(self, table: Any) -> pd.DataFrame:
         """Return the same columns for the mean effect at each row's values of the terms."""
@@ -127,4 +133,5 @@ def project(
             "constant, repeat others, or rest on a single cluster.",
             DataWarning,
         )
-    return Projection(coef, level, schema, means, regression)
+    by_term = pd.DataFrame(terms[counted], columns=schema.covariate_terms)
+    return Projection(coef, by_term.std()[by_term.nunique() > 2], level, schema, means, regression)

@@ -6,17 +6,14 @@ from html import escape
 
 import pandas as pd
 
+from jaxite.errors import visible
+
 Block = str | pd.DataFrame
 
 
-def _visible(text: object) -> str:
-    """Spell out control characters, so that a label cannot steer the terminal."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
-
-
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    cells = table.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else _visible(cell))
-    return cells.rename(index=_visible, columns=_visible)
+    cells = table.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else visible(cell))
+    return cells.rename(index=visible, columns=visible)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,7 +26,7 @@ class Summary:
         def show(block: Block) -> str:
             if isinstance(block, str):
                 return textwrap.fill(
-                    _visible(block), 98, subsequent_indent="  ", break_on_hyphens=False
+                    visible(block), 98, subsequent_indent="  ", break_on_hyphens=False
                 )
             return _as_text(block).to_string()
 
@@ -42,7 +39,7 @@ class Summary:
     def _repr_html_(self) -> str:
         def show(block: Block) -> str:
             if isinstance(block, str):
-                return f"<p>{escape(_visible(block))}</p>"
+                return f"<p>{escape(visible(block))}</p>"
             return _as_text(block).to_html(escape=True)
 
         body = "".join(

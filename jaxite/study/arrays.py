@@ -78,7 +78,7 @@ def make_arrays(
         outcome=outcome,
         time=time,
         mean_time=np.float64(schema.mean_time),
-        layout=Layout.of(subject, time, cluster, len(subjects), schedule),
+        layout=Layout.of(subject, time, cluster, len(subjects), schedule, stray),
         covariates=terms,
         continuous=np.flatnonzero(inside.any(axis=0)).astype(np.int32),
         arm=assignment.arm,
@@ -97,4 +97,4 @@ def make_arrays(
         unbalanced=_unbalanced(subject, time),
         randomized=assignment.randomized,
     )
-    return arrays, assignment, Origin.of(cohort, rows, stray)
+    return arrays, assignment, Origin.of(cohort, rows)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 
-from jaxite.errors import InputError, examples
+from jaxite.errors import InputError, examples, no_column
 from jaxite.study.cells import cited, read_labels, read_numbers
 from jaxite.study.roles import as_tuple
 from jaxite.study.table import Table
@@ -122,7 +122,7 @@ def in_order(X: Any, names: Any) -> Any:
     if names is None or not is_table(X):
         return X
     for name in pd.Index(names).difference(list(X.columns), sort=False):
-        Table.of(X)[name]  # Raises, with a suggestion.
+        raise no_column(name, X.columns)
     return X[list(names)]
 
 

@@ -26,17 +26,13 @@ class Origin:
     one another."""
     visits: Visits
     """All of them, with an outcome or not."""
-    stray: np.ndarray
-    """Which outcomes of the arrays are far from every scheduled visit."""
 
     @staticmethod
-    def of(cohort: Cohort, outcomes: np.ndarray, stray: np.ndarray) -> "Origin":
+    def of(cohort: Cohort, outcomes: np.ndarray) -> "Origin":
         source, rows = cohort.table.source, cohort.table.rows
         index = source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(source))
         kept = np.arange(len(source)) if rows is None else rows
-        return Origin(
-            pd.DataFrame(index=index), kept, cohort.subjects, outcomes, cohort.visits, stray
-        )
+        return Origin(pd.DataFrame(index=index), kept, cohort.subjects, outcomes, cohort.visits)
 
     def _kept(self, name: str, values: Any, columns: int = 1) -> np.ndarray:
         require_aligned(self.blank, **{name: values})

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxite.core import StudyArrays
 from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.study.arrays import make_arrays
+from jaxite.study.balance import standardized_differences
 from jaxite.study.cohort import Cohort, read_cohort
 from jaxite.study.facts import Facts, count_by_arm, missing_by_visit
 from jaxite.study.roles import Roles, as_tuple
@@ -121,6 +122,27 @@ class Study:
     def arrays(self) -> StudyArrays:
         """Return the study as the core's procedures take it, in NumPy arrays."""
         return self._arrays
+
+    @property
+    def received(self) -> pd.Series:
+        """Each subject's arm."""
+        arm = np.asarray(self._arrays.arm)[self._arrays.layout.block_of_subjects]
+        return pd.Series(self.schema.arms.named(arm), self.subjects, name="received")
+
+    def balance(self, propensity: Any) -> pd.DataFrame:
+        """Return each term's standardised difference between arms, before and after weighting.
+
+        `propensity` is each subject's chance of each arm, or NaN to leave the subject out.
+        """
+        arrays, chances = self._arrays, np.asarray(propensity, float)
+        used = ~np.isnan(chances[:, 0])
+        values = np.asarray(arrays.covariates)[used]
+        in_arm = np.asarray(arrays.in_arm)[arrays.layout.block_of_subjects[used]]
+        weights = {"before": np.ones(1), "after": 1 / chances[used]}
+        differences = {
+            name: standardized_differences(values, in_arm, each) for name, each in weights.items()
+        }
+        return pd.DataFrame(differences, self.schema.covariate_terms)
 
     def __repr__(self) -> str:
         total = self.facts.counts.sum(axis=1)

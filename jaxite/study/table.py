@@ -2,14 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from jaxite.errors import InputError, examples
+from jaxite.errors import InputError, no_column
 
 
 @dataclass(frozen=True)
@@ -43,11 +42,7 @@ class Table:
 
     def __getitem__(self, name: Hashable) -> pd.Series:
         if name not in self:
-            names = [str(column) for column in self.source.columns]
-            close = [other for other in names if other.strip().lower() == str(name).lower()]
-            close = close or get_close_matches(str(name), names, 3)
-            hint = f"Did you mean {examples(close)}?" if close else f"It has {examples(names, 10)}."
-            raise InputError(f"The table has no column {name!r}. {hint}")
+            raise no_column(name, self.source.columns)
         column = self.source[name]
         if isinstance(column, pd.DataFrame):
             raise InputError(f"The table has several columns named {name!r}. Rename or drop one.")

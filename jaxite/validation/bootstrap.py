@@ -1,22 +1,21 @@
 """The cluster bootstrap of a whole fit, tuning included."""
 
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from jaxite import core
+from jaxite.estimators.design_checks import require_study
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.ite import ITE, best_arm
-from jaxite.estimators.ite_procedure import Procedure
 from jaxite.estimators.ite_terms import name_terms
+from jaxite.estimators.precision import float64
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.summary import Block, Summarized, Summary
 from jaxite.study.study import Study
-from jaxite.validation.refits import check_run, count_failures
+from jaxite.validation.refits import check_run, count_failures, fit_whole
 
 MOST_TERMS_SHOWN = 20
 
@@ -69,18 +68,19 @@ def bootstrap(
         options: Those of `core.map_replicates`, such as `progress` and `mesh`.
     """
     check_run(ite, "replicates", replicates, seed)
-    procedure, whole = Procedure(ite, study), copy(ite).fit(study)
+    require_study(study)
     schema, n_subjects = study.schema, len(study.subjects)
+    sign = -1 if schema.higher_is_better is False else 1
+    procedure, whole, best = fit_whole(ite, study, sign)
     places = (
         pd.Series([], dtype=int)
         if whole.coef_ is None
         else name_terms(study, procedure.padded, ite.method, ite.effect)
     )
-    columns, sign = by_contrast(schema, places.index), -1 if schema.higher_is_better is False else 1
+    columns = by_contrast(schema, places.index)
     coef, statuses = np.full((replicates, len(columns)), np.nan), np.zeros(replicates, np.int8)
     agreements, start = np.zeros(n_subjects), 0
-    with jax.enable_x64(True):
-        best = best_arm(sign * whole.effect_.predict(study.arrays().covariates))
+    with float64():
         draws = Draws(core.bootstrap_weights, replicates, procedure.padded, procedure.used, seed)
         for fits in procedure.over(draws, **options):
             sound, here = fits.status == 0, slice(start, start + len(fits.status))

@@ -3,7 +3,6 @@
 from copy import copy
 from typing import Any
 
-import jax
 import numpy as np
 
 from jaxite import core
@@ -13,6 +12,7 @@ from jaxite.estimators.design_checks import check_overlap, count_by_arm, require
 from jaxite.estimators.draws import cross_fitted, fold_draws
 from jaxite.estimators.ite import ITE
 from jaxite.estimators.ite_procedure import Procedure
+from jaxite.estimators.precision import float64
 from jaxite.estimators.projection import (
     Projection,
     Scores,
@@ -53,7 +53,7 @@ def intervals(
     require_room(len(schema.terms), len(np.unique(arrays.layout.subject)))
     n_folds = min(FOLDS, sum(count_by_arm(study, arrays.unit, 3, "For intervals, each arm")))
     procedure = Procedure(copy(ite).set_params(method="joint"), study)
-    with jax.enable_x64(True):
+    with float64():
         training = fold_draws(procedure.padded, procedure.used, n_folds, repeats, seed)
         fits = concatenate(procedure.over(training.reshape(repeats * n_folds, -1)))
         chances, clipped = held_out_propensity(procedure, fits)

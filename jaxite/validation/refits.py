@@ -1,5 +1,6 @@
 """What the replicates of an `ITE` share."""
 
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import numpy as np
 from jaxite import core
 from jaxite.errors import ConvergenceWarning, InputError, warn
 from jaxite.estimators.checks import check_count
-from jaxite.estimators.ite import ITE
+from jaxite.estimators.ite import ITE, best_arm
+from jaxite.estimators.ite_procedure import Procedure
+from jaxite.study.study import Study
 
 MOST_REPLICATES = 1_000_000
 
@@ -17,6 +20,14 @@ def check_run(ite: Any, name: str, count: Any, seed: Any) -> None:
         raise InputError(f"Expected a jaxite.ITE, fitted or not, but got {type(ite).__name__}.")
     check_count(name, count, 1, MOST_REPLICATES)
     check_count("seed", seed, 0, 2**32 - 1)
+
+
+def fit_whole(ite: ITE, study: Study, sign: int) -> tuple[Procedure, ITE, np.ndarray]:
+    """Return the procedure, its fit to the whole study, and each subject's best arm by that."""
+    procedure = Procedure(ite, study)
+    whole = copy(ite)._fit(procedure, study)
+    effects = whole.decision_function(study).reshape(len(study.subjects), -1)
+    return procedure, whole, best_arm(sign * effects)
 
 
 def count_failures(statuses: np.ndarray, what: str) -> int:

@@ -1,9 +1,8 @@
 """Validation of a fitted rule over repeated splits."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy
 from functools import partial
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 import jax
 import numpy as np
@@ -15,14 +14,16 @@ from jaxite.errors import InputError
 from jaxite.estimators.checks import check_between
 from jaxite.estimators.design_checks import count_by_arm, require_study
 from jaxite.estimators.draws import Draws
-from jaxite.estimators.ite import ITE, best_arm
-from jaxite.estimators.ite_procedure import Procedure
+from jaxite.estimators.ite import ITE
+from jaxite.estimators.precision import float64
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.sandwich import Estimates
 from jaxite.study.study import Study
 from jaxite.validation.held_out import Judged, held_out_propensity, judge
-from jaxite.validation.refits import check_run, count_failures
+from jaxite.validation.refits import check_run, count_failures, fit_whole
 from jaxite.validation.results import Comparison, Validation
+
+TRAINING_SHARE = 0.5
 
 
 def _medians(found: Estimates, index: pd.Index, level: float) -> pd.DataFrame:
@@ -57,35 +58,45 @@ def _subgroups(study: Study, rule: np.ndarray) -> tuple[pd.DataFrame, pd.DataFra
     return pd.DataFrame(table), pd.DataFrame(terms.groupby(recommended, observed=False).mean()).T
 
 
-def _validate(
-    ite: ITE,
-    study: Study,
-    splits: int,
-    seed: int,
-    training_share: float,
-    level: float,
-    options: dict[str, Any],
-) -> Validation:
-    check_run(ite, "splits", splits, seed)
-    schema, arrays, sign = study.schema, study.arrays(), study.schema.direction("validate a rule")
-    procedure, whole, parts, start = Procedure(ite, study), copy(ite).fit(study), [], 0
-    with jax.enable_x64(True):
-        rule = best_arm(sign * whole.effect_.predict(arrays.covariates))
-        draw = partial(core.split_weights, training_share=training_share)
-        draws = Draws(draw, splits, procedure.padded, procedure.used, seed)
-        for fits in procedure.over(draws, **options):
-            training, start = draws[start : start + len(fits.status)], start + len(fits.status)
-            parts.append(
-                judge(
-                    arrays,
-                    fits,
-                    held_out_propensity(procedure, fits)[0],
-                    training,
-                    sign,
-                    ite.method != "owl",
-                )
-            )
-    found: Judged = concatenate(parts)
+class _Splits(NamedTuple):
+    count: int
+    seed: int
+    training_share: float
+    options: dict[str, Any]
+
+    def run(self, ite: ITE, study: Study, sign: int) -> tuple[Judged, np.ndarray]:
+        """Return every split's judgement, and each subject's best arm by the whole study."""
+        check_run(ite, "splits", self.count, self.seed)
+        check_between("training_share", self.training_share, 0.1, 0.9)
+        count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
+        (procedure, _, rule), parts, start = fit_whole(ite, study, sign), [], 0
+        with float64():
+            draw = partial(core.split_weights, training_share=float(self.training_share))
+            draws = Draws(draw, self.count, procedure.padded, procedure.used, self.seed)
+            for fits in procedure.over(draws, **self.options):
+                training, start = draws[start : start + len(fits.status)], start + len(fits.status)
+                chances, sized = held_out_propensity(procedure, fits)[0], ite.method != "owl"
+                parts.append(judge(study.arrays(), fits, chances, training, sign, sized))
+        return concatenate(parts), rule
+
+
+def _p_value(found: Judged) -> float:
+    return min(1.0, 2 * float(np.median(found.p_value[found.status == 0])))
+
+
+def heterogeneity_test(
+    ite: ITE, study: Study, splits: int = 100, seed: int = 0, **options: Any
+) -> float:
+    """Return `validate`'s `heterogeneity_p_value` alone, which needs no `higher_is_better`."""
+    require_study(study)
+    found, _ = _Splits(splits, seed, TRAINING_SHARE, options).run(ite, study, 1)
+    count_failures(found.status, "splits")
+    return _p_value(found)
+
+
+def _validate(ite: ITE, study: Study, splits: _Splits, level: float) -> Validation:
+    schema = study.schema
+    found, rule = splits.run(ite, study, schema.direction("validate a rule"))
     failed, sound = count_failures(found.status, "splits"), found.status == 0
     evf = pd.Series(np.where(sound, found.evf, np.nan), name="evf").rename_axis("split")
     found = jax.tree.map(lambda leaf: leaf[sound], found)
@@ -102,7 +113,7 @@ def _validate(
     groups.insert(0, "share", np.repeat(found.shares.mean(axis=0), len(arms) - 1))
     thirds = by_contrast(schema, pd.Index(["least", "middle", "most"], name="predicted benefit"))
     return Validation(
-        evf, min(1.0, 2 * float(np.median(found.p_value))), value, groups,
+        evf, _p_value(found), value, groups,
         _medians(found.quantiles, thirds, level), *_subgroups(study, rule), level, failed,
     )  # fmt: skip
 
@@ -127,7 +138,7 @@ def validate(
     splits: int = 100,
     seed: int = 0,
     *,
-    training_share: float = 0.5,
+    training_share: float = TRAINING_SHARE,
     level: float = 0.95,
     **options: Any,
 ) -> Validation | Comparison:
@@ -140,17 +151,9 @@ def validate(
         options: Those of `core.map_replicates`, such as `progress` and `mesh`.
     """
     require_study(study)
-    check_between("training_share", training_share, 0.1, 0.9)
     check_between("level", level, 0.01, 0.999999)
-    count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
     run = partial(
-        _validate,
-        study=study,
-        splits=splits,
-        seed=seed,
-        training_share=float(training_share),
-        level=level,
-        options=options,
+        _validate, study=study, splits=_Splits(splits, seed, training_share, options), level=level
     )
     if isinstance(ite, list | tuple):
         named = {getattr(each, "method", None): each for each in ite}

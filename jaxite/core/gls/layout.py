@@ -30,7 +30,7 @@ class Layout:
     n_subjects: int = static()
     n_blocks: int = static()
     visit: Int[Array, " rows"] | None = None
-    """The visit nearest to each row."""
+    """The visit nearest to each row, or the number of visits for a row that belongs to none."""
     visit_times: Float[Array, " visits"] | None = None
     importance: Float[Array, " rows"] | None = None
     """What each row's variance is divided by. For independent rows, that is a weight."""
@@ -42,11 +42,12 @@ class Layout:
         cluster: ArrayLike | None = None,
         n_subjects: int | None = None,
         visits: ArrayLike | None = None,
+        stray: ArrayLike = False,
     ) -> "Layout":
         """Build a layout outside `jit`, from each row's subject and each subject's cluster.
 
         Both are numbered from zero. Without `time`, rows have no serial correlation.
-        `visits` are the scheduled times, in order.
+        `visits` are the scheduled times, in order, and `stray` marks rows that belong to none.
 
         >>> Layout.of(subject=[0, 1, 0], time=[5.0, 1.0, 2.0]).gap.tolist()
         [3.0, 0.0, 0.0]
@@ -71,7 +72,7 @@ class Layout:
         if visits is not None:
             planned = np.asarray(visits, float)
             nearest = np.searchsorted((planned[1:] + planned[:-1]) / 2, times)
-            schedule = nearest.astype(np.int32), planned
+            schedule = np.where(stray, len(planned), nearest).astype(np.int32), planned
         return Layout(*arrays, clusters, count, n_blocks, *schedule)
 
     @property
@@ -84,6 +85,11 @@ class Layout:
         return np.arange(self.n_subjects) if self.cluster is None else np.asarray(self.cluster)
 
     @property
+    def stray(self) -> np.ndarray:
+        """Which rows belong to no visit, for work on the host."""
+        return np.asarray(self.cell[1]) == self.n_visits
+
+    @property
     def cell(self) -> tuple[Any, Any]:
         """Each row's place in a table of subjects by visits."""
         return self.subject, 0 * self.subject if self.visit is None else self.visit
@@ -93,8 +99,8 @@ class Layout:
     ) -> tuple[Float[Array, "subjects visits"], Bool[Array, "subjects visits"]]:
         """Return each subject's mean at each visit, and whether there is any."""
         empty = jnp.zeros((self.n_subjects, self.n_visits), values.dtype)
-        counts = empty.at[self.cell].add(1)
-        return divide(empty.at[self.cell].add(values), counts), counts > 0
+        counts = empty.at[self.cell].add(1, mode="drop")
+        return divide(empty.at[self.cell].add(values, mode="drop"), counts), counts > 0
 
     def weighted_by_visit(self, weights: Float[Array, "subjects visits"]) -> "Layout":
         by_row = weights[self.cell]

@@ -1,0 +1,27 @@
+"""What stands for a setting that a saved model does not hold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jaxite.errors import InputError, examples
+
+
+@dataclass(frozen=True)
+class Omitted:
+    """It was a learner, which is code, or values for the rows of the study."""
+
+    description: str
+
+
+def describe_setting(value: Any) -> str:
+    if isinstance(value, Omitted):
+        return value.description
+    return type(value).__name__ if hasattr(value, "fit") else "supplied"
+
+
+def refuse_omitted(estimator: Any) -> None:
+    if names := [name for name, value in vars(estimator).items() if isinstance(value, Omitted)]:
+        raise InputError(
+            f"A saved model does not hold its {examples(names)}. To fit it again, give that with "
+            "set_params."
+        )

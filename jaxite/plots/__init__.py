@@ -1,0 +1,21 @@
+"""Figures of results. Each draws on the matplotlib axes `ax`, or on new ones, and returns them."""
+
+from jaxite.plots.assignment import balance, overlap
+from jaxite.plots.effects import curve, effects, trajectories
+from jaxite.plots.inference import estimates, evf, modifiers
+from jaxite.plots.regression import cross_validation, group_penalties, path, qq
+
+__all__ = [
+    "balance",
+    "cross_validation",
+    "curve",
+    "effects",
+    "estimates",
+    "evf",
+    "group_penalties",
+    "modifiers",
+    "overlap",
+    "path",
+    "qq",
+    "trajectories",
+]

@@ -1,0 +1,48 @@
+"""Figures of whether the arms can be compared, for an `ITE` or an `ATE` and its study."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxite.errors import InputError
+from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, legend, name_rows, text
+
+# The usual bound on a negligible standardised difference.
+NEGLIGIBLE = 0.1
+
+
+def _propensity(model: Any, study: Any) -> Any:
+    known = getattr(model, "propensity_", None)
+    if known is None or not known.index.isin(study.subjects).all():
+        raise InputError(
+            "This figure needs a model fitted to this study. A saved one holds no subjects."
+        )
+    return known if len(known) == len(study.subjects) else known.reindex(study.subjects)
+
+
+def overlap(model: Any, study: Any, ax: Axes | None = None) -> Axes:
+    """Draw the propensity in each arm. With several arms, it is the chance of control."""
+    arms, received = study.schema.arms.labels, study.received.to_numpy()
+    shown = int(len(arms) == 2)
+    chance, edges = _propensity(model, study).to_numpy()[:, shown], np.linspace(0, 1, 42)
+    ax = axes(ax, f"Chance of {text(arms[shown])}", "Subjects")
+    counts = {f"had {arm}": np.histogram(chance[received == arm], edges)[0] for arm in arms}
+    legend(
+        ax, {name: ax.stairs(each, edges, fill=True, alpha=0.5) for name, each in counts.items()}
+    )
+    return ax
+
+
+def balance(model: Any, study: Any, ax: Axes | None = None) -> Axes:
+    """Draw the 25 largest standardised differences between arms, before and after weighting."""
+    table = study.balance(_propensity(model, study))
+    table = table.loc[table.abs().max(axis=1).nlargest(MOST_ROWS).index]
+    ax, rows = axes(ax, "Standardised difference from control"), np.arange(len(table))
+    ax.axvspan(-NEGLIGIBLE, NEGLIGIBLE, color="0.93", zorder=-1)
+    ax.axvline(0, **GUIDE)
+    (before,) = ax.plot(table.before, rows, "o", color="C1", fillstyle="none", markersize=9)
+    (after,) = ax.plot(table.after, rows, "o", color="C0", markersize=5)
+    name_rows(ax, table.index)
+    legend(ax, {"before weighting": before, "after": after})
+    return ax

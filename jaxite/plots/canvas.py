@@ -1,0 +1,41 @@
+"""What every figure shares."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from jaxite.errors import visible
+
+GUIDE: dict[str, Any] = dict(color="0.55", linewidth=0.9, zorder=0)
+LONGEST_LABEL = 60
+MOST_ROWS = 25
+
+
+def text(value: Any) -> str:
+    """Keep a label from being read as mathematics, or from crowding out the figure."""
+    label = visible(", ".join(map(str, value)) if isinstance(value, tuple) else value)
+    return (label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…").replace(
+        "$", r"\$"
+    )
+
+
+def axes(ax: Axes | None, x: str, y: str = "") -> Axes:
+    if ax is None:
+        from matplotlib import pyplot  # It picks a window system, which a given `ax` does not need.
+
+        ax = pyplot.subplots(layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.set(xlabel=x, ylabel=y)
+    return ax
+
+
+def name_rows(ax: Axes, names: Iterable[Any]) -> None:
+    labels = [text(name) for name in names]
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(max(len(labels), 1) - 0.4, -0.6)
+
+
+def legend(ax: Axes, entries: Mapping[Any, Any]) -> None:
+    """Given outright, as matplotlib would skip a label of its own that starts with an underscore."""
+    ax.legend(list(entries.values()), [text(name) for name in entries], frameon=False)

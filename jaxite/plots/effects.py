@@ -1,0 +1,110 @@
+"""Figures of a fitted `ITE`. They show summaries, never single subjects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from jaxite.errors import InputError, examples
+from jaxite.plots.canvas import GUIDE, axes, legend, text
+
+SMALLEST_GROUP = 5
+STYLES = "--", "-", ":", "-."
+
+
+def _scale(ite: Any) -> str:
+    control, *others = ite.schema_.arms.labels
+    what = "Score" if ite.method == "owl" else "Effect"
+    return f"{what}: {text(others[0]) if len(others) == 1 else 'each arm'} minus {text(control)}"
+
+
+def effects(ite: Any, data: Any, ax: Axes | None = None) -> Axes:
+    """Draw the spread of the predicted effects, for a `Study` or the rows of a table."""
+    ax, predicted = axes(ax, _scale(ite), "Subjects"), ite.decision_function(data)
+    predicted, arms = predicted.reshape(len(predicted), -1), ite.schema_.arms.labels[1:]
+    # Zero is in the range, so that the share on each side of it shows.
+    edges = np.histogram_bin_edges(np.append(predicted, 0), 30)
+    bars = [
+        ax.stairs(np.histogram(each, edges)[0], edges, fill=True, alpha=0.6) for each in predicted.T
+    ]
+    ax.axvline(0, **GUIDE)
+    if len(arms) > 1:
+        legend(ax, dict(zip(arms, bars, strict=True)))
+    return ax
+
+
+def curve(ite: Any, study: Any, covariate: Any, ax: Axes | None = None) -> Axes:
+    """Draw the effect against a numeric covariate, with the others at their means."""
+    numeric = [each.name for each in ite.schema_.covariates if each.levels is None]
+    if covariate not in numeric:
+        raise InputError(
+            f"{covariate!r} is not among the numeric covariates: {examples(numeric, 10)}."
+        )
+    place = ite.fill_.index.get_loc(str(covariate))
+    grid = np.linspace(*np.nanquantile(study.arrays().covariates[:, place], [0.025, 0.975]), 100)
+    terms = np.tile(ite.fill_.to_numpy(), (len(grid), 1))
+    terms[:, place] = grid
+    ax = axes(ax, text(covariate), _scale(ite))
+    lines = ax.plot(grid, ite.effect_.predict(terms))
+    ax.axhline(0, **GUIDE)
+    if len(lines) > 1:
+        legend(ax, dict(zip(ite.schema_.arms.labels[1:], lines, strict=True)))
+    return ax
+
+
+def _subgroups(ite: Any, study: Any) -> np.ndarray:
+    if study.schema.higher_is_better is not None:
+        best = pd.Series(ite.recommend(study))
+        if best.value_counts(normalize=True).max() <= 0.9:
+            return np.array([f"recommended {arm}" for arm in best])
+    effect = ite.decision_function(study).reshape(len(study.subjects), -1).mean(axis=1)
+    effect = np.round(effect / (np.abs(effect).max() or 1), 9)
+    upper = (
+        effect > np.median(effect) if effect.max() > np.median(effect) else effect > effect.min()
+    )
+    names = {
+        None: ("lower effect", "higher effect"),
+        True: ("less benefit", "more benefit"),
+        False: ("more benefit", "less benefit"),
+    }
+    return (
+        np.array(names[study.schema.higher_is_better])[1 * upper]
+        if upper.any()
+        else np.full(len(upper), "all")
+    )
+
+
+def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
+    """Draw the observed mean outcome at each visit, by predicted subgroup and arm received.
+
+    Subgroups are by recommended arm or, if nine in ten share one, halves by predicted effect.
+    Means of fewer than five subjects are left out.
+    """
+    arrays, schema, group = study.arrays(), study.schema, _subgroups(ite, study)
+    subject, visit = arrays.layout.cell
+    rows = pd.DataFrame(
+        dict(group=group[subject], arm=study.received.to_numpy()[subject], visit=visit)
+    )
+    cells = rows.assign(subject=subject, y=arrays.outcome)[~arrays.layout.stray].groupby(list(rows))
+    means = cells.y.mean()[cells.subject.nunique() >= SMALLEST_GROUP]
+    timed, groups, lines = schema.time_term is not None, np.unique(group).tolist(), {}
+    unit = "" if schema.clock is None or schema.clock.unit is None else f", in {schema.clock.unit}"
+    ax = axes(ax, text(schema.time_term) + unit if timed else "Arm received", "Mean outcome")
+    for (name, arm), part in means.groupby(["group", "arm"]):
+        place, colour = schema.arms.labels.index(arm), f"C{groups.index(name)}"
+        if timed:
+            times, style = (
+                arrays.layout.visit_times[part.index.get_level_values("visit")],
+                STYLES[place % 4],
+            )
+            (lines[f"{name}; had {arm}"],) = ax.plot(
+                times, part, style, color=colour, marker="osD^vPX"[place % 7]
+            )
+        else:
+            (lines[name],) = ax.plot(place, part, "o", color=colour)
+    if not timed:
+        ax.set_xticks(range(len(schema.arms.labels)), [text(arm) for arm in schema.arms.labels])
+        ax.margins(x=0.4)
+    legend(ax, lines)
+    return ax

@@ -1,0 +1,51 @@
+"""Figures of how far to trust an effect."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, name_rows
+
+
+def estimates(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
+    """Draw any table with the columns `estimate`, `low` and `high`, such as `ate.by_visit()`."""
+    ax, rows = axes(ax, "Effect, with its interval"), np.arange(len(table))
+    ax.hlines(rows, table["low"], table["high"], color="C0")
+    ax.plot(table["estimate"], rows, "o", color="C0")
+    ax.axvline(0, **GUIDE)
+    name_rows(ax, table.index)
+    return ax
+
+
+def modifiers(found: Any, ax: Axes | None = None) -> Axes:
+    """Draw the modifiers of `jaxite.intervals` or `ATE.local`; of many, the 25 clearest.
+
+    A continuous covariate is shown per standard deviation, so that all can share one axis.
+    """
+    coef = found.coef[found.coef.index.get_level_values("term") != "intercept"]
+    coef = coef[coef.p_value.rank(method="first", na_option="bottom") <= MOST_ROWS]
+    terms = coef.index.get_level_values("term")
+    steps = found.spreads.reindex(terms).to_numpy(float)
+    names = [
+        term if np.isnan(step) else f"{term}, per {step:.2g}"
+        for term, step in zip(terms, steps, strict=True)
+    ]
+    if coef.index.nlevels > 1:
+        names = list(zip(names, coef.index.get_level_values("arm"), strict=True))
+    scaled = coef[["estimate", "low", "high"]].mul(np.nan_to_num(steps, nan=1), axis=0)
+    ax = estimates(scaled.set_axis(names), ax)
+    ax.set_xlabel(f"Change in the effect, with its {found.level:.0%} interval")
+    return ax
+
+
+def evf(checked: Any, ax: Axes | None = None) -> Axes:
+    """Draw the empirical value function over the splits of `jaxite.validate`, for each method."""
+    ax = axes(ax, "EVF on held-out subjects; higher is better")
+    table = pd.DataFrame(checked.evf).rename(columns={"evf": "the rule"})
+    columns = [column.dropna() for _, column in table.items()]
+    ax.boxplot(columns, positions=range(len(columns)), orientation="horizontal", widths=0.5)
+    ax.axvline(0, **GUIDE)
+    name_rows(ax, table.columns)
+    return ax

@@ -1,0 +1,70 @@
+"""Figures of elastic nets."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, legend, name_rows
+
+NAMED_FEATURES = 6
+
+
+def _by_penalty(ax: Axes | None, result: Any, y: str) -> tuple[Axes, np.ndarray]:
+    """Return axes with the penalty falling to the right, and the entries that a log scale shows."""
+    ax, order = axes(ax, "Penalty", y), np.argsort(-result.penalties)
+    ax.set_xscale("log")
+    ax.xaxis.set_inverted(True)
+    if hasattr(result, "best_penalty"):
+        ax.axvline(result.best_penalty, linestyle="--", **GUIDE)
+    shown = (result.penalties > 0) & np.isfinite(result.penalties) & (result.status == 0)
+    return ax, order[shown[order]]
+
+
+def path(result: Any, ax: Axes | None = None) -> Axes:
+    """Draw the coefficients of `elastic_net_path` or `cv_elastic_net`, naming the first to enter."""
+    ax, shown = _by_penalty(ax, result, "Coefficient")
+    coef, penalties = result.coef[shown], result.penalties[shown]
+    entered = np.flatnonzero(coef.any(axis=0))
+    entered = entered[np.argsort(-np.count_nonzero(coef[:, entered], axis=0), kind="stable")]
+    first, rest = np.split(entered, [NAMED_FEATURES])
+    ax.plot(penalties, coef[:, rest], color="0.8", linewidth=0.7)
+    names = [
+        f"column {place}" if result.features is None else result.features[place] for place in first
+    ]
+    legend(ax, dict(zip(names, ax.plot(penalties, coef[:, first]), strict=True)))
+    return ax
+
+
+def cross_validation(result: Any, ax: Axes | None = None) -> Axes:
+    """Draw the held-out loss of `cv_elastic_net`, with one standard error either side."""
+    ax, shown = _by_penalty(ax, result, "Held-out deviance")
+    penalties, loss, stderr = (
+        part[shown] for part in (result.penalties, result.loss, result.loss_stderr)
+    )
+    ax.fill_between(penalties, loss - stderr, loss + stderr, color="C0", alpha=0.2, linewidth=0)
+    ax.plot(penalties, loss, color="C0")
+    return ax
+
+
+def group_penalties(model: Any, ax: Axes | None = None) -> Axes:
+    """Draw a group-adaptive model's ridge penalties; of many groups, the 25 lightest."""
+    ax = axes(ax, "Ridge penalty; a lighter one means more signal")
+    shown = np.sort(np.argsort(model.ridge_penalties_, kind="stable")[:MOST_ROWS])
+    ax.semilogx(model.ridge_penalties_[shown], range(len(shown)), "o")
+    ax.grid(axis="y", color="0.92")
+    name_rows(ax, [model.groups_[place] for place in shown])
+    ax.set_ylabel("Group")
+    return ax
+
+
+def qq(check: Any, ax: Axes | None = None) -> Axes:
+    """Draw a group-adaptive model's `normality_check`."""
+    ax = axes(
+        ax,
+        f"Chi-squared, {check.degrees_of_freedom} degrees of freedom",
+        "Squared Mahalanobis distance",
+    )
+    ax.plot(check.theoretical[[0, -1]], check.theoretical[[0, -1]], **GUIDE)
+    ax.plot(check.theoretical, check.observed, ".", markersize=4)
+    return ax

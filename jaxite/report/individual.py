@@ -1,0 +1,162 @@
+"""The report on an `ITE`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import jaxite
+from jaxite import plots
+from jaxite.plots.effects import SMALLEST_GROUP
+from jaxite.report.page import Block, Page, p_value, picture, table
+from jaxite.report.study import ASSUMPTION, average_effects, data_used, diagnostics, question
+
+MOST_CURVES = 4
+METHODS = {
+    "joint": "The outcome that a subject would have had anyway is modelled together with the effect, "
+    "and subjects are weighted by the chance of the arm that they had. The estimate is sound if "
+    "either that model or those chances are right.",
+    "full": "The outcome and the effect are modelled together, both as linear. The estimate is "
+    "sound only if that model is right.",
+}
+BY_PROPENSITY = "The estimate is sound only if the chances of each arm are right."
+
+
+def _attempt(check: Callable[[], Any]) -> tuple[Any, str]:
+    """A study may be too small for a check, which the page then says."""
+    try:
+        return check(), ""
+    except jaxite.InputError as error:
+        return None, str(error)
+
+
+def _verdict(p: float | None, obstacle: str) -> str:
+    if p is None:
+        return f"Whether the effect differs between subjects could not be tested. {obstacle}"
+    if p < 0.05:
+        return f"There is evidence that the effect differs between subjects ({p_value(p)})."
+    return (
+        f"There is no evidence that the effect differs between subjects ({p_value(p)}). Any "
+        "differences below may be noise, and should not guide treatment."
+    )
+
+
+def _clearest(found: Any) -> list[str]:
+    """Name the modifiers that stand after Bonferroni's correction."""
+    terms = found.coef.index.get_level_values("term")
+    modifiers = found.coef[terms.isin(found.covariate_terms)]
+    clear = modifiers[modifiers.p_value * len(modifiers) < 0.05].sort_values("p_value")
+    names = clear.index.get_level_values("term").unique()[:5]
+    return [f"It varies most clearly with {', '.join(names)}."] * bool(len(names))
+
+
+def _recommended(ite: Any, study: Any) -> str:
+    if study.schema.higher_is_better is None:
+        return "Whether a higher or a lower outcome is better was not stated, so no arm is recommended."
+    counts = pd.Series(ite.recommend(study)).value_counts()
+    shares = (
+        f"{arm!r} for {count:,} ({count / counts.sum():.0%})" for arm, count in counts.items()
+    )
+    return f"The fitted rule recommends {' and '.join(shares)} of the subjects."
+
+
+def _who_benefits(ite: Any, study: Any, found: Any, obstacle: str) -> list[Block]:
+    caption = "Each subject's predicted effect, averaged over any visits."
+    blocks: list[Block] = [picture(caption, plots.effects, ite, study)]
+    if found is None:
+        blocks.append(f"There are no intervals for the modifiers. {obstacle}")
+    elif len(study.terms) > 1 and found.covariate_terms:
+        caption = (
+            "How the effect changes with each covariate, the others being equal. A category is "
+            "compared with its reference level. Each interval is on its own, so with many "
+            "covariates one may miss zero by chance."
+        )
+        blocks.append(picture(caption, plots.modifiers, found))
+    if ite.coef_ is not None:
+        coef = pd.DataFrame(ite.coef_)
+        coef = coef[coef.any(axis=1)]
+        caption = (
+            "The terms that the model uses, in the data's units. They are shrunk, and no test."
+        )
+        blocks.append(
+            table(caption + " They are log odds ratios." * (ite.loss == "logistic"), coef)
+        )
+        curved = [
+            each.name for each in study.schema.covariates if f"{each.name}[spline 1]" in coef.index
+        ]
+        caption = "The fitted effect, with the other covariates at their means."
+        blocks += [picture(caption, plots.curve, ite, study, name) for name in curved[:MOST_CURVES]]
+    caption = (
+        "Observed means, unadjusted. The subgroups come from these same subjects, so they look "
+        "more different here than they would in new ones."
+    )
+    return [*blocks, picture(caption, plots.trajectories, ite, study)]
+
+
+def _held_out(checked: Any) -> list[Block]:
+    level, sizes = f"{checked.level:.0%} intervals", checked.table["subjects"].sum(axis=1)
+    blocks: list[Block] = [
+        f"The model was refitted on {len(checked.evf)} random parts of the study, and judged each "
+        f"time on the rest; {checked.n_failed or 'none'} failed. A dash marks too few subjects.",
+        picture(
+            f"The effect in held-out subjects by third of predicted benefit, with {level}.",
+            plots.estimates,
+            checked.thirds,
+        ),
+        table(
+            f"The mean outcome under each policy, and the rule's gain over it, with {level}.",
+            checked.value,
+        ),
+        table(f"The effect among those recommended each arm, with {level}.", checked.groups),
+    ]
+    # The means of a few subjects would all but be their rows.
+    if (
+        len(checked.profile)
+        and not sizes.between(1, SMALLEST_GROUP - 1).any()
+        and np.count_nonzero(sizes) > 1
+    ):
+        blocks.append(table("Covariate means, by recommended arm.", checked.profile))
+    return blocks
+
+
+def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any = None) -> Page:
+    checked, found, untested, unbounded = validation, intervals, "", ""
+    if checked is None and study.schema.higher_is_better is not None:
+        checked, untested = _attempt(lambda: jaxite.validate(ite, study, seed=ite.seed))
+    p = None if checked is None else checked.heterogeneity_p_value
+    if checked is None and not untested:
+        p, untested = _attempt(lambda: jaxite.heterogeneity_test(ite, study, seed=ite.seed))
+    if found is None:
+        found, unbounded = _attempt(lambda: jaxite.intervals(ite, study, seed=ite.seed))
+    average, _ = _attempt(lambda: jaxite.intervals(ite, study, [], seed=ite.seed))
+
+    verdict, differs = _verdict(p, untested), p is not None and p < 0.05
+    brief = [question(study)]
+    if ite.status_:
+        brief.append(f"This fit is NOT to be trusted: {ite.status_.explanation}.")
+    if average is not None:
+        brief += average_effects(study, average.predict(pd.DataFrame(index=[0])))
+    brief.append(" ".join([verdict, *(_clearest(found) if differs and found else [])]))
+    if differs or study.schema.higher_is_better is None:
+        brief.append(_recommended(ite, study))
+    method = (
+        "The effect of treatment is modelled as a function of the covariates, allowing for the "
+        "likeness of outcomes from one subject or cluster. A penalty keeps the model simple."
+    )
+    settings = ite.summary().sections["Individual treatment effects"][2:]
+    return Page(
+        "Who benefits from treatment?",
+        brief,
+        {
+            "Who benefits": _who_benefits(ite, study, found, unbounded),
+            "How sure we are": [verdict, *([] if checked is None else _held_out(checked))],
+            "The data used and left out": data_used(ite),
+            "The method": [
+                f"{method} {METHODS.get(ite.method, BY_PROPENSITY)}",
+                ASSUMPTION,
+                ". ".join(settings),
+            ],
+            "Diagnostics": diagnostics(ite, study),
+        },
+    )

@@ -1,0 +1,90 @@
+"""The parts of a page, and its HTML. The template escapes every value."""
+
+import io
+import warnings
+from base64 import b64encode
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from jaxite.errors import visible
+
+MOST_TABLE_ROWS = 40
+
+
+class Picture(NamedTuple):
+    caption: str
+    source: str
+
+
+class Table(NamedTuple):
+    caption: str
+    columns: list[str]
+    rows: list[tuple[str, list[str]]]
+
+
+Block = str | Picture | Table
+
+
+class Page(NamedTuple):
+    title: str
+    brief: list[str]
+    sections: dict[str, list[Block]]
+
+    def html(self) -> str:
+        template = (files("jaxite.report") / "page.html").read_text(encoding="utf-8")
+        engine = jinja2.Environment(autoescape=True, trim_blocks=True, finalize=visible)
+        return engine.from_string(template).render(page=self)
+
+
+def number(value: Any) -> str:
+    """Give three significant digits, but never an exponent for a large number."""
+    if not isinstance(value, float):
+        return str(value)
+    return (
+        "\u2013"
+        if np.isnan(value)
+        else f"{value:,.0f}"
+        if abs(value) >= 999.5
+        else f"{value + 0:.3g}"
+    )
+
+
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.2g}"
+
+
+def _name(label: Any) -> str:
+    return ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def table(caption: str, values: Any) -> Table:
+    values = pd.DataFrame(values).drop(columns=["df"], errors="ignore")
+    values = values.rename(columns={"p_value": "p-value", "stderr": "standard error"})
+    caption += f" The first {MOST_TABLE_ROWS} of {len(values)} are shown." * (
+        len(values) > MOST_TABLE_ROWS
+    )
+    rows = values.head(MOST_TABLE_ROWS).itertuples(name=None)
+    cells = [(_name(name), list(map(number, row))) for name, *row in rows]
+    return Table(caption, list(map(_name, values.columns)), cells)
+
+
+def picture(caption: str, draw: Callable[..., Any], *results: Any) -> Picture:
+    figure = Figure(figsize=(7, 3.3), layout="constrained")
+    ax = draw(*results, ax=figure.subplots())
+    if ax.yaxis_inverted():  # It lists things, a line each.
+        figure.set_figheight(1 + 0.27 * len(ax.get_yticks()))
+    # Text is left to the browser's fonts, which have the glyphs that matplotlib's lack.
+    with (
+        warnings.catch_warnings(),
+        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "jaxite"}),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})
+    return Picture(caption, "data:image/svg+xml;base64," + b64encode(content.getvalue()).decode())
