@@ -20,6 +20,8 @@ from common import one_process_per_core, print_header, print_row
 import jaxite
 
 TEST_UNITS = 10_000
+# Splines are no part of the talk's comparison, and take fifty times as long.
+SPLINE_REPLICATES = 100
 MODELS = {
     "full": dict(method="full"),
     "fused": dict(method="fused"),
@@ -79,12 +81,11 @@ def run(name: str, replicates: int) -> list[list[Any]]:
     setting, models, rows = SETTINGS[name], dict(MODELS), []
     if "design" in setting:  # Huling's method is not for clusters.
         del models["fused"]
-    if setting.get("effect") == "nonlinear-continuous":
-        models["spline"] = dict(effect="spline")
     test = TestSet(setting)
     for seed in range(replicates):
         study = training_study(setting, seed)
-        for model, options in models.items():
+        curved = setting.get("effect") == "nonlinear-continuous" and seed < SPLINE_REPLICATES
+        for model, options in [*models.items(), *[("spline", dict(effect="spline"))] * curved]:
             rows.append([name, model, *test.scores(test.predict(jaxite.ITE(**options).fit(study)))])
     return rows
 

@@ -1,5 +1,6 @@
 """The `jaxite` command. Its parts load JAX only when they run, so that help is instant."""
 
+import gc
 import os
 
 import typer
@@ -25,6 +26,7 @@ def main() -> None:
     # JAX reads these when it loads, which is later. A second run then compiles nothing.
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("jaxite") / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    gc.set_threshold(100_000)  # Loading and tracing make many objects, and little garbage.
 
 
 for function in demo, ite, ate, adaptive_net, predict:

@@ -47,6 +47,16 @@ def on_cpu() -> bool:
     return jax.default_backend() == "cpu"
 
 
+def brief_compilation() -> dict[str, Any]:
+    """Return options that compile many small float64 steps a quarter sooner, to run no slower.
+
+    XLA otherwise splits every sum into a tree of kernels, which only float32 needs for accuracy.
+    """
+    options = {"xla_backend_optimization_level": 1, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
+    chosen = os.environ.get("XLA_FLAGS", "")
+    return {name: value for name, value in options.items() if on_cpu() and name not in chosen}
+
+
 def is_traced(tree: Any) -> bool:
     """Say whether any leaf is inside `jit`, `vmap` or `grad`, where Python cannot branch on it."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))  # pyright: ignore[reportAttributeAccessIssue]

@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 from jaxtyping import Bool
 
-from jaxite.core.execution import Workers, on_cpu, transforming
+from jaxite.core.execution import Workers, brief_compilation, on_cpu, transforming
 from jaxite.core.numerics import namespace
 from jaxite.core.progress import Progress
 
@@ -24,10 +24,14 @@ LARGEST_CHUNK = 64
 LARGEST_VECTORIZED_CHUNK = 1024
 
 
-@jax.jit
-def call(function: Partial, weights: Any) -> Any:
-    """Run one replicate, with the same compiled code as a whole run of them on a CPU."""
+def _apply(function: Partial, weights: Any) -> Any:
     return function(weights)
+
+
+@lru_cache
+def caller(brief: bool = False) -> Any:
+    """Return what runs one replicate, with the same compiled code as a whole run of them on a CPU."""
+    return jax.jit(_apply, compiler_options=brief_compilation() if brief else None)
 
 
 @lru_cache
@@ -101,12 +105,12 @@ def _entry(chunk: Any, place: int) -> Any:
 
 
 def _in_turn(
-    function: Any, weights: Any, count: int, size: int | None, budget: int, jit: bool
+    function: Any, weights: Any, count: int, size: int | None, budget: int, call: Any
 ) -> Iterator[Any]:
     """Give each core one replicate at a time. None then waits for a slower one, as under `vmap`."""
-    run = partial(call, jax.device_put(function)) if jit else function
+    run = partial(call, jax.device_put(function)) if call else function
     first, working = _entry(_take(weights, 0, 1), 0), 1
-    if jit and count > 1:
+    if call and count > 1:
         working = _working_bytes(call, function, first)
 
     def one(weights: Any) -> Any:
@@ -164,10 +168,14 @@ def replicate_chunks(
     mesh: Mesh | None = None,
     jit: bool = True,
     progress: bool | None = None,
+    brief: bool = False,
+    retry: Callable[[Any], Result] | None = None,
 ) -> Iterator[Result]:
     """Yield the results of `map_replicates` a chunk at a time, as NumPy arrays.
 
     `weights` need only have a length and give slices, so it can draw them as they are needed.
+    `retry` gives another result for the weights of a replicate that failed. `brief` asks for
+    `execution.brief_compilation`.
     """
     counts = {len(leaf) for leaf in jax.tree.leaves(weights)}
     if len(counts) != 1 or 0 in counts:
@@ -183,11 +191,17 @@ def replicate_chunks(
     if jit and (vectorize or mesh is not None):
         chunks = _together(function, weights, count, chunk_size, memory_budget, mesh, vectorize)
     elif mesh is None:
-        chunks = _in_turn(function, weights, count, chunk_size, memory_budget, jit)
+        chunks = _in_turn(function, weights, count, chunk_size, memory_budget, jit and caller(brief))
     else:
         raise ValueError("Only compiled functions run over a mesh, and scikit-learn's are not.")
     line = Progress(count, progress)
     for chunk in chunks:
+        if retry is not None and failed_replicates(chunk).any():
+            chunk = jax.tree.map(np.array, chunk)
+            for place in np.flatnonzero(failed_replicates(chunk)):
+                again = retry(_entry(_take(weights, line.done + place, line.done + place + 1), 0))
+                for every, own in zip(*map(jax.tree.leaves, (chunk, again)), strict=True):
+                    every[place] = own
         failed = failed_replicates(chunk)
         line.advance(len(failed), int(failed.sum()))
         yield chunk

@@ -5,8 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from jaxite import core
 from jaxite.core.ate.outcome_model import COUPLINGS
@@ -16,6 +14,7 @@ from jaxite.estimators import ate_summary
 from jaxite.estimators.ate_nuisances import by_visit, cross_fit
 from jaxite.estimators.ate_scores import AverageScores
 from jaxite.estimators.checks import check_between, check_choice, check_count
+from jaxite.estimators.conventions import Estimator
 from jaxite.estimators.design_checks import (
     check_overlap,
     check_propensity_model,
@@ -32,7 +31,7 @@ from jaxite.estimators.summary import Summary
 from jaxite.study.study import Study
 
 
-class ATE(BaseEstimator):
+class ATE(Estimator):
     """The average effect, by cross-fitted augmented inverse propensity weighting (AIPW).
 
     It is consistent if either the propensity or the outcome's model is right. Visits count
@@ -134,23 +133,23 @@ class ATE(BaseEstimator):
 
     def conf_int(self, level: float = 0.95) -> tuple[Any, Any]:
         """Return the interval's low and high ends."""
-        check_is_fitted(self)
+        self._require_fit()
         low, high = map(self.schema_.arms.by_contrast, self._overall.bounds(level))
         return low, high
 
     def overall(self, level: float = 0.95) -> pd.DataFrame:
         """Return the estimate, its standard error, interval and p-value, for each treated arm."""
-        check_is_fitted(self)
+        self._require_fit()
         return self._overall.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
 
     def on_treated(self, level: float = 0.95) -> pd.DataFrame:
         """Return the same for the effect of each treated arm on those who had it."""
-        check_is_fitted(self)
+        self._require_fit()
         return self._on_treated.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
 
     def by_visit(self, level: float = 0.95) -> pd.DataFrame:
         """Return the effect at each visit."""
-        check_is_fitted(self)
+        self._require_fit()
         if self._by_visit is None:
             raise InputError("The study has no times, so it has only an overall effect.")
         visits = pd.Index(self.visits_, name=self.schema_.time_term)
@@ -166,11 +165,11 @@ class ATE(BaseEstimator):
 
     def summary(self) -> Summary:
         """Describe the data, the effect and the checks. It prints in a terminal or a notebook."""
-        check_is_fitted(self)
+        self._require_fit()
         return ate_summary.summarize(self)
 
     def _subject_scores(self) -> AverageScores:
-        check_is_fitted(self)
+        self._require_fit()
         if not hasattr(self, "_scores"):
             raise InputError(
                 "This needs each subject's data, which a saved model does not hold. Fit it again."

@@ -5,11 +5,10 @@ from typing import Any, Self
 import jax
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from jaxite import core
 from jaxite.errors import ConvergenceWarning, InputError, warn
+from jaxite.estimators.conventions import Estimator
 from jaxite.estimators.design_checks import check_overlap
 from jaxite.estimators.ite_procedure import Procedure
 from jaxite.estimators.ite_summary import summarize
@@ -20,7 +19,7 @@ from jaxite.study.study import Study
 from jaxite.study.table import Table
 
 
-class ITE(BaseEstimator):
+class ITE(Estimator):
     """Who benefits from a treatment, and by how much, with repeated or clustered outcomes.
 
     The effect, treated minus control, minimises an inverse-propensity-weighted GLS loss plus a
@@ -150,7 +149,7 @@ class ITE(BaseEstimator):
 
     def recommend(self, table: Any) -> np.ndarray:
         """Return the label of the best arm for each row, by the effect averaged over visits."""
-        check_is_fitted(self)
+        self._require_fit()
         sign = self.schema_.direction("recommend an arm")
         with float64():
             effects = self.effect_.predict(self._read(table)[0])
@@ -158,11 +157,11 @@ class ITE(BaseEstimator):
 
     def summary(self) -> Summary:
         """Describe the data, the model and the effect. It prints in a terminal or a notebook."""
-        check_is_fitted(self)
+        self._require_fit()
         return summarize(self)
 
     def _read(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
-        check_is_fitted(self)
+        self._require_fit()
         if not isinstance(table, Study):
             return self.schema_.read(Table.of(table))
         if table.schema.covariates != self.schema_.covariates:

@@ -5,13 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
-from jax.tree_util import Partial
 
 from jaxite import core
 from jaxite.core.gls.covariance import Whitener
-from jaxite.core.ite.fit import estimate
 from jaxite.core.ite.settings import Settings
-from jaxite.core.replicates import call
+from jaxite.estimators.ite_run import run
 from jaxite.estimators.learners import (
     LearnedEffect,
     arm_chances,
@@ -69,7 +67,7 @@ class WithLearners:
                 self._main_effect, arrays.layout.block_of_subjects[arrays.layout.subject]
             )
             settings = replace(settings, given_main_effect=extend(main, len(padded.outcome)))
-        fit = jax.tree.map(np.asarray, call(Partial(estimate, padded, settings), weights))
+        fit = run(padded, settings, weights)
         return self._learn_effect(fit, counts) if is_learner(ite.effect) else fit
 
     def _main_effect(self, counts: np.ndarray) -> np.ndarray:

@@ -1,16 +1,15 @@
 """An `ITE`'s settings on one study, checked once, as a function of the units' weights."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
-from jax.tree_util import Partial
 
 from jaxite import core
-from jaxite.core.ite.fit import estimate, make_settings, stand_in
-from jaxite.core.replicates import call, replicate_chunks
+from jaxite.core.ite.fit import make_settings, stand_in
+from jaxite.core.replicates import replicate_chunks
 from jaxite.errors import InputError, examples
 from jaxite.estimators.checks import check_between, check_count
 from jaxite.estimators.design_checks import (
@@ -22,6 +21,7 @@ from jaxite.estimators.design_checks import (
     require_study,
 )
 from jaxite.estimators.ite_learners import WithLearners
+from jaxite.estimators.ite_run import first_try, run
 from jaxite.estimators.learners import is_learner
 from jaxite.estimators.omitted import refuse_omitted
 from jaxite.estimators.precision import float64
@@ -80,26 +80,23 @@ class Procedure:
         except ValueError as error:
             raise InputError(str(error)) from None
         _check_model(ite, study, settings)
-        self.jit = not any(map(is_learner, (ite.effect, ite.main_effect, ite.propensity_model)))
-        self.function: Any = (
-            Partial(estimate, padded, settings)
-            if self.jit
-            else WithLearners(ite, arrays, padded, settings)
-        )
+        self.settings, self.with_learners = settings, None
+        if any(map(is_learner, (ite.effect, ite.main_effect, ite.propensity_model))):
+            self.with_learners = WithLearners(ite, arrays, padded, settings)
 
     def once(self) -> core.ITEFit:
         weights = self.used.astype(float)
         with float64():
-            if self.jit:
-                return jax.tree.map(np.asarray, call(jax.device_put(self.function), weights))
-            return self.function(weights)
+            if self.with_learners is not None:
+                return self.with_learners(weights)
+            return run(self.padded, self.settings, weights)
 
     def over(self, weights: Any, **options: Any) -> Iterator[Any]:
         """Yield stacked fits, a chunk at a time. The caller must have entered float64."""
-        function = (
-            self.function if self.jit else lambda each: self.function(each)._replace(effect=None)
-        )
-        return replicate_chunks(function, weights, jit=self.jit, **options)
+        if (learn := self.with_learners) is not None:
+            return replicate_chunks(lambda each: learn(each)._replace(effect=None), weights, jit=False, **options)
+        retry = partial(run, self.padded, self.settings)
+        return replicate_chunks(first_try(self.padded, self.settings), weights, brief=True, retry=retry, **options)
 
 
 def _number(name: str, value: Any) -> Any:

@@ -4,9 +4,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
-from sklearn.dummy import DummyClassifier, DummyRegressor
-from sklearn.utils.validation import has_fit_parameter
 
 from jaxite.errors import InputError
 
@@ -24,6 +21,10 @@ def filled(covariates: Any, counts: np.ndarray) -> np.ndarray:
 
 def fitted_copy(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
     """Fit a copy to the rows with weight. The seed settles whatever the user left to chance."""
+    from sklearn.base import clone
+    from sklearn.dummy import DummyClassifier, DummyRegressor
+    from sklearn.utils.validation import has_fit_parameter
+
     if hasattr(model, "predict_proba") and ((y > 0) & (y < 1)).any():
         # A subject's share of events becomes a row with the event and a row without.
         X, y, weights = (

@@ -121,9 +121,15 @@ def _mismatch(treated: np.ndarray, chance: np.ndarray, stratum: np.ndarray) -> l
 
 def _unbalanced(treated: np.ndarray, terms: pd.DataFrame, stratum: np.ndarray) -> np.ndarray:
     """Say which terms clearly predict the arm within strata. There is one row for each block."""
-    share = pd.Series(treated).groupby(stratum).transform("mean").to_numpy()
-    shifted = terms - terms.groupby(stratum).transform("max")  # Makes constants exactly zero.
-    centered = np.nan_to_num((shifted - shifted.groupby(stratum).transform("mean")).to_numpy())
+    values, centered, share = terms.to_numpy(), np.empty(terms.shape, order="F"), np.empty(len(terms))
+    order = np.argsort(stratum, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
+        own, share[rows] = values[rows], treated[rows].mean()
+        seen = ~np.isnan(own)
+        own -= np.fmax.reduce(own)  # Makes constants exactly zero.
+        own[~seen] = 0
+        own -= own.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
+        centered[rows] = np.multiply(own, seen, out=own)
     return _clearly((treated - share) @ centered, (share * (1 - share)) @ centered**2)
 
 

@@ -52,7 +52,9 @@ def intervals(
     schema, places = choose_covariates(study.schema, covariates)
     require_room(len(schema.terms), len(np.unique(arrays.layout.subject)))
     n_folds = min(FOLDS, sum(count_by_arm(study, arrays.unit, 3, "For intervals, each arm")))
-    procedure = Procedure(copy(ite).set_params(method="joint"), study)
+    joint = copy(ite)
+    joint.method = "joint"
+    procedure = Procedure(joint, study)
     with float64():
         training = fold_draws(procedure.padded, procedure.used, n_folds, repeats, seed)
         fits = concatenate(procedure.over(training.reshape(repeats * n_folds, -1)))

@@ -28,11 +28,11 @@ def _mixed_model(sample: Sample) -> tuple[Array, Covariance, Array]:
 
     def round_(mean: Array, _: None) -> tuple[Array, tuple[Covariance, Array]]:
         covariance = sample.covariance(sample.outcome - mean)
-        fit = gls(sample.outcome, columns, layout, covariance, sample.weights, homotopy=True)
+        fit = gls(sample.outcome, columns, layout, covariance, sample.weights, homotopy=sample.settings.homotopy)
         return columns.times(layout, fit.coef), (covariance, fit.status)
 
     mean, rounds = lax.scan(round_, jnp.zeros_like(sample.outcome), length=MIXED_MODEL_ROUNDS)
-    return mean, *jax.tree.map(lambda part: part[-1], rounds)
+    return mean, jax.tree.map(lambda part: part[-1], rounds[0]), jnp.max(rounds[1])
 
 
 def _given_main(sample: Sample, main: Array, covariance: Covariance, status: Array) -> Estimate:

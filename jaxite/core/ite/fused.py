@@ -11,6 +11,7 @@ from jaxite.core.ite.sample import Sample
 from jaxite.core.ite.settings import Estimate
 from jaxite.core.ite.tuning import Task, Tuned
 from jaxite.core.numerics import dot
+from jaxite.core.solver.path import Solver
 
 FUSIONS = (0.5, 4.0)
 GRID = 16
@@ -35,8 +36,7 @@ def fused(sample: Sample) -> Estimate:
     group = np.tile(np.arange(terms.shape[1]), n_visits)
     design = sample.row_design(rows[:, -1], rows[:, :-1], "gaussian")
     task = Task.of(design, group, sample)
-    if settings.penalty is None:
-        task = task._replace(tol=TUNING_TOL)
+    task = task._replace(solver=Solver(TUNING_TOL if settings.penalty is None else task.solver.tol))
 
     def fit_with(fusion: Array) -> Tuned:
         own = task._replace(shape=FusedLasso(fusion, n_visits))

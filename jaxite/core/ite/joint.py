@@ -123,8 +123,10 @@ def joint(sample: Sample) -> Estimate:
 
     factors = np.where(terms.bend, BEND_FACTOR, main | terms.modifiers)
     factors = jnp.tile(jnp.asarray(factors, outcome.dtype), (settings.n_folds + 1, 1))
+    status = 0
     if settings.codata is not None:
         _, covariance, (pilot,) = run_stages(sample, outcome, terms, factors, [])
+        status = pilot.status
         by_column = by_effect_column(
             sample, codata_factors(sample, outcome, terms, pilot, covariance)
         )
@@ -133,7 +135,7 @@ def joint(sample: Sample) -> Estimate:
     coef = fit.coefs[-1]
     mean = sample.scaling.outcome(offset + fitted(sample, terms, coef))
     estimate = Estimate(
-        effect_of(sample, terms, coef), mean, fit.penalty, adaptive, covariance, fit.status
+        effect_of(sample, terms, coef), mean, fit.penalty, adaptive, covariance, jnp.maximum(status, fit.status)
     )
     if settings.function is None:
         return estimate

@@ -1,7 +1,7 @@
 """What a method of individual effects is told, and what it returns."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jax import Array
 from jax.typing import ArrayLike
@@ -60,6 +60,8 @@ class Settings:
     folds: Int[ArrayLike, " units"] | None
     seed: ArrayLike
     tol: ArrayLike
+    homotopy: bool | Literal["only"] = static(default=True)
+    """As for `Solver`. With `"only"`, a fit fails if any of its paths is cut short."""
 
 
 class Estimate(NamedTuple):

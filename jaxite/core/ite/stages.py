@@ -61,4 +61,5 @@ def run_stages(
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(pose, coefs[0]))
     (posed, fits), _ = lax.scan(advance, (blank, fits), jnp.arange(len(makers)))
     task, covariance = posed if stages else pose(fits.coefs[0])
+    fits = fits._replace(status=task.overall(fits.status, fits.status))
     return Staged(task, covariance, listed(fits))

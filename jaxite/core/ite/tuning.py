@@ -18,10 +18,11 @@ from jaxite.core.numerics import divide, epsilon, geometric, root
 from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.selection import choose
 from jaxite.core.solver.path import Solver, solve_path
+from jaxite.core.status import Status
 
 GRID = 32
 # Blocks take gradient steps, which are slow to gain the last digits.
-BLOCK_TOL = 1e-6
+BLOCK_TOL, TUNED_BLOCK_TOL = 1e-6, 1e-4
 
 
 class Lasso(NamedTuple):
@@ -61,19 +62,19 @@ class Task(NamedTuple):
     """The weighted number of subjects."""
     rows: Float[Array, ""]
     """And of outcomes."""
-    tol: ArrayLike
+    solver: Solver
 
     @staticmethod
     def of(design: Design, group: np.ndarray, sample: Sample) -> "Task":
-        size, rows, tol = (
-            sample.size,
-            jnp.sum(sample.layout.to_rows(sample.weights)),
-            sample.settings.tol,
-        )
-        numbers = jnp.asarray(np.unique(group, return_inverse=True)[1], jnp.int32)
+        size, rows = sample.size, jnp.sum(sample.layout.to_rows(sample.weights))
+        settings, numbers = sample.settings, np.unique(group, return_inverse=True)[1]
+        numbers = jnp.asarray(numbers, jnp.int32)
         if len(np.unique(group)) == len(group):
-            return Task(design, ElasticNet(), numbers, size, rows, tol)
-        task = Task(design, GroupLasso(numbers), numbers, size, rows, jnp.maximum(tol, BLOCK_TOL))
+            # A lasso selects no more columns than there are rows, so larger sets are not compiled.
+            solver = Solver(settings.tol, max_working_set=design.largest_support, homotopy=settings.homotopy)
+            return Task(design, ElasticNet(), numbers, size, rows, solver)
+        solver = Solver(jnp.maximum(settings.tol, TUNED_BLOCK_TOL if settings.penalty is None else BLOCK_TOL))
+        task = Task(design, GroupLasso(numbers), numbers, size, rows, solver)
         # A group's columns share one scale, so that its norm is the same in any basis.
         lanes = design.lanes
         spreads = divide(1, lanes.scale)
@@ -127,16 +128,13 @@ class Task(NamedTuple):
         return Lasso(grid, jnp.where(tuned, factors, 0), jnp.full_like(sizes, fixed))
 
     def _solve(self, lasso: Lasso, lane: ArrayLike) -> tuple[Array, Array]:
-        # A lasso selects no more columns than there are rows, so larger sets need not be compiled.
-        exact = isinstance(self.shape, ElasticNet)
-        most = self.design.largest_support if self.shape.separable else None
         path = solve_path(
             self.design.training(lane),
             self.shape,
             lasso.penalties,
             lasso.factors[lane],
             fixed=lasso.fixed[lane],
-            solver=Solver(tol=self.tol, max_working_set=most, homotopy=exact),
+            solver=self.solver,
         )
         return path.coef, path.status
 
@@ -172,9 +170,12 @@ class Task(NamedTuple):
         costs = self._cost(choice.loss)
         best = jnp.argmin(costs + lasso.entry_fee * (selected > 0) + lasso.term_fee * selected)
         coefs = coefs[:, best] * design.lanes.scale
-        return Tuned(
-            coefs, lasso.penalties[best], costs[best], choice.status[best].astype(jnp.int32)
-        )
+        return Tuned(coefs, lasso.penalties[best], costs[best], self.overall(choice.status[best], status))
+
+    def overall(self, status: Array, others: Array) -> Array:
+        """A choice among paths that were cut short may not be the choice among whole ones."""
+        cut = (self.solver.homotopy == "only") & jnp.any(others == Status.WORKING_SET_FULL)
+        return jnp.where(cut, Status.WORKING_SET_FULL, status).astype(jnp.int32)
 
     def fit(self, lasso: Lasso, penalty: ArrayLike | None) -> Tuned:
         """Fit at a given penalty, or tune it if that is None."""

@@ -51,13 +51,14 @@ class Solver:
         inner: `"coordinate"` or `"gradient"` steps. `"auto"` takes the first for a separable
             penalty on a CPU.
         homotopy: On a CPU, try the exact path of a lasso first, where the loss is a Gram matrix.
+            `"only"` compiles nothing else for that case, and flags any rest as `WORKING_SET_FULL`.
     """
 
     tol: ArrayLike | None = None
     max_steps: ArrayLike = 200
     max_working_set: int | None = static(default=None)
     inner: Literal["auto", "coordinate", "gradient"] = static(default="auto")
-    homotopy: bool = static(default=False)
+    homotopy: bool | Literal["only"] = static(default=False)
 
 
 class _Plan(NamedTuple):
@@ -171,9 +172,10 @@ def _flag_separation(problem: Problem, solution: Solution, free: Array) -> Array
 
 def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
     scales, rule, progress = _begin(problem, start, solver, plan)
-    if solver.homotopy and isinstance(problem.loss, GramLoss) and on_cpu():
+    shortcut = solver.homotopy and isinstance(problem.loss, GramLoss) and on_cpu()
+    if shortcut:
         progress = _take_shortcut(problem, rule, progress)
-    for size in plan.sizes:
+    for size in () if shortcut and solver.homotopy == "only" else plan.sizes:
         room = 1 if size == plan.sizes[-1] else size // 8
         stage = Stage(size, room, plan.by_coordinates)
         progress = advance(replace(problem, scales=scales), rule, progress, stage)
