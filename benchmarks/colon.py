@@ -1,20 +1,17 @@
-"""The group-adaptive elastic net on the authors' ten colon folds: time, and held-out accuracy.
+"""The group-adaptive elastic net on the authors' ten colon folds. It needs `JAXITE_DATA`.
 
     python benchmarks/colon.py
 
-It needs `JAXITE_DATA`, and times R's squeezy beside it where R has that.
+That gives its held-out accuracy. `speed.py` times it beside R's squeezy.
 """
 
-import shutil
-import subprocess
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from common import colon, in_new_process, print_header, print_row, real_data, timed
+from common import Row, Timing, colon, in_each, print_header, print_row, real_data, run_r, timed
 
-X, Y, _ = colon()
+X, Y, *_ = colon()
 GROUPS = real_data("colon_codata.csv")["group"].to_numpy()
 FOLDS = real_data("colon_samples.csv")["fold"].to_numpy()
 
@@ -29,29 +26,21 @@ def held_out_chances(**settings: Any) -> np.ndarray:
     return chances
 
 
-def time_jaxite(retune: bool) -> tuple[float, float]:
-    return timed(lambda: held_out_chances(l1_ratio=0.3, retune=retune), repeats=5)[1:]
+def time_jaxite(retune: bool) -> Timing:
+    _, first, warm = timed(lambda: held_out_chances(l1_ratio=0.3, retune=retune), repeats=5)
+    return Timing(warm, first)
 
 
-def time_squeezy(retune: bool) -> tuple[float, ...]:
-    if not shutil.which("Rscript"):
-        return ()
-    command = ["Rscript", Path(__file__).with_name("squeezy.R"), str(retune).upper()]
-    return tuple(map(float, subprocess.run(command, capture_output=True).stdout.split()))
+def rows(pythons: list[str]) -> Iterator[Row]:
+    for name, retune in ("retuned", True), ("not retuned", False):
+        peer = run_r("squeezy.R", str(retune).upper())
+        peers = {"squeezy": Timing(*peer[::-1])} if peer else {}
+        yield Row(
+            f"Group-adaptive, ten colon folds, {name}", in_each(pythons, time_jaxite, retune), peers
+        )
 
 
 def main() -> None:
-    print(f"JAX {version('jax')}. Seconds; a pair is jaxite / squeezy.")
-    print_header("Ten colon folds", "Warm", "Times as fast", "First call")
-    for name, retune in ("retuned", True), ("not retuned", False):
-        first, warm = in_new_process(time_jaxite, retune)
-        if peer := time_squeezy(retune):
-            print_row(
-                name, f"{warm:.2f} / {peer[1]:.1f}", peer[1] / warm, f"{first:.1f} / {peer[0]:.1f}"
-            )
-        else:
-            print_row(name, warm, "squeezy was not run", first)
-
     from sklearn.metrics import roc_auc_score
 
     print_header("Pooled, mean of five seeds", "AUC", "Brier score")

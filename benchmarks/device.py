@@ -40,7 +40,7 @@ def path_cases(scale: int) -> Iterator[Case]:
 
 def bootstrap_cases(scale: int) -> Iterator[Case]:
     """Mapped refits and their derivatives, as ridge regressions so that NumPy can solve them."""
-    X, y, _ = simulated(200, 50, "gaussian")
+    X, y, *_ = simulated(200, 50, "gaussian")
     draws = np.random.default_rng(0).poisson(1.0, (200 * scale, 200)).astype(float)
 
     def exact(penalty: float) -> np.ndarray:

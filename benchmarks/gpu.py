@@ -22,7 +22,7 @@ def refits(scale: float) -> Callable[[], Any]:
 
 
 def path(scale: float) -> Callable[[], Any]:
-    X, y, _ = simulated(int(5000 * scale), int(100_000 * scale), "gaussian")
+    X, y, *_ = simulated(int(5000 * scale), int(100_000 * scale), "gaussian")
     return lambda: jaxite.cv_elastic_net(X, y).loss
 
 
@@ -49,12 +49,17 @@ JOBS = {
 }
 
 
-def run(name: str, scale: float, platform: str) -> tuple[np.ndarray, float, float, str]:
+def run(name: str, scale: float, platform: str) -> tuple[list[float], float, float, str]:
     os.environ["JAX_PLATFORMS"] = platform
     import jax
 
     result, first, warm = timed(JOBS[name](scale), repeats=1)
-    return np.asarray(result), first, warm, f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
+    return (
+        np.asarray(result).tolist(),
+        first,
+        warm,
+        f"{jax.devices()[0].device_kind}, JAX {jax.__version__}",
+    )
 
 
 def main() -> None:
@@ -70,7 +75,12 @@ def main() -> None:
         )
         warm, first = (f"{ours[place]:.2f} / {cpu[place]:.2f}" for place in (2, 1))
         print_row(
-            name, warm, cpu[2] / ours[2], first, float(np.abs(ours[0] - cpu[0]).max()), ours[3]
+            name,
+            warm,
+            cpu[2] / ours[2],
+            first,
+            float(np.abs(np.subtract(ours[0], cpu[0])).max()),
+            ours[3],
         )
 
 

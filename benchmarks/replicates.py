@@ -1,58 +1,51 @@
-"""Replicates beside R's `lme` and `cv.glmnet`, and the average effect beside DoubleML.
-
-    python benchmarks/replicates.py
-
-It needs `JAXITE_DATA` and Linux, and times each peer that is installed.
-"""
+"""Replicates beside R's `lme` and `cv.glmnet`, and the average effect beside DoubleML."""
 
 import os
-import resource
-import shutil
-import subprocess
 import tempfile
 import warnings
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from common import in_new_process, print_header, print_row, real_data, timed
-from joblib.externals.loky import get_reusable_executor
+from common import Row, Timing, in_each, in_new_process, peak_bytes, real_data, run_r, timed
 
 import jaxite
 
 CODES = ["education", "exercise", "active"]
 COVARIATES = ["sex", "race", "age", "smokeintensity", "smokeyrs", "wt71", *CODES]
+REPLICATES = 1000
 
 
-def time_replicates(method: str) -> list[float]:
-    """Return the first call's seconds, then the seconds for each bootstrap draw and each split."""
+def time_replicates(method: str) -> Timing:
+    def run(count: int = REPLICATES) -> Any:
+        return jaxite.bootstrap(jaxite.ITE(method), jaxite.simulate().study(), count)
 
-    def run(tool: str, count: int) -> Any:
-        return getattr(jaxite, tool)(jaxite.ITE(method), jaxite.simulate().study(), count)
-
-    _, first, draws = timed(lambda: run("bootstrap", 500))
-    return [first - draws, draws / 500, timed(lambda: run("validate", 500))[2] / 500]
-
-
-def time_r() -> list[float]:
-    with tempfile.TemporaryDirectory() as folder:
-        jaxite.simulate().table.to_csv(path := Path(folder) / "table.csv")
-        command = ["Rscript", Path(__file__).with_name("two_step.R"), path]
-        return [float(word) for word in subprocess.check_output(command).split()]
+    _, first, warm = timed(run, repeats=1)
+    if method != "two-step":
+        return Timing(warm, first)
+    before, _, after = peak_bytes(), run(10 * REPLICATES), peak_bytes()
+    return Timing(
+        warm,
+        first,
+        f"peak {before / 2**20:.0f} MiB, and {after / 2**20:.0f} after ten times as many",
+    )
 
 
-def time_ate() -> tuple[float, ...]:
+def time_ate() -> Timing:
     table = real_data("nhefs.csv")
-    fit, *seconds = timed(
+    fit, first, warm = timed(
         lambda: jaxite.ATE(repeats=5).fit(
             jaxite.Study(table, "wt82_71", "qsmk", COVARIATES, categorical=CODES)
         )
     )
-    return *seconds, fit.estimate_, fit.stderr_
+    return Timing(warm, first, f"{fit.estimate_:.2f} kg, standard error {fit.stderr_:.2f}")
 
 
-def time_doubleml(cores: int) -> tuple[float, ...]:
+def time_doubleml() -> Timing:
+    from joblib.externals.loky import get_reusable_executor
+
     warnings.simplefilter("ignore")
     table = real_data("nhefs.csv").dropna(subset="wt82_71")
     X = pd.get_dummies(table[COVARIATES], columns=CODES, drop_first=True, dtype=float)
@@ -64,53 +57,28 @@ def time_doubleml(cores: int) -> tuple[float, ...]:
 
         data = doubleml.DoubleMLData.from_arrays(X, table.wt82_71.to_numpy(), table.qsmk.to_numpy())
         learners = LassoCV(), LogisticRegressionCV(scoring="neg_log_loss")
-        return doubleml.DoubleMLIRM(data, *learners, n_folds=5, n_rep=5).fit(n_jobs_cv=cores)
+        return doubleml.DoubleMLIRM(data, *learners, n_folds=5, n_rep=5).fit(
+            n_jobs_cv=os.cpu_count()
+        )
 
-    model, *seconds = timed(fit, repeats=1)
+    _, first, warm = timed(fit, repeats=1)
     get_reusable_executor().shutdown()  # Its idle workers would hold up this process's exit.
-    return *seconds, model.coef[0], model.se[0]
+    return Timing(warm, first)
 
 
-def peak_megabytes() -> list[float]:
-    peaks, study = [], jaxite.simulate().study()
-    for count in 1000, 10_000:
-        size = jaxite.bootstrap(jaxite.ITE("two-step"), study, count).coef.memory_usage().sum()
-        peaks.append(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
-    return [*peaks, size / 2**20]
-
-
-def main() -> None:
-    peer = time_r() if shutil.which("Rscript") else [float("nan")] * 3
-    print_header(
-        "Replicate",
-        "Bootstrap, ms",
-        "Split, ms",
-        "Times R on one core",
-        "On all cores",
-        "First call, s",
-    )
+def rows(pythons: list[str]) -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        jaxite.simulate().table.to_csv(path := Path(folder) / "table.csv")
+        first, *each = run_r("two_step.R", path) or [0]
+    peers = {
+        name: Timing(REPLICATES * seconds, first + REPLICATES * seconds)
+        for name, seconds in zip(["R on one core", "R"], each, strict=False)
+    }
     for method in "two-step", "joint":
-        first, draw, split = in_new_process(time_replicates, method)
-        print_row(method, 1e3 * draw, 1e3 * split, peer[1] / draw, peer[2] / draw, first)
-    print_row(
-        "R, on one core and on all",
-        f"{1e3 * peer[1]:.0f}, {1e3 * peer[2]:.0f}",
-        "",
-        "",
-        "",
-        peer[0],
-    )
-
-    print_header(
-        "NHEFS, 5 folds, 5 repeats", "First call, s", "Warm, s", "Estimate", "Standard error"
-    )
-    print_row("jaxite", *in_new_process(time_ate))
-    for cores in (1, os.cpu_count()) if find_spec("doubleml") else ():
-        print_row(f"DoubleML, {cores} core(s)", *in_new_process(time_doubleml, cores))
-
-    print_header("Peak MiB after 1,000 replicates", "After 10,000", "The 10,000 results")
-    print_row(*(f"{size:.0f}" for size in in_new_process(peak_megabytes)))
-
-
-if __name__ == "__main__":
-    main()
+        yield Row(
+            f"{REPLICATES:,} bootstrap replicates, {method}",
+            in_each(pythons, time_replicates, method),
+            peers,
+        )
+    peers = {"DoubleML": Timing(*in_new_process(time_doubleml))} if find_spec("doubleml") else {}
+    yield Row("Average effect, NHEFS, 5 folds, 5 repeats", in_each(pythons, time_ate), peers)

@@ -125,3 +125,15 @@ def three_arm_trial(seed=0, subjects=120):
 def three_arm_study(table=None, **changes):
     roles = dict(treated=None, control="placebo", propensity="randomized")
     return study_of(three_arm_trial() if table is None else table, **roles | changes)
+
+
+HOSTILE = ["<script>alert(1)</script>", "=1+1", "$x^$", "[red]", "\x1b[2J"]
+
+
+def hostile_trial():
+    """`small_trial`, with names and labels that a page, a figure or a terminal might act on."""
+    script, formula, mathematics, markup, escape = HOSTILE
+    table = small_trial()
+    table = table.replace({"drug": formula, "placebo": markup, "b": escape, "c": script})
+    roles = dict(treated=formula, covariates=[mathematics, "z", "site"])
+    return table.rename(columns={"x": mathematics}), roles

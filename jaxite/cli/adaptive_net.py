@@ -145,7 +145,9 @@ def adaptive_net(
         model = jaxite.GroupAdaptiveCox(**settings)
     elif family == "logistic" or (
         family == "auto"
-        and (y[outcome].nunique() == 2 or (y[outcome].nunique() < 5 and y[outcome].dtype.kind == "O"))
+        and (
+            y[outcome].nunique() == 2 or (y[outcome].nunique() < 5 and y[outcome].dtype.kind == "O")
+        )
     ):
         model = jaxite.GroupAdaptiveClassifier(**settings)
     else:

@@ -12,6 +12,8 @@ from jaxtyping import Float
 from jaxite.core.execution import shareable_empty
 from jaxite.core.numerics import dot, epsilon
 
+HOST_TILE_ROWS = 4096
+
 
 def _center(X: Any, weights: Any, xp: Any = jnp) -> Any:
     """Return about the columns' means, and exactly the value of a constant column."""
@@ -45,11 +47,30 @@ def center_or_zero(X: Array, weights: Array | None, intercept: bool) -> Array:
     return lax.stop_gradient(_center(X, jnp.full_like(X[:, 0], 1 if weights is None else weights)))
 
 
-def columns_from_host(X: np.ndarray, weights: Any) -> tuple[Array, Array]:
+def grams_from_host(
+    X: np.ndarray, y: np.ndarray, weights: np.ndarray, folds: np.ndarray, n_folds: int
+) -> tuple[Array, Array]:
+    """Return what `grams_by_fold` would, and the centre. NumPy's product uses the symmetry."""
+    center, width = _center(X, weights, np), X.shape[1] + 2
+    grams, equal = shareable_empty((n_folds, width, width), X.dtype), np.ptp(weights) == 0
+    for fold, gram in enumerate(grams):
+        gram[:], members = 0, np.flatnonzero(folds == fold)
+        for start in range(0, len(members), HOST_TILE_ROWS):
+            rows = members[start : start + HOST_TILE_ROWS]
+            rows = slice(rows[0], rows[-1] + 1) if n_folds == 1 else rows
+            block = np.empty_like(X, shape=(len(y[rows]), width))
+            block[:, 0], block[:, -1] = 1, y[rows]
+            np.subtract(X[rows], center, out=block[:, 1:-1])
+            if not equal:
+                block *= np.sqrt(weights[rows, None])
+            gram += block.T @ block
+    grams *= weights[0] if equal else 1
+    return jax.device_put(grams, may_alias=True), jax.device_put(center)
+
+
+def columns_from_host(X: np.ndarray, weights: np.ndarray) -> tuple[Array, Array]:
     """Write the centred columns straight into JAX's memory, so that only one copy is made."""
-    center = _center(
-        X, np.ones(len(X), X.dtype) if weights is None else np.asarray(weights, X.dtype), np
-    )
+    center = _center(X, weights, np)
     columns = shareable_empty((X.shape[1] + 1, len(X)), X.dtype)
     columns[0] = 1
     np.subtract(X.T, center[:, None], out=columns[1:])

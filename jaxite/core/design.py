@@ -16,6 +16,7 @@ from jaxite.core.columns import (
     centered,
     columns_from_host,
     columns_on_device,
+    grams_from_host,
     sums_of_squares,
     transposed,
 )
@@ -106,11 +107,9 @@ class _Form(NamedTuple):
 
 
 @partial(jax.jit, static_argnames="form")
-def _summarize(
-    source: Any, center: Any, y: Any, weights: Any, offset: Any, folds: Any, form: _Form
-) -> Design:
-    """Make the design from `X` for Gram matrices, or else from its centred columns."""
-    family, n_folds, intercept, standardize, _, dtype = form
+def _by_row(y: Any, weights: Any, offset: Any, folds: Any, form: _Form) -> tuple[Any, ...]:
+    """Return the same four as the losses take them, and what was subtracted from `y`."""
+    family, n_folds, intercept, _, _, dtype = form
     ones = jnp.ones(len(y), dtype)
     weights = jnp.full_like(ones, 1 if weights is None else weights)
     weights = jnp.where(weights < 0, jnp.nan, weights) / jnp.sum(weights)
@@ -123,21 +122,38 @@ def _summarize(
     if family.quadratic:
         shift = center_or_zero((y - offset)[:, None], weights, intercept)[0]
         y, offset = y - offset - shift, 0 * ones
+    return y, weights, offset, folds, shift
 
+
+@partial(jax.jit, static_argnames="form")
+def _grams_on_device(
+    X: Any, y: Array, weights: Array, folds: Array, form: _Form
+) -> tuple[Array, Array]:
+    X = X.astype(form.dtype)
+    center = center_or_zero(X, weights, form.intercept)
+
+    def block_of(rows: Array) -> Array:
+        return jnp.column_stack([centered(X[rows], center, form.intercept), y[rows]])
+
+    return grams_by_fold(block_of, make_tiles(folds, form.n_folds, weights), form.n_folds), center
+
+
+@partial(jax.jit, static_argnames="form")
+def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -> Design:
+    """Make the design from its Gram matrices or centred columns, which the caller puts in it.
+
+    Returning those from `jit` would copy them.
+    """
+    (family, n_folds, intercept, standardize, _, dtype), (y, weights, offset, folds, shift) = (
+        form,
+        by_row,
+    )
     member = (folds[:, None] == jnp.arange(n_folds)).astype(dtype)
     if form.grams:
-        X = source.astype(dtype)
-        center = center_or_zero(X, weights, intercept)
-        grams = grams_by_fold(
-            lambda rows: jnp.column_stack([centered(X[rows], center, intercept), y[rows]]),
-            make_tiles(folds, n_folds, weights),
-            n_folds,
-        )
-        data = FoldedGrams(grams, dot((weights > 0).astype(dtype), member))
-        sums, squares = grams[:, 0, :-1], jnp.diagonal(grams, axis1=1, axis2=2)[:, :-1]
+        data = FoldedGrams(source[:0], dot((weights > 0).astype(dtype), member))
+        sums, squares = source[:, 0, :-1], jnp.diagonal(source, axis1=1, axis2=2)[:, :-1]
     else:
         tiles = make_tiles(folds, n_folds, weights) if n_folds > 1 and len(y) > TILE_ROWS else None
-        # The caller adds the columns, which `jit` would copy.
         data = FoldedRows(source[:0], y, weights, offset, folds, tiles, family)
         by_fold = member * weights[:, None]
         sums, squares = dot(source, by_fold).T, sums_of_squares(source, by_fold).T
@@ -181,12 +197,21 @@ def make_design(
     intercept = intercept or isinstance(kind, Cox)
     grams = kind.quadratic and _prefers_grams(shape[0], shape[1] + intercept, n_folds)
     form = _Form(kind, n_folds, intercept, standardize, grams, dtype)
-    if grams:
-        return _summarize(X, None, y, weights, offset, folds, form)
-    on_host = isinstance(X, np.ndarray) and X.dtype == dtype and not is_traced(weights)
-    if on_host and intercept and on_cpu():
-        columns, center = columns_from_host(np.asarray(X), weights)
+    by_row = y, weights, _, folds, _ = _by_row(y, weights, offset, folds, form)
+    on_host = (
+        isinstance(X, np.ndarray)
+        and X.dtype == dtype
+        and intercept
+        and on_cpu()
+        and not is_traced(by_row)
+    )
+    if grams and on_host:
+        source, center = grams_from_host(*map(np.asarray, (X, y, weights, folds)), n_folds)
+    elif grams:
+        source, center = _grams_on_device(X, y, weights, folds, form)
+    elif on_host:
+        source, center = columns_from_host(np.asarray(X), np.asarray(weights))
     else:
-        columns, center = columns_on_device(X, weights, dtype, intercept)
-    design = _summarize(columns, center, y, weights, offset, folds, form)
-    return replace(design, data=replace(design.data, columns=columns))
+        source, center = columns_on_device(X, weights, dtype, intercept)
+    design = _summarize(source, center, by_row, form)
+    return replace(design, data=replace(design.data, **{"grams" if grams else "columns": source}))

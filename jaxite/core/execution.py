@@ -52,7 +52,10 @@ def brief_compilation() -> dict[str, Any]:
 
     XLA otherwise splits every sum into a tree of kernels, which only float32 needs for accuracy.
     """
-    options = {"xla_backend_optimization_level": 1, "xla_disable_hlo_passes": "tree_reduction_rewriter"}
+    options = {
+        "xla_backend_optimization_level": 1,
+        "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    }
     chosen = os.environ.get("XLA_FLAGS", "")
     return {name: value for name, value in options.items() if on_cpu() and name not in chosen}
 

@@ -191,7 +191,9 @@ def replicate_chunks(
     if jit and (vectorize or mesh is not None):
         chunks = _together(function, weights, count, chunk_size, memory_budget, mesh, vectorize)
     elif mesh is None:
-        chunks = _in_turn(function, weights, count, chunk_size, memory_budget, jit and caller(brief))
+        chunks = _in_turn(
+            function, weights, count, chunk_size, memory_budget, jit and caller(brief)
+        )
     else:
         raise ValueError("Only compiled functions run over a mesh, and scikit-learn's are not.")
     line = Progress(count, progress)

@@ -94,9 +94,13 @@ class Procedure:
     def over(self, weights: Any, **options: Any) -> Iterator[Any]:
         """Yield stacked fits, a chunk at a time. The caller must have entered float64."""
         if (learn := self.with_learners) is not None:
-            return replicate_chunks(lambda each: learn(each)._replace(effect=None), weights, jit=False, **options)
+            return replicate_chunks(
+                lambda each: learn(each)._replace(effect=None), weights, jit=False, **options
+            )
         retry = partial(run, self.padded, self.settings)
-        return replicate_chunks(first_try(self.padded, self.settings), weights, brief=True, retry=retry, **options)
+        return replicate_chunks(
+            first_try(self.padded, self.settings), weights, brief=True, retry=retry, **options
+        )
 
 
 def _number(name: str, value: Any) -> Any:

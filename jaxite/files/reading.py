@@ -196,6 +196,11 @@ def read_table(
         else:
             table = _read_delimited(_decode(path, encoding), request)
         return _tidy(table, text)
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        raise InputError(
+            f"Cannot read {str(path)!r}: a row has more cells than its header, or an open quote. Put "
+            f"quotes around any cell that holds the separator. ({str(error).strip()})"
+        ) from error
     except Exception as error:  # Each reader has kinds of its own for a damaged file.
         reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
         raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error

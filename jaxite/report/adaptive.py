@@ -24,11 +24,9 @@ def _held_out(model: Any, X: Any, y: Any) -> str:
     """Score whole refits, tuning included. Weights of zero keep the shapes that are compiled."""
     classifier, survival = hasattr(model, "classes_"), hasattr(model, "event_times_")
     labels, scores = np.asarray(y), []
-    if (
-        (classifier
-        and np.unique(labels, return_counts=True)[1].min() < FOLDS)
-        or len(labels) < 4 * FOLDS
-    ):
+    if (classifier and np.unique(labels, return_counts=True)[1].min() < FOLDS) or len(
+        labels
+    ) < 4 * FOLDS:
         return "There are too few samples to judge the predictions on held-out ones."
     splitter = (StratifiedKFold if classifier else KFold)(
         FOLDS, shuffle=True, random_state=model.seed

@@ -121,7 +121,11 @@ def _mismatch(treated: np.ndarray, chance: np.ndarray, stratum: np.ndarray) -> l
 
 def _unbalanced(treated: np.ndarray, terms: pd.DataFrame, stratum: np.ndarray) -> np.ndarray:
     """Say which terms clearly predict the arm within strata. There is one row for each block."""
-    values, centered, share = terms.to_numpy(), np.empty(terms.shape, order="F"), np.empty(len(terms))
+    values, centered, share = (
+        terms.to_numpy(),
+        np.empty(terms.shape, order="F"),
+        np.empty(len(terms)),
+    )
     order = np.argsort(stratum, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
         own, share[rows] = values[rows], treated[rows].mean()

@@ -10,13 +10,6 @@ from jaxite.cli import trials
 from jaxite.cli.main import app
 
 
-@pytest.fixture(autouse=True)
-def own_home(monkeypatch, tmp_path):
-    """The command sets variables and writes a cache, and neither may outlive the test."""
-    kept = {name: value for name, value in os.environ.items() if "CACHE" not in name}
-    monkeypatch.setattr(os, "environ", kept | {"HOME": str(tmp_path)})
-
-
 def number_before(words, text):
     return float(re.search(rf"([\d.]+) {words}", text)[1])
 
@@ -26,7 +19,8 @@ def test_the_real_trial_and_its_cache(tmp_path):
         [sys.executable, "-m", "jaxite", "demo"], env=os.environ, text=True
     )
     text = " ".join(output.split())
-    assert list(tmp_path.glob("**/jaxite/compiled/jit_call*"))
+    assert list(tmp_path.glob("**/jaxite/compiled/jit*"))
+    assert "There is evidence" in (tmp_path / "jaxite-demo.html").read_text(encoding="utf-8")
     assert "OPT trial" in text
     assert number_before("mm more benefit where clinic is MN", text) == pytest.approx(
         0.27, abs=0.05

@@ -28,7 +28,14 @@ def _mixed_model(sample: Sample) -> tuple[Array, Covariance, Array]:
 
     def round_(mean: Array, _: None) -> tuple[Array, tuple[Covariance, Array]]:
         covariance = sample.covariance(sample.outcome - mean)
-        fit = gls(sample.outcome, columns, layout, covariance, sample.weights, homotopy=sample.settings.homotopy)
+        fit = gls(
+            sample.outcome,
+            columns,
+            layout,
+            covariance,
+            sample.weights,
+            homotopy=sample.settings.homotopy,
+        )
         return columns.times(layout, fit.coef), (covariance, fit.status)
 
     mean, rounds = lax.scan(round_, jnp.zeros_like(sample.outcome), length=MIXED_MODEL_ROUNDS)

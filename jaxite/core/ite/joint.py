@@ -135,7 +135,12 @@ def joint(sample: Sample) -> Estimate:
     coef = fit.coefs[-1]
     mean = sample.scaling.outcome(offset + fitted(sample, terms, coef))
     estimate = Estimate(
-        effect_of(sample, terms, coef), mean, fit.penalty, adaptive, covariance, jnp.maximum(status, fit.status)
+        effect_of(sample, terms, coef),
+        mean,
+        fit.penalty,
+        adaptive,
+        covariance,
+        jnp.maximum(status, fit.status),
     )
     if settings.function is None:
         return estimate

@@ -71,9 +71,13 @@ class Task(NamedTuple):
         numbers = jnp.asarray(numbers, jnp.int32)
         if len(np.unique(group)) == len(group):
             # A lasso selects no more columns than there are rows, so larger sets are not compiled.
-            solver = Solver(settings.tol, max_working_set=design.largest_support, homotopy=settings.homotopy)
+            solver = Solver(
+                settings.tol, max_working_set=design.largest_support, homotopy=settings.homotopy
+            )
             return Task(design, ElasticNet(), numbers, size, rows, solver)
-        solver = Solver(jnp.maximum(settings.tol, TUNED_BLOCK_TOL if settings.penalty is None else BLOCK_TOL))
+        solver = Solver(
+            jnp.maximum(settings.tol, TUNED_BLOCK_TOL if settings.penalty is None else BLOCK_TOL)
+        )
         task = Task(design, GroupLasso(numbers), numbers, size, rows, solver)
         # A group's columns share one scale, so that its norm is the same in any basis.
         lanes = design.lanes
@@ -170,7 +174,9 @@ class Task(NamedTuple):
         costs = self._cost(choice.loss)
         best = jnp.argmin(costs + lasso.entry_fee * (selected > 0) + lasso.term_fee * selected)
         coefs = coefs[:, best] * design.lanes.scale
-        return Tuned(coefs, lasso.penalties[best], costs[best], self.overall(choice.status[best], status))
+        return Tuned(
+            coefs, lasso.penalties[best], costs[best], self.overall(choice.status[best], status)
+        )
 
     def overall(self, status: Array, others: Array) -> Array:
         """A choice among paths that were cut short may not be the choice among whole ones."""

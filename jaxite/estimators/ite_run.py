@@ -1,0 +1,26 @@
+"""Running the core's fit of individual effects, with as little compiled as will do."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+
+from jaxite import core
+from jaxite.core.ite.fit import estimate
+from jaxite.core.ite.settings import Settings
+from jaxite.core.replicates import caller
+
+
+def first_try(arrays: core.StudyArrays, settings: Settings) -> Partial:
+    """Exact lasso paths nearly always suffice, and the rest of the solver is slow to compile."""
+    return Partial(estimate, arrays, replace(settings, homotopy="only"))
+
+
+def run(arrays: core.StudyArrays, settings: Settings, weights: np.ndarray) -> Any:
+    call = caller(True)
+    fit = call(first_try(arrays, settings), weights)
+    if np.asarray(fit.status) == core.Status.WORKING_SET_FULL:
+        fit = call(Partial(estimate, arrays, settings), weights)
+    return jax.tree.map(np.asarray, fit)

@@ -1,0 +1,210 @@
+"""Each command gives the library's own answer, and a user's mistake gets a message."""
+
+import inspect
+import io
+import json
+import shlex
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from typer.testing import CliRunner
+
+import jaxite
+from jaxite.cli.main import app
+from jaxite.cli.study import StudyOptions
+from tests.study.test_study import DATED, REFUSED
+from tests.support import HOSTILE, hostile_trial, regression, small_trial, study_of
+
+TABLE = small_trial()
+ROLES = dict(
+    outcome="y", treatment="arm", treated="drug", covariates=["x", "z", "site"], subject="id",
+    time="visit", propensity=0.5, better="higher",
+)  # fmt: skip
+
+
+def run(line, *more):
+    return CliRunner().invoke(app, [*shlex.split(line), *more], catch_exceptions=False)
+
+
+def analyse(line, table=TABLE, csv=None, **changes):
+    table.to_csv("study.csv", index=False, **csv or {})
+    flags = [
+        f"--{name.replace('_', '-')}={','.join(value) if isinstance(value, list) else value}"
+        for name, value in (ROLES | changes).items()
+        if value is not None
+    ]
+    return run(f"{line} study.csv", *flags)
+
+
+def fields(result):
+    assert result.exit_code == 0, result.output
+    return json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return jaxite.ITE().fit(study_of(TABLE))
+
+
+def test_every_argument_of_a_study_has_its_flag():
+    wanted = set(inspect.signature(jaxite.Study).parameters) - {"table", "higher_is_better"}
+    assert set(inspect.signature(StudyOptions).parameters) == wanted | {"better"}
+
+
+WIDE = (
+    TABLE.pivot(index=["id", "arm", "x", "z", "site"], columns="visit", values="y")
+    .add_prefix("y")
+    .reset_index()
+)
+FORMS = {
+    "clean": (TABLE, {}),
+    "continental": (TABLE, dict(csv=dict(sep=";", decimal=",", encoding="utf-8-sig"))),
+    "shuffled, with huge ids": (
+        TABLE.assign(id=TABLE.id + 2**62).sample(frac=1, random_state=0),
+        {},
+    ),
+    "arms as 1 and 2": (TABLE.assign(arm=1 + (TABLE.arm == "drug")), dict(treated=2)),
+    "arms as booleans": (TABLE.assign(arm=TABLE.arm == "drug"), dict(treated=None)),
+    "padded labels": (TABLE.assign(site=TABLE.site + np.resize([" ", ""], 240)), {}),
+    "wide": (WIDE, dict(outcome="1=y1,2=y2,4=y4", time=None)),
+    "compound ids": (TABLE.assign(id=TABLE.id % 9, c=TABLE.id // 9), dict(subject="c, id")),
+    "propensity by arm": (TABLE.assign(p=0.5), dict(propensity="drug=p,placebo=0.5")),
+    "dates": (DATED, dict(baseline="start", time_unit="weeks", csv=dict(date_format="%d.%m.%Y"))),
+    "marked gaps": (
+        pd.concat([TABLE, TABLE[:1].assign(visit=3, y=-99), TABLE[:1].assign(visit=5, y="?")]),
+        dict(missing="-99,y=?"),
+    ),
+}
+
+
+@pytest.mark.parametrize(("table", "changes"), FORMS.values(), ids=FORMS)
+def test_the_same_study_in_another_file(model, table, changes):
+    coef = fields(analyse("ite --json", table, **changes))["coef"]
+    assert list(coef)[2:] == list(model.coef_.index)[2:]
+    assert_allclose(list(coef.values()), model.coef_, atol=1e-8)
+
+
+# The others are faults of a table in Python, which a file cannot have, or has in another form.
+NOT_FOR_FILES = (
+    "rounded ids",
+    "decimal commas",
+    "mistyped column",
+    "marks for no column",
+    "baseline as a switch",
+    "a column itself",
+    "not a table",
+)
+
+
+@pytest.mark.parametrize("name", [name for name in REFUSED if name not in NOT_FOR_FILES])
+def test_a_mistake_gets_one_line_in_the_commands_own_words(name):
+    table, changes, _ = REFUSED[name]
+    with pytest.raises(jaxite.InputError) as refusal:
+        study_of(table, **changes)
+    result = analyse("ite", table, **changes)
+    assert (result.exit_code, result.stdout) == (1, "")
+    *_, message = result.stderr.splitlines()
+    assert message.startswith("Error: ")
+    assert "=" not in message
+    assert name == "no rows" or str(refusal.value).split()[1] in message or "--" in message
+
+
+@pytest.mark.parametrize(
+    ("line", "changes", "message"),
+    [
+        ("ite", dict(covariates="x,siet"), "no column 'siet'. Did you mean 'site'"),
+        ("ite", dict(treated=None), "Say which is which with --treated."),
+        ("ite --validate 5", dict(better=None), "give --better higher or --better lower."),
+        ("ite", dict(outcome="1=y,1=x"), "--outcome must list different pairs"),
+        ("ite --penalty high", {}, "not 'high'"),
+        ("ite --report study.csv", {}, "would replace another file"),
+        ("ite --save out --report out", {}, "would replace another file"),
+        ("ate --save nowhere/model.jaxite", {}, "Cannot write"),
+    ],
+)
+def test_messages(line, changes, message):
+    result = analyse(f"{line} --json", **changes)
+    assert result.exit_code == 1
+    assert message in json.loads(result.stdout)["error"]
+    assert len(pd.read_csv("study.csv")) == 240
+
+
+def test_a_cell_is_cited_by_its_row_in_the_file():
+    assert "'refused' in row 6" in analyse("ite", REFUSED["stray word"][0]).stderr
+
+
+def test_checks_then_saving_and_predicting(model):
+    found = fields(analyse("ite --json --validate 8 --intervals x --bootstrap 4 --save m.jaxite"))
+    study = study_of(TABLE)
+    assert found["heterogeneity_p_value"] == pytest.approx(
+        jaxite.heterogeneity_test(model, study, 8)
+    )
+    assert found["intervals"]["x"]["low"] == pytest.approx(
+        jaxite.intervals(model, study, "x").coef.low.x
+    )
+    assert found["selection_frequency"]["x"] == 1
+
+    new = TABLE.iloc[::-7, ::-1].drop(columns="y")
+    new.to_csv("new.csv", index=False)
+    assert run("predict m.jaxite new.csv --keep z --output out.csv").exit_code == 0
+    output = pd.read_csv("out.csv")
+    assert list(output) == ["row", "z", "id", "visit", "effect", "recommended"]
+    assert_allclose(output.effect, model.predict(new), atol=1e-8)
+    assert output.recommended.tolist() == model.recommend(new).tolist()
+    new[:1].to_csv("one.csv", index=False)
+    assert fields(run("predict m.jaxite one.csv --json"))["predictions"][0][
+        "effect"
+    ] == pytest.approx(output.effect[0])
+    new.assign(site="elsewhere").to_csv("new.csv")
+    assert "'elsewhere'" in run("predict m.jaxite new.csv").stderr
+    assert "not a saved jaxite model" in run("predict new.csv m.jaxite").stderr
+
+
+def test_labels_stay_text_in_the_terminal_and_in_tables():
+    table, roles = hostile_trial()
+    shown = analyse("ite --save m.jaxite --validate 4 --intervals all", table, **roles).output
+    assert all(text in shown for text in HOSTILE[:-1])
+    assert r"\x1b[2J" in shown
+    output = pd.read_csv(io.StringIO(run("predict m.jaxite study.csv --keep site").stdout))
+    assert set(output.recommended) == {"'=1+1", "[red]"}
+    assert r"\x1b[2J" in set(output.site)
+
+
+def test_the_average_effect():
+    found, ate = (
+        fields(analyse("ate --json --by site --save m.jaxite")),
+        jaxite.ATE().fit(study_of(TABLE)),
+    )
+    assert_allclose([found["estimate"], *found["conf_int"]], [ate.estimate_, *ate.conf_int()], 1e-6)
+    assert found["by_subgroup"]["site"]["c"]["subjects"] == np.sum(TABLE.site == "c") / 3
+    assert "ATE cannot predict" in run("predict m.jaxite study.csv").stderr
+
+
+def test_the_adaptive_net_matches_samples_and_codata_by_name():
+    X, y = regression(0)
+    X = pd.DataFrame(X, [f"s{row}" for row in range(60)]).add_prefix("gene").rename_axis("id")
+    groups = pd.Series(list("aaaabbbbcccc"), X.columns, name="set").rename_axis("gene")
+    X.to_csv("X.csv")
+    pd.Series(y, X.index, name="y")[::-1].to_csv("samples.csv")
+    groups[::-1].to_csv("codata.csv")
+    line = (
+        "adaptive-net X.csv --samples samples.csv --outcome y --codata-file codata.csv --groups set"
+    )
+    assert "differ in 'id'" in run(line).stderr
+    found = fields(run(f"{line} --subject id --json --save m.jaxite --report r.html"))
+    model = jaxite.GroupAdaptiveRegressor(groups).fit(X, y)
+    assert_allclose([found["coef"].get(name, 0) for name in X], model.coef_, atol=1e-6)
+    assert "Which features predict?" in Path("r.html").read_text(encoding="utf-8")
+    predicted = pd.read_csv(io.StringIO(run("predict m.jaxite X.csv --keep id").stdout))
+    assert_allclose(predicted.predicted, model.predict(X), atol=1e-6)
+
+
+def test_a_fit_that_failed_has_its_own_exit_code():
+    result = analyse(
+        "ite --loss logistic --penalty 0 --json", TABLE.assign(y=1 * (TABLE.visit > 1))
+    )
+    assert result.exit_code == 3
+    assert "not to be trusted" in json.loads(result.stdout)["warnings"][0]

@@ -1,0 +1,55 @@
+"""A small model of each kind. Run this module once for a new format version, to store them."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import jaxite
+from tests.support import regression, small_trial, study_of, three_arm_study
+
+TABLE = small_trial()
+X, Y = regression(0)
+X = pd.DataFrame(X).add_prefix("gene")
+GROUPS = np.arange(12) // 4
+MODELS = {
+    "ite": lambda: jaxite.ITE().fit(study_of(TABLE)),
+    "ite-arms": lambda: jaxite.ITE().fit(three_arm_study()),
+    "ite-spline": lambda: jaxite.ITE(effect="spline").fit(
+        study_of(TABLE.assign(y=TABLE.y + (TABLE.arm == "drug") * TABLE.x**2))
+    ),
+    "ite-fused": lambda: jaxite.ITE("fused").fit(study_of(TABLE)),
+    "ite-logistic": lambda: jaxite.ITE(loss="logistic").fit(
+        study_of(TABLE.assign(y=1 * (TABLE.y > 0)))
+    ),
+    "ate": lambda: jaxite.ATE().fit(study_of(TABLE)),
+    "regressor": lambda: jaxite.GroupAdaptiveRegressor(GROUPS).fit(X, Y),
+    "classifier": lambda: jaxite.GroupAdaptiveClassifier(GROUPS).fit(
+        X, np.where(Y > 0, "up", "down")
+    ),
+    "cox": lambda: jaxite.GroupAdaptiveCox(GROUPS).fit(X, (np.exp(-Y), np.arange(60) % 4 > 0)),
+    "path": lambda: jaxite.elastic_net_path(X, Y, n_penalties=3),
+    "cv": lambda: jaxite.cv_elastic_net(X, Y, n_penalties=3),
+}
+NEW = pd.DataFrame({"x": [-0.5, 4.0], "z": [1.0, 0.25], "site": ["c", "a"], "visit": [2, None]})
+NEW = NEW.assign(**{name: [place / 8, 1 - place / 4] for place, name in enumerate(X)})
+
+
+def answers(model):
+    if isinstance(model, jaxite.ATE):
+        found = pd.concat([model.overall(), model.on_treated(), model.by_visit()])
+    else:
+        found = getattr(model, "predict_proba", getattr(model, "predict_survival", model.predict))(
+            NEW
+        )
+    return np.asarray(found).tolist()
+
+
+if __name__ == "__main__":
+    folder, stored = Path(sys.argv[1]), {}
+    for name, fit in MODELS.items():
+        jaxite.save(model := fit(), folder / f"{name}.jaxite")
+        stored[name] = answers(model)
+    (folder / "answers.json").write_text(json.dumps(stored) + "\n")
