@@ -16,7 +16,18 @@ table = pandas.read_csv(sys.argv[1], low_memory=False)
 outcome, covariates = {3: "V3.PD.avg", 5: "V5.PD.avg"}, ["BL.PD.avg", "Clinic", "Age"]
 jaxite.ITE().fit(jaxite.Study(table, outcome, "Group", covariates, treated="T", propensity=0.5))
 """
-FLAGS = ["--outcome", "3=V3.PD.avg,5=V5.PD.avg", "--treatment", "Group", "--treated", "T", "--propensity", "0.5", "--covariates", "BL.PD.avg,Clinic,Age"]
+FLAGS = [
+    "--outcome",
+    "3=V3.PD.avg,5=V5.PD.avg",
+    "--treatment",
+    "Group",
+    "--treated",
+    "T",
+    "--propensity",
+    "0.5",
+    "--covariates",
+    "BL.PD.avg,Clinic,Age",
+]
 JOBS = {
     "OPT in a new process": ["-c", SCRIPT, FILE],
     "`jaxite ite` on OPT, first and then cached": ["-m", "jaxite", "ite", FILE, *FLAGS],

@@ -104,8 +104,10 @@ def adaptive_net(
 ) -> Result:
     """Find which of many features predict, given outside knowledge about them.
 
-    For example: jaxite adaptive-net genes.csv --outcome response --subject id
-    --codata-file pathways.csv --groups pathway --report genes.html
+    Example:
+
+    jaxite adaptive-net genes.csv --outcome response --subject id \\
+      --codata-file pathways.csv --groups pathway --report genes.html
     """
     outputs.check(source.file, samples, codata_file)
     if bool(codata_file) != bool(groups or codata):

@@ -60,8 +60,11 @@ def ite(
 ) -> Result:
     """Estimate who benefits from a treatment.
 
-    For example: jaxite ite trial.csv --outcome pain --treatment arm --treated drug
-    --covariates age,sex --subject id --time week --propensity 0.5 --better lower --report trial.html
+    Example:
+
+    jaxite ite trial.csv --outcome pain --treatment arm --treated drug \\
+      --covariates age,sex --subject id --time week --propensity 0.5 --better \\
+      lower --report trial.html
     """
     outputs.check(source.file)
     study = roles.read(source)
@@ -123,8 +126,10 @@ def ate(
 ) -> Result:
     """Estimate the average effect of a treatment.
 
-    For example: jaxite ate cohort.csv --outcome gain --treatment quit --covariates age,sex,education
-    --categorical education --report cohort.html
+    Example:
+
+    jaxite ate cohort.csv --outcome gain --treatment quit --covariates \\
+      age,sex,education --categorical education --report cohort.html
     """
     outputs.check(source.file)
     study = roles.read(source)

@@ -61,7 +61,9 @@ def predict(
 ) -> Result:
     """Apply a saved model to each row of a file.
 
-    For example: jaxite predict trial.jaxite patients.csv --output effects.csv
+    Example:
+
+    jaxite predict trial.jaxite patients.csv --output effects.csv
     """
     check_outputs([output], [model, source.file, samples])
     if output is not None and output.suffix.lower() != ".csv":

@@ -53,7 +53,10 @@ def _effect(ite: "ITE") -> list[Block]:
     if ite.coef_ is not None:
         coef = pd.DataFrame(ite.coef_)
         chosen = coef.loc[coef.any(axis=1) | (coef.index == "intercept")]
-        lines += [chosen, f"{len(coef) - len(chosen)} other terms are zero."]
+        lines += [
+            chosen,
+            *[f"{len(coef) - len(chosen)} other terms are zero."] * (len(chosen) < len(coef)),
+        ]
     if ite.loss == "logistic":
         lines.append("The coefficients are log odds ratios. Predictions are risk differences.")
     if ite.method == "owl":

@@ -140,7 +140,7 @@ def _read_parquet(path: Path, request: _Request) -> pd.DataFrame:
 
 
 def _tidy(table: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
-    table = table.loc[:, table.columns != ""].dropna(how="all")
+    rows, table = len(table), table.loc[:, table.columns != ""].dropna(how="all")
     blank = table.index[table.notna().sum(axis=1) == 1]  # Such as a line of spaces.
     table = table.drop([row for row in blank if not label(table.loc[row].dropna().iloc[0])])
     if table.empty:
@@ -149,6 +149,10 @@ def _tidy(table: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
         table.isetitem(
             place, table.iloc[:, place].replace(r"^\s*(\d+)[.,]0\s*$", r"\1", regex=True)
         )
+    if len(table) < rows:  # The empty rows made floats of whole numbers.
+        for place in np.flatnonzero(table.dtypes == "float64"):
+            if ((column := table.iloc[:, place]) % 1 == 0).all() and column.abs().max() < 2**53:
+                table.isetitem(place, column.astype(int))
     numbers = table.select_dtypes("float").iloc[:, :MOST_TITLE_ROWS]
     last, rest = numbers.iloc[-1], numbers.iloc[:-1].sum()
     if len(table) > 3 and (np.isclose(last, rest, 1e-9, 0) & (last % 1 > 0)).any():
@@ -198,8 +202,8 @@ def read_table(
         return _tidy(table, text)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
-            f"Cannot read {str(path)!r}: a row has more cells than its header, or an open quote. Put "
-            f"quotes around any cell that holds the separator. ({str(error).strip()})"
+            f"Cannot read {str(path)!r}: a row has more cells than its header, or an open quote. "
+            f"Put quotes around any cell that holds the separator. ({str(error).strip()})"
         ) from error
     except Exception as error:  # Each reader has kinds of its own for a damaged file.
         reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")

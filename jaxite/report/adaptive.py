@@ -67,7 +67,7 @@ def adaptive_page(model: Any, X: Any, y: Any) -> Page:
     )
     return Page(
         "Which features predict?",
-        [*(f"{line}".rstrip(".") + "." for line in lines), score],
+        [" ".join(f"{line}".rstrip(".") + "." for line in lines), score],
         {
             "The selected features": features,
             "What the co-data say": [*pictured, *groups] if pictured else [],

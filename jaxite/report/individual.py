@@ -55,10 +55,8 @@ def _recommended(ite: Any, study: Any) -> str:
     if study.schema.higher_is_better is None:
         return "Whether a higher or a lower outcome is better was not stated, so no arm is recommended."
     counts = pd.Series(ite.recommend(study)).value_counts()
-    shares = (
-        f"{arm!r} for {count:,} ({count / counts.sum():.0%})" for arm, count in counts.items()
-    )
-    return f"The fitted rule recommends {' and '.join(shares)} of the subjects."
+    shares = ", ".join(f"{arm!r} for {count:,}" for arm, count in counts.items())
+    return f"Of the {counts.sum():,} subjects, the fitted rule recommends {shares}."
 
 
 def _who_benefits(ite: Any, study: Any, found: Any, obstacle: str) -> list[Block]:
@@ -129,20 +127,21 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
         p, untested = _attempt(lambda: jaxite.heterogeneity_test(ite, study, seed=ite.seed))
     if found is None:
         found, unbounded = _attempt(lambda: jaxite.intervals(ite, study, seed=ite.seed))
-    average, _ = _attempt(lambda: jaxite.intervals(ite, study, [], seed=ite.seed))
+    average, _ = _attempt(lambda: jaxite.ATE(dropout=ite.dropout, seed=ite.seed).fit(study))
 
     verdict, differs = _verdict(p, untested), p is not None and p < 0.05
     brief = [question(study)]
     if ite.status_:
         brief.append(f"This fit is NOT to be trusted: {ite.status_.explanation}.")
     if average is not None:
-        brief += average_effects(study, average.predict(pd.DataFrame(index=[0])))
+        brief += average_effects(study, average.overall())
     brief.append(" ".join([verdict, *(_clearest(found) if differs and found else [])]))
     if differs or study.schema.higher_is_better is None:
         brief.append(_recommended(ite, study))
     method = (
         "The effect of treatment is modelled as a function of the covariates, allowing for the "
-        "likeness of outcomes from one subject or cluster. A penalty keeps the model simple."
+        "likeness of outcomes from one subject or cluster. A penalty keeps the model simple. The "
+        "average effect is estimated apart, with no shrinking, by cross-fitted weighting (AIPW)."
     )
     settings = ite.summary().sections["Individual treatment effects"][2:]
     return Page(

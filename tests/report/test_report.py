@@ -33,7 +33,7 @@ def test_it_is_self_contained_and_holds_text_as_text_and_no_row(tmp_path):
         "There is evidence that the effect differs between subjects (p < 0.001). It varies most "
         "clearly with $x^$" in text
     )
-    assert f"recommends '=1+1' for {np.sum(model.predict(study) > 0)} " in text
+    assert f"recommends '=1+1' for {np.sum(model.predict(study) > 0)}" in text
     assert re.search(rf"jaxite {jaxite.__version__}, with Python.*jax \d.*The seed is 7", text)
 
 
