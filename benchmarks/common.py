@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import expit
+from threadpoolctl import threadpool_limits
 
 
 class Problem(NamedTuple):
@@ -124,6 +125,7 @@ def peak_bytes() -> int:
 
 
 def _take_a_core(cores: Any) -> None:
+    threadpool_limits(1)  # BLAS's idle threads spin, and would take a third of the core.
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, [cores.get()])
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from common import Problem, Row, Timing, colon, in_new_process, run_r, simulated, timed
@@ -61,14 +62,16 @@ def time_jaxite(shape: str, job: str, tols: dict[str, float]) -> list[Timing]:
     name, folds = "elastic_net_path", {}
     if job == "CV":
         name, folds = "cv_elastic_net", {"folds": np.arange(len(problem.y)) % FOLDS}
+
+    def run(*data: Any, **options: Any) -> Any:
+        return getattr(jaxite, name)(*data, **options)
+
     for penalty, l1_ratio in L1_RATIOS.items():
         X, y, family, _ = problem = problem._replace(l1_ratio=l1_ratio)
         options = dict(
             family=family, l1_ratio=l1_ratio, penalties=problem.penalties, tol=tols[penalty]
         )
-        fit, first, warm = timed(
-            lambda: getattr(jaxite, name)(X, y, **options, **folds), 2 if folds else 5
-        )
+        fit, first, warm = timed(partial(run, X, y, **options, **folds), 2 if folds else 5)
         residual = problem.residual(fit.coef, fit.intercept)
         assert residual <= tols[penalty], f"{shape}: the residual is {residual}"
         timings.append(Timing(warm, None if timings else first, f"residual {tols[penalty]:.0e}"))

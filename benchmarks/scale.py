@@ -29,7 +29,7 @@ def long_table(subjects: int, covariates: int) -> pd.DataFrame:
 def _measure(job: Any, size: int, loaded: int, what: str) -> Timing:
     _, first, _ = timed(job, repeats=0)
     peak = peak_bytes()
-    note = f"peak {peak / 1e9:.2f} GB, of which {loaded / 1e9:.2f} is Python and JAX; {what} {size / 1e9:.2f} GB"
+    note = f"peak {peak / 1e9:.2f} GB, {loaded / 1e9:.2f} of it imports; {what} {size / 1e9:.2f}"
     return Timing(timed(job, repeats=0)[1], first, note)
 
 

@@ -39,7 +39,11 @@ def test_imports_point_down(layer):
 
 @pytest.mark.parametrize(
     ("module", "unwanted"),
-    [("jaxite.core", {"pandas", "sklearn", "matplotlib"}), ("jaxite.cli.main", {"jax", "pandas"})],
+    [
+        ("jaxite.core", {"pandas", "sklearn", "matplotlib"}),
+        ("jaxite.cli.main", {"jax", "pandas"}),
+        ("jaxite.estimators.ite", {"sklearn", "matplotlib"}),
+    ],
 )
 def test_imports_stay_light(module, unwanted):
     script = f"import sys, {module}; print(*sys.modules)"

@@ -31,7 +31,7 @@ REWORDINGS = {
     r"propensity=None": "no --propensity",
     r"subject=\['centre', 'id'\]": "--subject centre,id",
     r"Convert the column with pandas.to_datetime and its format, or write": "Write",
-    r"(correct|Correct) those cells, or encode categories with pandas.get_dummies": r"\1 those cells, or leave the column out with --ignore",
+    r"encode categories with pandas.get_dummies": "leave the column out with --ignore",
     r"(Use|use) jaxite.validate and jaxite.intervals": r"\1 --validate and --intervals",
 }
 

@@ -16,7 +16,7 @@ app = typer.Typer(
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,  # Those can print the data.
-    epilog="Exit codes: 0 done, 1 the input cannot be used, 2 wrong usage, 3 a fit did not converge.",
+    epilog="Exit codes: 0 done, 1 bad input, 2 wrong usage, 3 a fit did not converge.",
 )
 
 

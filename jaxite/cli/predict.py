@@ -75,7 +75,7 @@ def predict(
     if hasattr(fitted, "effect_"):
         table, columns = _effects(fitted, source, kept)
     elif features is not None:
-        roles = dict(columns=[*features, *kept], text={*kept} - {*features})
+        roles: dict[str, Any] = dict(columns=[*features, *kept], text={*kept} - {*features})
         table = source.read(**roles)
         if samples is not None:
             table = join_samples(

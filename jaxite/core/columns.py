@@ -48,7 +48,7 @@ def center_or_zero(X: Array, weights: Array | None, intercept: bool) -> Array:
 
 
 def grams_from_host(
-    X: np.ndarray, y: np.ndarray, weights: np.ndarray, folds: np.ndarray, n_folds: int
+    n_folds: int, X: np.ndarray, y: np.ndarray, weights: np.ndarray, folds: np.ndarray
 ) -> tuple[Array, Array]:
     """Return what `grams_by_fold` would, and the centre. NumPy's product uses the symmetry."""
     center, width = _center(X, weights, np), X.shape[1] + 2

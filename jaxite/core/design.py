@@ -20,9 +20,10 @@ from jaxite.core.columns import (
     sums_of_squares,
     transposed,
 )
+from jaxite.core.deferred import TILE_ROWS, Deferred, whole
 from jaxite.core.execution import is_traced, on_cpu
 from jaxite.core.families import Family, family_named
-from jaxite.core.folded import TILE_ROWS, FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
+from jaxite.core.folded import FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
 from jaxite.core.losses import Loss
 from jaxite.core.numerics import (
     divide,
@@ -129,8 +130,9 @@ def _by_row(y: Any, weights: Any, offset: Any, folds: Any, form: _Form) -> tuple
 def _grams_on_device(
     X: Any, y: Array, weights: Array, folds: Array, form: _Form
 ) -> tuple[Array, Array]:
-    X = X.astype(form.dtype)
-    center = center_or_zero(X, weights, form.intercept)
+    center = jnp.zeros(X.shape[1], form.dtype)
+    if form.intercept:
+        center = center_or_zero(X.astype(form.dtype), weights, True)
 
     def block_of(rows: Array) -> Array:
         return jnp.column_stack([centered(X[rows], center, form.intercept), y[rows]])
@@ -175,7 +177,7 @@ def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -
 
 
 def make_design(
-    X: Float[ArrayLike, "n p"],
+    X: Float[ArrayLike, "n p"] | Deferred,
     y: Float[ArrayLike, "n ..."],
     *,
     family: str = "gaussian",
@@ -191,12 +193,14 @@ def make_design(
     `standardize` gives each column a weighted variance of one in every lane; with no intercept,
     a weighted mean square of one.
     """
-    dtype, kind, shape = floats(X, y), family_named(family), np.shape(X)
+    dtype, kind = floats(X.dtype if isinstance(X, Deferred) else X, y), family_named(family)
+    shape = np.shape(X)  # pyright: ignore[reportArgumentType]
     if len(shape) != 2 or np.shape(y)[:1] != shape[:1]:
         raise ValueError(f"X must be n by p and y of length n; got {shape} and {np.shape(y)}.")
     intercept = intercept or isinstance(kind, Cox)
     grams = kind.quadratic and _prefers_grams(shape[0], shape[1] + intercept, n_folds)
     form = _Form(kind, n_folds, intercept, standardize, grams, dtype)
+    X = X if grams and not intercept else whole(X)
     by_row = y, weights, _, folds, _ = _by_row(y, weights, offset, folds, form)
     on_host = (
         isinstance(X, np.ndarray)
@@ -206,7 +210,7 @@ def make_design(
         and not is_traced(by_row)
     )
     if grams and on_host:
-        source, center = grams_from_host(*map(np.asarray, (X, y, weights, folds)), n_folds)
+        source, center = grams_from_host(n_folds, *map(np.asarray, (X, y, weights, folds)))
     elif grams:
         source, center = _grams_on_device(X, y, weights, folds, form)
     elif on_host:

@@ -26,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 MAX_THREADS = 8
 # Beyond this, products with the data use every core anyway.
 MOST_VALUES_FOR_THREADS = 50_000_000
+MAPS, MAP_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 
 
 def usable_cores() -> int:
@@ -38,8 +39,7 @@ def release_compiled_code() -> None:
 
     Each compiled kernel takes a few, and XLA crashes the process when there are none left.
     """
-    limit, maps = Path("/proc/sys/vm/max_map_count"), Path("/proc/self/maps")
-    if limit.exists() and maps.read_bytes().count(b"\n") > 0.7 * int(limit.read_bytes()):
+    if MAP_LIMIT.exists() and MAPS.read_bytes().count(b"\n") > 0.7 * int(MAP_LIMIT.read_bytes()):
         jax.clear_caches()
 
 

@@ -9,12 +9,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
+from jaxite.core.deferred import TILE_ROWS
 from jaxite.core.families import Family
 from jaxite.core.losses import GramLoss, RowLoss
 from jaxite.core.numerics import dot, pytree, static
 from jaxite.core.survival import Cox
-
-TILE_ROWS = 1024
 
 
 class Tiles(NamedTuple):

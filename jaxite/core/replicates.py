@@ -30,7 +30,7 @@ def _apply(function: Partial, weights: Any) -> Any:
 
 @lru_cache
 def caller(brief: bool = False) -> Any:
-    """Return what runs one replicate, with the same compiled code as a whole run of them on a CPU."""
+    """Return what runs one replicate, with the same compiled code as a run of them on a CPU."""
     return jax.jit(_apply, compiler_options=brief_compilation() if brief else None)
 
 
@@ -200,7 +200,7 @@ def replicate_chunks(
     for chunk in chunks:
         if retry is not None and failed_replicates(chunk).any():
             chunk = jax.tree.map(np.array, chunk)
-            for place in np.flatnonzero(failed_replicates(chunk)):
+            for place in np.flatnonzero(failed_replicates(chunk)).tolist():
                 again = retry(_entry(_take(weights, line.done + place, line.done + place + 1), 0))
                 for every, own in zip(*map(jax.tree.leaves, (chunk, again)), strict=True):
                     every[place] = own

@@ -5,30 +5,47 @@ from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxite.core.deferred import Matrix, by_rows, by_tile
 from jaxite.core.numerics import divide, dot, epsilon, inverse_spread, namespace, pytree, root
 
 KNOT_QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.9)
 CURVED_TERMS = len(KNOT_QUANTILES) - 1
 
 
+def _standardized(columns: Array, example: Array, mean: ArrayLike, scale: ArrayLike) -> Array:
+    return jnp.where(jnp.isnan(columns), 0, columns - example - mean) * scale
+
+
 def standardize(
-    columns: Float[Array, "n p"], weights: Float[Array, " n"]
-) -> tuple[Float[Array, "n p"], Float[Array, " p"], Float[Array, " p"]]:
+    columns: Matrix, weights: Float[Array, " n"]
+) -> tuple[Any, Float[Array, " p"], Float[Array, " p"]]:
     """Return columns of weighted mean zero and variance one, their means and inverse spreads.
 
     A missing value is filled with the mean. Constant columns become zero.
     """
-    seen = ~jnp.isnan(columns)
+
+    def largest(rows: Array, weights: Array) -> Array:
+        return jnp.max(jnp.where(~jnp.isnan(rows) & (weights > 0)[:, None], rows, -jnp.inf), axis=0)
+
+    def sums(rows: Array, weights: Array) -> Array:
+        return dot(weights, jnp.hstack([_standardized(rows, example, 0, 1), ~jnp.isnan(rows)]))
+
+    def squares(rows: Array, weights: Array) -> Array:
+        return dot(weights, jnp.square(_standardized(rows, example, mean, 1)))
+
     # Subtracting one of its own values first makes a constant column exactly zero.
-    example = jnp.max(jnp.where(seen & (weights > 0)[:, None], columns, -jnp.inf), axis=0)
+    example = by_tile(largest, columns, weights).max(axis=0)
     example = lax.stop_gradient(jnp.where(jnp.isinf(example), 0, example))
-    shifted = jnp.where(seen, columns, example) - example
-    mean = divide(dot(weights, shifted), dot(weights, seen.astype(columns.dtype)))
-    centered = jnp.where(seen, shifted - mean, 0)
-    scale = inverse_spread(dot(weights, jnp.square(centered)) / jnp.sum(weights), 0)
-    return centered * scale, example + mean, scale
+    mean = divide(*jnp.split(by_tile(sums, columns, weights).sum(axis=0), 2))
+    scale = inverse_spread(by_tile(squares, columns, weights).sum(axis=0) / jnp.sum(weights), 0)
+    return (
+        by_rows(_standardized, columns, example=example, mean=mean, scale=scale),
+        example + mean,
+        scale,
+    )
 
 
 def _logarithm(columns: Array, low: Array, high: Array) -> Array:
@@ -44,13 +61,8 @@ def _logarithm(columns: Array, low: Array, high: Array) -> Array:
     return jnp.where(slight, series, exact) + (columns - inside) * inside / (1 + skew * inside)
 
 
-def _bowl(columns: Array, weights: Array, low: Array, high: Array) -> Array:
-    """Return a natural cubic spline, with knots a semi-deviation either side of the mean.
-
-    Unlike quantiles, those need no sort and move smoothly with the weights.
-    """
-    lower = -root(dot(weights, jnp.square(jnp.minimum(columns, 0))))
-    upper = root(dot(weights, jnp.square(jnp.maximum(columns, 0))))
+def _bowl(columns: Array, low: Array, high: Array, lower: Array, upper: Array) -> Array:
+    """Return a natural cubic spline with these four knots."""
 
     def cubic(knot: Array) -> Array:
         cubes = jnp.maximum(columns - knot, 0) ** 3 - jnp.maximum(columns - high, 0) ** 3
@@ -59,24 +71,59 @@ def _bowl(columns: Array, weights: Array, low: Array, high: Array) -> Array:
     return 2 * cubic(low) - cubic(lower) - cubic(upper)
 
 
-def bends(columns: Float[Array, "n p"], weights: Float[Array, " n"]) -> Float[Array, "n 2*p"]:
+def _bent(columns: Array, knots: Array, lines: Array, along: Array, scales: Array) -> Array:
+    curves = _logarithm(columns, *knots[:2]), _bowl(columns, *knots)
+    first, second = (
+        curve - level - slope * columns for curve, (level, slope) in zip(curves, lines, strict=True)
+    )
+    return jnp.hstack([first * scales[0], (second - along * first) * scales[1]])
+
+
+def bends(columns: Matrix, weights: Float[Array, " n"]) -> Any:
     """Return two curved terms for each standardised column, orthonormal to it and to each other.
 
-    They are linear beyond the extremes, and zero where a column has too few values to bend.
+    They are linear beyond the extremes, and zero where a column has too few values to bend. The
+    inner knots are a semi-deviation either side of the mean: unlike quantiles, those need no sort
+    and move smoothly with the weights.
     """
     weights = weights / jnp.sum(weights)
-    present = jnp.where((weights > 0)[:, None], columns, 0)
-    low, high = present.min(axis=0), present.max(axis=0)
-    curved = [_logarithm(columns, low, high), _bowl(columns, weights, low, high)]
-    return jnp.concatenate(_orthonormal(curved, [jnp.ones_like(columns), columns], weights), axis=1)
+
+    def extents(rows: Array, weights: Array) -> Array:
+        sides = jnp.maximum(jnp.hstack([-rows, rows]), 0)
+        return jnp.stack(
+            [jnp.where((weights > 0)[:, None], sides, 0).max(axis=0), dot(weights, sides**2)]
+        )
+
+    def moments(rows: Array, weights: Array) -> Array:
+        log, bowl = _logarithm(rows, *knots[:2]), _bowl(rows, *knots)
+        terms = [log, log * rows, bowl, bowl * rows, log**2, bowl**2, log * bowl]
+        return dot(weights, jnp.hstack(terms)).reshape(len(terms), -1)
+
+    found, signs = by_tile(extents, columns, weights), jnp.array([-1, 1, -1, 1], weights.dtype)
+    knots = signs[:, None] * jnp.append(
+        found[:, 0].max(axis=0), root(found[:, 1].sum(axis=0))
+    ).reshape(4, -1)
+    found = by_tile(moments, columns, weights).sum(axis=0)
+    lines, sizes = found[:4].reshape(2, 2, -1), found[4:6]
+    (first, second), shared = (
+        sizes - jnp.sum(lines**2, axis=1),
+        found[6] - jnp.sum(lines[0] * lines[1], axis=0),
+    )
+    noise = epsilon(found) ** 0.7
+    first = jnp.where(first > noise * sizes[0], first, 0)
+    along = divide(shared, first)
+    second = second - along * shared
+    second = jnp.where(second > noise * (sizes[1] + along**2 * sizes[0]), second, 0)
+    scales = divide(1, root(jnp.stack([first, second])))
+    return by_rows(_bent, columns, knots=knots, lines=lines, along=along, scales=scales)
 
 
-def _orthonormal(terms: list[Array], done: list[Array], weights: Array) -> list[Array]:
-    """Run Gram-Schmidt on each column's terms, after those `done`. A dependent one becomes zero."""
+def _orthonormal(terms: list[Array], weights: Array) -> list[Array]:
+    """Run Gram-Schmidt on each column's terms. A dependent one becomes zero."""
     new: list[Array] = []
     for term in terms:
         size = dot(weights, jnp.square(term))
-        for earlier in done + new:
+        for earlier in new:
             term = term - earlier * dot(weights, term * earlier)
         left = dot(weights, jnp.square(term))
         new.append(term * divide(1, root(jnp.where(left > epsilon(left) ** 0.7 * size, left, 0))))
@@ -121,7 +168,7 @@ class Curves:
             jnp.eye(len(raw), dtype=low.dtype)[:, :, None], (len(raw), len(raw), len(low))
         )
         terms = list(jnp.concatenate([jnp.stack(raw), marks], axis=1))
-        terms = _orthonormal(terms, [], jnp.pad(weights, (0, len(raw))))[2:]
+        terms = _orthonormal(terms, jnp.pad(weights, (0, len(raw))))[2:]
         return replace(curves, mixing=jnp.stack(terms)[:, len(values) :].T)
 
     def _raw(self, covariates: Any) -> list[Any]:

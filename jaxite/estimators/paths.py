@@ -23,9 +23,12 @@ from jaxite.study.matrix import (
     read_weights,
     require_aligned,
 )
+from jaxite.study.padding import extend, pad_matrix
 from jaxite.study.responses import Response, read_response
 
 MOST_PENALTIES = 10_000
+# Beyond this many values, a padded copy would be a good part of a path's time.
+LARGEST_PADDED = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,6 +91,19 @@ class _Job(NamedTuple):
     restore: Any
     """The index that returns the core's decreasing penalties to the user's order."""
     labels: dict[str, Any]
+
+    def padded(self, **more: np.ndarray) -> dict[str, Any]:
+        """Return the arguments with their shapes rounded up, so that similar data compile once."""
+        X, given = (
+            pad_matrix(self.X, LARGEST_PADDED),
+            self.options | more | {"y": self.response.values},
+        )
+        by_row = {name: extend(given[name], len(X)) for name in ("y", "weights", "offset", *more)}
+        by_column = {
+            "penalty_factors": extend(given["penalty_factors"], X.shape[1], 1),
+            "groups": extend(given["groups"], X.shape[1], -1),
+        }
+        return given | by_row | by_column | {"X": X}
 
 
 def _read_strengths(name: str, values: Any, length: int) -> np.ndarray:
@@ -175,6 +191,7 @@ def _collect(job: _Job, fit: core.Path | core.CrossValidation, *more: str) -> di
     """Return the result's fields in NumPy, and warn once of any failure."""
     names = "penalties", "coef", "intercept", "status", "residual", *more
     fields = {name: np.array(getattr(fit, name))[job.restore] for name in names}
+    fields["coef"] = fields["coef"][:, : job.X.shape[1]]
     failed = fields["status"] != core.Status.CONVERGED
     if failed.any():
         warn(
@@ -218,9 +235,7 @@ def elastic_net_path(
     """
     job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
     with float64():
-        return ElasticNetPath(
-            **_collect(job, core.elastic_net_path(job.X, job.response.values, **job.options))
-        )
+        return ElasticNetPath(**_collect(job, core.elastic_net_path(**job.padded())))
 
 
 def cv_elastic_net(
@@ -244,9 +259,7 @@ def cv_elastic_net(
     require_aligned(X, folds=folds)
     codes = row_folds(job.X, job.response, job.present, folds, seed)
     with float64():
-        fit = core.cv_elastic_net(
-            job.X, job.response.values, codes, int(codes.max()) + 1, **job.options
-        )
+        fit = core.cv_elastic_net(**job.padded(folds=codes), n_folds=int(codes.max()) + 1)
         if not np.isfinite(np.asarray(fit.loss)).any():
             reason = core.Status(np.max(np.asarray(fit.status))).explanation
             raise InputError(f"No penalty could be cross-validated: {reason}.")

@@ -134,4 +134,6 @@ def project(
             DataWarning,
         )
     by_term = pd.DataFrame(terms[counted], columns=schema.covariate_terms)
-    return Projection(coef, by_term.std()[by_term.nunique() > 2], level, schema, means, regression)
+    return Projection(
+        coef, by_term.loc[:, by_term.nunique() > 2].std(), level, schema, means, regression
+    )

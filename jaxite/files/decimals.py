@@ -59,7 +59,7 @@ def read_decimals(
     mark: str | None,
     continental: bool,
 ) -> pd.DataFrame:
-    """Read the `chosen` columns again from their cells as `typed`, where marks make a difference."""
+    """Read the `chosen` columns again from their cells as `typed`, where marks matter."""
     typed = typed.loc[:, chosen]
     cells = _cells(typed)
     valid = {each: cells.str.fullmatch(_pattern(each)).to_numpy(bool) for each in OTHER}

@@ -32,9 +32,9 @@ LABELLED = {
 
 
 class _Request(NamedTuple):
-    columns: Collection[str]
-    text: Collection[str]
-    numeric: Collection[str]
+    columns: list[str]
+    text: list[str]
+    numeric: list[str]
     decimal: str | None
 
     def names(self, header: Iterable[Any]) -> list[str]:
@@ -62,11 +62,17 @@ class _Request(NamedTuple):
         return (names.isin(self.columns) | (not self.columns)) & ~names.isin(self.text)
 
 
+def _require_size(size: int) -> None:
+    if size > LARGEST_FILE:
+        raise InputError(f"it is past the limit of {LARGEST_FILE // 2**30} GiB")
+
+
 def _decode(path: Path, encoding: str | None) -> str:
     from charset_normalizer import from_bytes
 
-    with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
-        data = file.read()
+    data = path.read_bytes()
+    if path.suffix.lower() == ".gz":
+        _require_size(len(data := gzip.GzipFile(fileobj=io.BytesIO(data)).read(LARGEST_FILE + 1)))
     if encoding is not None:
         return data.decode(encoding)
     text = from_bytes(data, threshold=1, cp_isolation=ENCODINGS).best()
@@ -139,20 +145,20 @@ def _read_parquet(path: Path, request: _Request) -> pd.DataFrame:
     return table.set_axis(request.names(table.columns), axis=1).set_axis(table.index + 1)
 
 
-def _tidy(table: pd.DataFrame, text: Collection[str]) -> pd.DataFrame:
-    rows, table = len(table), table.loc[:, table.columns != ""].dropna(how="all")
+def _tidy(table: pd.DataFrame, request: _Request) -> pd.DataFrame:
+    table = table.loc[:, table.columns != ""].dropna(how="all")
     blank = table.index[table.notna().sum(axis=1) == 1]  # Such as a line of spaces.
     table = table.drop([row for row in blank if not label(table.loc[row].dropna().iloc[0])])
     if table.empty:
         raise InputError("it has no rows of data")
-    for place in np.flatnonzero(table.columns.isin(text)):  # An id may be saved as 12.0.
+    for place in np.flatnonzero(table.columns.isin(request.text)):  # An id may be saved as 12.0.
         table.isetitem(
             place, table.iloc[:, place].replace(r"^\s*(\d+)[.,]0\s*$", r"\1", regex=True)
         )
-    if len(table) < rows:  # The empty rows made floats of whole numbers.
-        for place in np.flatnonzero(table.dtypes == "float64"):
-            if ((column := table.iloc[:, place]) % 1 == 0).all() and column.abs().max() < 2**53:
-                table.isetitem(place, column.astype(int))
+    for place in np.flatnonzero(table.columns.isin(request.columns) & (table.dtypes == "float64")):
+        # Empty rows, and some formats, make floats of whole numbers.
+        if ((column := table.iloc[:, place]) % 1 == 0).all() and column.abs().max() < 2**53:
+            table.isetitem(place, column.astype(int))
     numbers = table.select_dtypes("float").iloc[:, :MOST_TITLE_ROWS]
     last, rest = numbers.iloc[-1], numbers.iloc[:-1].sum()
     if len(table) > 3 and (np.isclose(last, rest, 1e-9, 0) & (last % 1 > 0)).any():
@@ -186,11 +192,10 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    path, request = Path(path), _Request(columns, text, numeric, decimal)
+    path, request = Path(path), _Request(list(columns), list(text), list(numeric), decimal)
     suffix = path.suffix.lower()
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise InputError(f"it is past the limit of {LARGEST_FILE // 2**30} GiB")
+        _require_size(path.stat().st_size)
         if suffix in WORKBOOKS:
             table = _read_workbook(path, sheet, request)
         elif suffix in LABELLED:
@@ -199,7 +204,7 @@ def read_table(
             table = _read_parquet(path, request)
         else:
             table = _read_delimited(_decode(path, encoding), request)
-        return _tidy(table, text)
+        return _tidy(table, request)
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         raise InputError(
             f"Cannot read {str(path)!r}: a row has more cells than its header, or an open quote. "

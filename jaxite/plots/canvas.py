@@ -37,5 +37,11 @@ def name_rows(ax: Axes, names: Iterable[Any]) -> None:
 
 
 def legend(ax: Axes, entries: Mapping[Any, Any]) -> None:
-    """Given outright, as matplotlib would skip a label of its own that starts with an underscore."""
-    ax.legend(list(entries.values()), [text(name) for name in entries], frameon=False)
+    """Labels are given outright, as matplotlib would skip one that starts with an underscore."""
+    ax.legend(
+        list(entries.values()),
+        [text(name) for name in entries],
+        frameon=False,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+    )

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from jaxite.errors import InputError, examples
 from jaxite.plots.canvas import GUIDE, axes, legend, text
@@ -42,7 +43,8 @@ def curve(ite: Any, study: Any, covariate: Any, ax: Axes | None = None) -> Axes:
             f"{covariate!r} is not among the numeric covariates: {examples(numeric, 10)}."
         )
     place = ite.fill_.index.get_loc(str(covariate))
-    grid = np.linspace(*np.nanquantile(study.arrays().covariates[:, place], [0.025, 0.975]), 100)
+    low, high = np.nanquantile(study.arrays().covariates[:, place], [0.025, 0.975])
+    grid = np.linspace(low, high, 100)
     terms = np.tile(ite.fill_.to_numpy(), (len(grid), 1))
     terms[:, place] = grid
     ax = axes(ax, text(covariate), _scale(ite))
@@ -103,7 +105,9 @@ def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
             )
         else:
             (lines[name],) = ax.plot(place, part, "o", color=colour)
-    if not timed:
+    if timed:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    else:
         ax.set_xticks(range(len(schema.arms.labels)), [text(arm) for arm in schema.arms.labels])
         ax.margins(x=0.4)
     legend(ax, lines)

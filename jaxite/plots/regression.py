@@ -22,7 +22,7 @@ def _by_penalty(ax: Axes | None, result: Any, y: str) -> tuple[Axes, np.ndarray]
 
 
 def path(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw the coefficients of `elastic_net_path` or `cv_elastic_net`, naming the first to enter."""
+    """Draw the coefficients of `elastic_net_path` or `cv_elastic_net`, naming the first few."""
     ax, shown = _by_penalty(ax, result, "Coefficient")
     coef, penalties = result.coef[shown], result.penalties[shown]
     entered = np.flatnonzero(coef.any(axis=0))

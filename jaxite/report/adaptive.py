@@ -52,11 +52,12 @@ def _held_out(model: Any, X: Any, y: Any) -> str:
     )
 
 
+def _blocks(section: list[Any]) -> list[Block]:
+    return [block if isinstance(block, str) else table("", block) for block in section]
+
+
 def adaptive_page(model: Any, X: Any, y: Any) -> Page:
-    lines, groups, features = (
-        [block if isinstance(block, str) else table("", block) for block in blocks]
-        for blocks in model.summary().sections.values()
-    )
+    lines, groups, features = map(_blocks, model.summary().sections.values())
     score = _held_out(model, X, y)
     caption = "The penalty that the data chose for each group."
     pictured: list[Block] = [picture(caption, plots.group_penalties, model)] * (

@@ -14,9 +14,9 @@ from jaxite.report.study import ASSUMPTION, average_effects, data_used, diagnost
 
 MOST_CURVES = 4
 METHODS = {
-    "joint": "The outcome that a subject would have had anyway is modelled together with the effect, "
-    "and subjects are weighted by the chance of the arm that they had. The estimate is sound if "
-    "either that model or those chances are right.",
+    "joint": "The outcome that a subject would have had anyway is modelled together with the "
+    "effect, and subjects are weighted by the chance of the arm that they had. The estimate is "
+    "sound if either that model or those chances are right.",
     "full": "The outcome and the effect are modelled together, both as linear. The estimate is "
     "sound only if that model is right.",
 }
@@ -53,18 +53,26 @@ def _clearest(found: Any) -> list[str]:
 
 def _recommended(ite: Any, study: Any) -> str:
     if study.schema.higher_is_better is None:
-        return "Whether a higher or a lower outcome is better was not stated, so no arm is recommended."
+        return "Which way the outcome improves was not stated, so no arm is recommended."
     counts = pd.Series(ite.recommend(study)).value_counts()
     shares = ", ".join(f"{arm!r} for {count:,}" for arm, count in counts.items())
     return f"Of the {counts.sum():,} subjects, the fitted rule recommends {shares}."
 
 
+def _gain(checked: Any) -> str:
+    """An effect can differ between subjects although one arm is the best for them all."""
+    if (checked.value.low.iloc[1:] > 0).all():
+        return " On held-out subjects, that does better than any one arm for all."
+    return " On held-out subjects, that does not clearly do better than the best arm for all."
+
+
 def _who_benefits(ite: Any, study: Any, found: Any, obstacle: str) -> list[Block]:
-    caption = "Each subject's predicted effect, averaged over any visits."
+    sign = {None: "", True: " Above zero means benefit.", False: " Below zero means benefit."}
+    caption = "The spread of the predicted effects." + sign[study.schema.higher_is_better]
     blocks: list[Block] = [picture(caption, plots.effects, ite, study)]
     if found is None:
         blocks.append(f"There are no intervals for the modifiers. {obstacle}")
-    elif len(study.terms) > 1 and found.covariate_terms:
+    elif found.covariate_terms:
         caption = (
             "How the effect changes with each covariate, the others being equal. A category is "
             "compared with its reference level. Each interval is on its own, so with many "
@@ -108,6 +116,8 @@ def _held_out(checked: Any) -> list[Block]:
         ),
         table(f"The effect among those recommended each arm, with {level}.", checked.groups),
     ]
+    if checked.thirds.estimate.isna().any():  # The predictions hardly differ.
+        del blocks[1]
     # The means of a few subjects would all but be their rows.
     if (
         len(checked.profile)
@@ -137,7 +147,7 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
         brief += average_effects(study, average.overall())
     brief.append(" ".join([verdict, *(_clearest(found) if differs and found else [])]))
     if differs or study.schema.higher_is_better is None:
-        brief.append(_recommended(ite, study))
+        brief.append(_recommended(ite, study) + ("" if checked is None else _gain(checked)))
     method = (
         "The effect of treatment is modelled as a function of the covariates, allowing for the "
         "likeness of outcomes from one subject or cluster. A penalty keeps the model simple. The "

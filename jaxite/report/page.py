@@ -76,7 +76,7 @@ def table(caption: str, values: Any) -> Table:
 
 
 def picture(caption: str, draw: Callable[..., Any], *results: Any) -> Picture:
-    figure = Figure(figsize=(7, 3.3), layout="constrained")
+    figure = Figure(figsize=(7.8, 3.3), layout="constrained")
     ax = draw(*results, ax=figure.subplots())
     if ax.yaxis_inverted():  # It lists things, a line each.
         figure.set_figheight(1 + 0.27 * len(ax.get_yticks()))

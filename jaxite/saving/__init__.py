@@ -1,1 +1,1 @@
-"""Saved models: `archive.py` is the file, `models.py` what it holds, and `values.py` the notation."""
+"""Saved models: `archive.py` is the file, `models.py` its content, `values.py` the notation."""

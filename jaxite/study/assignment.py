@@ -134,7 +134,8 @@ def _unbalanced(treated: np.ndarray, terms: pd.DataFrame, stratum: np.ndarray) -
         own[~seen] = 0
         own -= own.sum(axis=0) / np.maximum(seen.sum(axis=0), 1)
         centered[rows] = np.multiply(own, seen, out=own)
-    return _clearly((treated - share) @ centered, (share * (1 - share)) @ centered**2)
+    deviations = (treated - share) @ centered
+    return _clearly(deviations, (share * (1 - share)) @ np.square(centered, out=centered))
 
 
 def _shares_differ(treated: np.ndarray, site: np.ndarray) -> bool:

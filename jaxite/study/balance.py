@@ -6,7 +6,7 @@ import numpy as np
 def standardized_differences(
     values: np.ndarray, in_arm: np.ndarray, weights: np.ndarray
 ) -> np.ndarray:
-    """Return each term's largest weighted difference from control, in pooled standard deviations."""
+    """Return each term's largest difference from control, in pooled standard deviations."""
     seen, in_arm = ~np.isnan(values), 1.0 * in_arm
     values = np.nan_to_num(
         values - np.fmax.reduce(values, axis=0)

@@ -40,6 +40,7 @@ class Groups:
     def pick(self, values: np.ndarray) -> np.ndarray:
         """Return one value for each group, or NaN where all its rows lack one."""
         picked, seen = np.full(len(self), np.nan), ~np.isnan(values)
+        seen = slice(None) if seen.all() else seen
         picked[self.codes[seen]] = values[seen]
         return picked
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxite.core import Layout, StudyArrays
+from jaxite.core.execution import shareable_empty
 
 LARGEST_PADDED = 10_000_000
 
@@ -25,26 +26,32 @@ def extend(values: Any, length: int, fill: float = 0) -> Any:
     )
 
 
-def pad_matrix(X: np.ndarray) -> np.ndarray:
+def pad_matrix(X: np.ndarray, largest: int = LARGEST_PADDED) -> np.ndarray:
     """Add rows and columns of zeros, unless `X` is so large that its copy would cost more."""
     rows, columns = X.shape
-    if X.size > LARGEST_PADDED:
+    if X.size > largest:
         return X
     # With many columns the work grows as the cube of the rows, so those get finer steps.
     if columns <= 64:
         shape = _round_up(rows - 1, 64, 1024), _round_up(columns - 1, 32, 64)
     else:
         shape = 16 * -(-_round_up(rows - 1, 16, 0) // 16), columns
-    return np.pad(X, [(0, shape[0] - rows), (0, shape[1] - columns)])
+    return np.pad(np.ascontiguousarray(X), [(0, shape[0] - rows), (0, shape[1] - columns)])
 
 
 def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyArrays:
     """Add entries after the real ones, to be given weight zero.
 
     The schedule of `visits` is dropped unless asked for, as its length would be compiled in.
-    `terms` says whether to add covariates too.
+    `terms` says whether to add covariates too. A very large study is not copied.
     """
     layout, (n_subjects, n_terms) = arrays.layout, arrays.covariates.shape
+    if arrays.covariates.size > LARGEST_PADDED and n_subjects > n_terms:
+        return (
+            arrays
+            if visits
+            else replace(arrays, layout=replace(layout, visit=None, visit_times=None))
+        )
     # A spare subject, block and unit take the spare rows, so each of those has room for one more.
     rows = _round_up(len(arrays.outcome), 256, 8192)
     subjects, blocks, units, cards = (
@@ -55,6 +62,10 @@ def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyA
     if terms:
         width = _round_up(n_terms, 16, 64)
         continuous = extend(continuous, _round_up(max(len(continuous) - 1, 0), 4, 64), width - 1)
+
+    covariates = shareable_empty((subjects, width), arrays.covariates.dtype)
+    covariates.fill(0)
+    covariates[:n_subjects, :n_terms] = arrays.covariates
 
     def in_order(order: Any, size: int) -> Any:
         return np.append(order, np.arange(len(order), size, dtype=np.int32))
@@ -72,7 +83,7 @@ def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyA
             blocks,
             *((extend(layout.visit, rows), layout.visit_times) if visits else ()),
         ),
-        covariates=np.pad(arrays.covariates, ((0, subjects - n_subjects), (0, width - n_terms))),
+        covariates=covariates,
         continuous=continuous,
         arm=extend(arrays.arm, blocks),
         propensity=extend(arrays.propensity, blocks, 1 / arrays.n_arms),

@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from jaxite.core.execution import shareable_empty
 from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.study.arms import Arms
 from jaxite.study.clock import Clock
 from jaxite.study.covariates import Covariate, at_baseline
 from jaxite.study.groups import Groups
 from jaxite.study.table import Table
+
+# Writing whole columns into rows would miss the cache at every value.
+ROWS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,11 @@ class Schema:
         """Return the covariates' terms side by side."""
         pairs = zip(self.covariates, values, strict=True)
         columns = [column for covariate, value in pairs for column in covariate.encode(value)]
-        return np.stack(columns).T if columns else np.zeros((length, 0))
+        terms = shareable_empty((length, len(columns)), np.dtype(float))
+        for start in range(0, length * bool(columns), ROWS_AT_ONCE):
+            rows = slice(start, start + ROWS_AT_ONCE)
+            terms[rows] = np.array([column[rows] for column in columns]).T
+        return terms
 
     def read(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Return each new row's terms, and its time if it is a follow-up or else NaN."""

@@ -59,20 +59,20 @@ def _subgroups(study: Study, rule: np.ndarray) -> tuple[pd.DataFrame, pd.DataFra
 
 
 class _Splits(NamedTuple):
-    count: int
+    splits: int
     seed: int
     training_share: float
     options: dict[str, Any]
 
     def run(self, ite: ITE, study: Study, sign: int) -> tuple[Judged, np.ndarray]:
         """Return every split's judgement, and each subject's best arm by the whole study."""
-        check_run(ite, "splits", self.count, self.seed)
+        check_run(ite, "splits", self.splits, self.seed)
         check_between("training_share", self.training_share, 0.1, 0.9)
         count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
         (procedure, _, rule), parts, start = fit_whole(ite, study, sign), [], 0
         with float64():
             draw = partial(core.split_weights, training_share=float(self.training_share))
-            draws = Draws(draw, self.count, procedure.padded, procedure.used, self.seed)
+            draws = Draws(draw, self.splits, procedure.padded, procedure.used, self.seed)
             for fits in procedure.over(draws, **self.options):
                 training, start = draws[start : start + len(fits.status)], start + len(fits.status)
                 chances, sized = held_out_propensity(procedure, fits)[0], ite.method != "owl"

@@ -97,3 +97,14 @@ def test_host_code_and_gradients():
     assert_allclose(slope, WEIGHTS.sum(axis=0))
     with pytest.raises(ValueError, match="one leading entry"):
         core.map_replicates(jnp.sum, (WEIGHTS, WEIGHTS[1:]))
+
+
+def test_a_replicate_that_fails_is_tried_again():
+    weights = np.arange(7.0)[:, None]
+    found = core.map_replicates(
+        lambda w: jnp.where(w[0] % 3 == 2, jnp.nan, w[0]),
+        weights,
+        chunk_size=2,
+        retry=lambda w: -w[0],
+    )
+    assert found.tolist() == [0, 1, -2, 3, 4, -5, 6]

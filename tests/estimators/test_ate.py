@@ -214,6 +214,8 @@ def test_a_distant_visit_is_left_out_and_not_merged():
     late = table[(table.visit == 4) & (table.id < 6)].assign(visit=24, y=50.0)
     with pytest.warns(DataWarning, match="6 outcomes, at the times 24"):
         assert estimate(pd.concat([table, late])) == pytest.approx(estimate(table))
+    arrays = study_of(pd.concat([table, late])).arrays()
+    assert arrays.layout.by_visit(arrays.outcome.astype("float32"))[0].max() < 20
 
 
 def test_no_interval_is_made_from_nothing():

@@ -13,6 +13,7 @@ from sklearn.exceptions import NotFittedError
 
 import jaxite
 from jaxite import ITE, InputError
+from jaxite.core.solver import path
 from tests.support import small_trial, study_of
 
 TABLE = small_trial()
@@ -239,3 +240,15 @@ def test_labels_stay_text_in_the_summary():
 def test_bad_settings(settings, message):
     with pytest.raises(InputError, match=message):
         ITE(**settings).fit(study_of(TABLE))
+
+
+def test_a_path_cut_short_is_finished_by_the_whole_solver(model, monkeypatch):
+    """The shortcut is made to stop at its fifth penalty, in the fit and in its replicates."""
+    exact, expected = path.lasso_path, jaxite.bootstrap(model, study_of(TABLE), 3).coef
+    monkeypatch.setattr(path, "lasso_path", lambda *given: exact(*given).at[5:].set(0))
+    jax.clear_caches()
+    try:
+        assert_allclose(fit(TABLE).coef_, model.coef_, atol=1e-6)
+        assert_allclose(jaxite.bootstrap(model, study_of(TABLE), 3).coef, expected, atol=1e-6)
+    finally:
+        jax.clear_caches()

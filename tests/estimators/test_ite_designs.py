@@ -1,5 +1,7 @@
 """Several arms, binary outcomes, dropout, and each design on its real study."""
 
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -134,3 +136,20 @@ def test_every_tool_works_on_each_real_design(real_data, name):
     assert checked.table["subjects"].sum(axis=None) == len(study.subjects)
     assert resampled.coef.shape == (6, ite.coef_.size)
     assert resampled.coef.iloc[:, 0].std() > 0
+
+
+def test_one_huge_cluster_costs_memory_in_proportion_to_its_rows():
+    random, litter = (
+        np.random.default_rng(0),
+        np.append(np.zeros(5000, int), 1 + np.arange(6000) // 2),
+    )
+    table = pd.DataFrame({"litter": litter, "arm": litter % 2, "x": random.normal(size=11_000)})
+    table["y"] = table.arm * table.x + random.normal(size=11_000)
+    study = Study(table, "y", "arm", ["x"], cluster="litter", propensity=0.5)
+    assert ITE().fit(study).coef_["x"] == pytest.approx(1, abs=0.1)
+    jaxite.intervals(ITE(), study)
+    tracemalloc.start()
+    found = jaxite.intervals(ITE(), study).coef
+    peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
+    assert found.low["x"] < 1 < found.high["x"]
+    assert peak < 8 * 3000 * 5000 / 3  # A third of one table of clusters by the largest.

@@ -171,3 +171,13 @@ REFUSED = {
 def test_settings_that_do_not_go_together(message):
     with pytest.raises(InputError, match=message):
         ITE(**REFUSED[message]).fit(STUDY)
+
+
+def test_a_spline_continues_as_a_line_and_leaves_a_binary_column_alone():
+    table = small_trial()
+    table = table.assign(y=table.y + 2 * (table.arm == "drug") * table.x**2, z=1 * (table.z > 0))
+    model = ITE(effect="spline").fit(study_of(table))
+    beyond = model.predict(pd.DataFrame({"x": [5, 6, 7, 8], "z": 1, "site": "a"}))
+    assert_allclose(np.diff(beyond, 2), 0, atol=1e-8)
+    assert model.coef_["x[spline 1]"] != 0
+    assert "z[spline 1]" not in model.coef_

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -184,3 +185,10 @@ def test_a_tiny_penalty_is_solved_to_its_own_scale():
 def test_bad_input(options, message):
     with pytest.raises(InputError, match=message):
         path(**options)
+
+
+def test_data_of_similar_size_compile_nothing(caplog):
+    cv_elastic_net(X, Y)
+    with jax.log_compiles():
+        assert cv_elastic_net(X[:-7, :-2], Y[:-7]).coef.shape == (100, 10)
+    assert "Compiling" not in caplog.text

@@ -101,7 +101,7 @@ def test_rows_are_numbered_as_in_a_spreadsheet(tmp_path):
 
 
 def test_other_encodings_and_compression(tmp_path):
-    assert read(tmp_path, "x,y\nЖук,1\n".encode("cp1251"), encoding="cp1251").x.item() == "Жук"
+    assert read(tmp_path, "x,y\nЖизнь,1\n".encode("cp1251"), encoding="cp1251").x.item() == "Жизнь"
     assert_clean(read(tmp_path, gzip.compress(CLEAN.encode()), "study.CSV.gz"))
 
 

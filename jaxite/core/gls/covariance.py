@@ -1,12 +1,13 @@
 """Working covariances, whitened in closed form in time linear in the rows."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float
 
+from jaxite.core.deferred import Matrix, by_rows, whole
 from jaxite.core.gls.layout import Layout
 from jaxite.core.numerics import divide, dot, floats, root
 
@@ -122,13 +123,16 @@ class Whitener(NamedTuple):
         means = divide(layout.sum_by_subject(ones * filtered), self.information[:, None])
         return means, filtered - ones * means[layout.subject]
 
-    def between(self, means: Float[Array, "subjects m"]) -> Float[Array, "subjects m"]:
+    def between(self, means: Matrix) -> Any:
         layout, precision = self.layout, self.precision[:, None]
         total = layout.sum_by_block(precision)
         growth = jnp.sqrt(1 + self.cluster_variance * total)
         pull = self.cluster_variance / (growth * (1 + growth))
-        pooled = layout.to_subjects(pull * layout.sum_by_block(precision * means))
-        return root(precision) * (means - pooled)
+        if layout.cluster is None:
+            return by_rows(jnp.multiply, means, root(precision) * (1 - pull * precision))
+        values = whole(means)
+        pooled = layout.to_subjects(pull * layout.sum_by_block(precision * values))
+        return root(precision) * (values - pooled)
 
 
 def gls_loss(

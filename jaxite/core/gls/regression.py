@@ -10,6 +10,16 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxite.core.deferred import (
+    Deferred,
+    above,
+    beside,
+    by_rows,
+    by_tile,
+    defer_if_large,
+    product,
+    whole,
+)
 from jaxite.core.design import Design, make_design
 from jaxite.core.gls.covariance import Covariance, Whitener
 from jaxite.core.gls.layout import Layout
@@ -26,8 +36,8 @@ class Columns(NamedTuple):
     """
 
     by_row: Float[Array, "rows q"]
-    by_subject: Float[Array, "subjects p"]
-    slopes: Float[Array, "subjects r"] | None = None
+    by_subject: Float[Array, "subjects p"] | Deferred
+    slopes: Float[Array, "subjects r"] | Deferred | None = None
     """These are multiplied by each row's `time`."""
     time: Float[Array, " rows"] | None = None
 
@@ -40,49 +50,58 @@ class Columns(NamedTuple):
             [part for part in pair if part is not None]
             for pair in zip(self[:3], other[:3], strict=True)
         )
-        joined: list[Any] = [jnp.concatenate(pair, axis=1) if pair else None for pair in parts]
+        joined: list[Any] = [beside(*pair) if pair else None for pair in parts]
         return Columns(*joined, time=other.time if self.time is None else self.time)
 
     def times(self, layout: Layout, coef: Float[Array, "terms ..."]) -> Float[Array, "rows ..."]:
         by_row, by_subject, slopes = jnp.split(coef, np.cumsum(self.widths[:2]))
-        total = dot(self.by_row, by_row) + dot(self.by_subject, by_subject)[layout.subject]
+        total = dot(self.by_row, by_row) + product(self.by_subject, by_subject)[layout.subject]
         if self.slopes is None or self.time is None:
             return total
-        return total + (dot(self.slopes, slopes)[layout.subject].T * self.time).T
+        return total + (product(self.slopes, slopes)[layout.subject].T * self.time).T
 
     def dense(self, layout: Layout) -> Float[Array, "rows terms"]:
-        parts = [self.by_row, self.by_subject[layout.subject]]
+        parts = [self.by_row, whole(self.by_subject)[layout.subject]]
         if self.slopes is not None and self.time is not None:
-            parts.append((self.slopes[layout.subject].T * self.time).T)
+            parts.append((whole(self.slopes)[layout.subject].T * self.time).T)
         return jnp.concatenate(parts, axis=1)
 
 
-def _subject_rows(y: Array, columns: Columns, whitener: Whitener) -> tuple[list[Array], Array]:
+def _subject_rows(
+    y: Array, columns: Columns, whitener: Whitener
+) -> tuple[list[tuple[Any, Array]], Array]:
     """Return a row of whitened means for each subject, one of trends if needed, and what is left.
 
-    What is left involves only `by_row` and `y`, which is the last column of each.
+    Rows come as a pair of the columns and `y`. What is left involves only `by_row` and, last, `y`.
     """
     layout, by_subject, slopes = whitener.layout, columns.by_subject, columns.slopes
     dtype = whitener.spread.dtype
     means, within = whitener.split(jnp.column_stack([columns.by_row, y]).astype(dtype))
+    mean_y = whitener.between(means[:, -1:])
     if slopes is None or columns.time is None:
-        return [
-            whitener.between(jnp.column_stack([means[:, :-1], by_subject, means[:, -1]]))
-        ], within
+        return [(whitener.between(beside(means[:, :-1], by_subject)), mean_y)], within
     mean_time, elapsed = whitener.split(jnp.asarray(columns.time, dtype)[:, None])
     squares = layout.sum_by_subject(jnp.square(elapsed))
     length = root(jnp.where(squares > epsilon(squares) * jnp.square(mean_time), squares, 0))
     direction = elapsed * divide(1, length)[layout.subject]
     trends = layout.sum_by_subject(direction * within)
-    levels = jnp.column_stack([means[:, :-1], by_subject, slopes * mean_time, means[:, -1]])
-    moves = jnp.column_stack([trends[:, :-1], 0 * by_subject, slopes * length, trends[:, -1]])
-    return [whitener.between(levels), moves], within - direction * trends[layout.subject]
+    levels = beside(means[:, :-1], by_subject, by_rows(jnp.multiply, slopes, mean_time))
+    moves = beside(
+        trends[:, :-1], by_rows(jnp.zeros_like, by_subject), by_rows(jnp.multiply, slopes, length)
+    )
+    parts = [(whitener.between(levels), mean_y), (moves, trends[:, -1:])]
+    return parts, within - direction * trends[layout.subject]
 
 
 def _compress(within: Array, weights: Array, folds: Array, n_folds: int) -> Array:
     """Replace each fold's rows by a few with the same weighted cross-products."""
-    outer = within[:, :, None] * (within * weights[:, None])[:, None, :]
-    return gram_rows(jax.ops.segment_sum(outer, folds, n_folds))
+
+    def sums(rows: Array, marks: Array) -> Array:
+        outer = rows[:, :, None] * (rows * marks[:, :1])[:, None, :]
+        return jax.ops.segment_sum(outer, marks[:, 1].astype(jnp.int32), n_folds)
+
+    marks = jnp.column_stack([weights, folds])
+    return gram_rows(by_tile(sums, defer_if_large(within), marks).sum(axis=0))
 
 
 @partial(jax.jit, static_argnames=("n_folds", "standardize"))
@@ -101,7 +120,7 @@ def gls_design(
     The loss splits into one row of whitened means per subject, and a part within subjects that
     involves only `y` and `by_row`. That part becomes a few more rows in each fold.
     """
-    dtype = floats(y, *columns)
+    dtype = floats(y, *jax.tree.leaves(columns))
     weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, dtype)
     folds = jnp.full(layout.n_blocks, 0 if folds is None else folds, jnp.int32)
     weights, folds = pin(weights), pin(folds)
@@ -111,8 +130,7 @@ def gls_design(
     extra = _compress(within, layout.to_rows(weights), layout.to_rows(folds), n_folds)
     extra_folds = jnp.repeat(jnp.arange(n_folds), size)
     extra = extra.reshape(-1, size)
-    blank = jnp.zeros((len(extra), sum(columns.widths[1:])), dtype)
-    extra = jnp.column_stack([extra[:, :-1], blank, extra[:, -1]])
+    extra = jnp.pad(extra[:, :-1], ((0, 0), (0, sum(columns.widths[1:])))), extra[:, -1:]
 
     # Each block gives half its weight to its subjects and half to its fold's extra rows, so that
     # every lane's loss is a mean over blocks. The rows are scaled to make up for it.
@@ -120,13 +138,19 @@ def gls_design(
         layout.sum_by_block(jnp.full(layout.n_subjects, len(parts), dtype))
     )
     extra_weights = jax.ops.segment_sum(weights, folds, n_folds)[extra_folds] / size
-    rows = jnp.concatenate(
-        [part * jnp.sqrt(2 * members)[:, None] for part in parts]
-        + [extra * root(divide(2, extra_weights))[:, None]]
+    scales = [jnp.sqrt(2 * members)] * len(parts) + [root(divide(2, extra_weights))]
+    X, response = (
+        above(
+            [
+                by_rows(jnp.multiply, part, scale[:, None])
+                for part, scale in zip(side, scales, strict=True)
+            ]
+        )
+        for side in zip(*parts, extra, strict=True)
     )
     return make_design(
-        rows[:, :-1],
-        rows[:, -1],
+        X,
+        response[:, 0],
         weights=jnp.concatenate(
             [layout.to_subjects(weights) / members] * len(parts) + [extra_weights]
         ),

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxite.core.deferred import whole
 from jaxite.core.fusion import FusedLasso
 from jaxite.core.ite.effects import VisitEffect
 from jaxite.core.ite.sample import Sample
@@ -22,7 +23,7 @@ def fused(sample: Sample) -> Estimate:
     layout, settings, scaling = sample.layout, sample.settings, sample.scaling
     assert layout.visit is not None
     n_visits, dtype = layout.n_visits, sample.outcome.dtype
-    terms = jnp.pad(sample.covariates, ((0, 0), (1, 0)), constant_values=1)
+    terms = jnp.pad(whole(sample.covariates), ((0, 0), (1, 0)), constant_values=1)
     terms = (terms * layout.to_subjects(sample.code))[layout.subject]
     at_visit = layout.visit[:, None] == jnp.arange(n_visits)
     columns = (at_visit[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)

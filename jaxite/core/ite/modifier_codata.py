@@ -10,11 +10,12 @@ from jaxtyping import Float
 from jaxite.core.adaptive.evidence import RidgeData, search
 from jaxite.core.adaptive.fit import AUTO_SHRINKAGE
 from jaxite.core.adaptive.guard import FOLD_SLOPE_TOL
+from jaxite.core.deferred import whole
 from jaxite.core.execution import held_fixed, map_lanes
 from jaxite.core.families import Gaussian
 from jaxite.core.gls.covariance import Covariance, Whitener
 from jaxite.core.ite.sample import Sample
-from jaxite.core.ite.terms import Terms, fitted
+from jaxite.core.ite.terms import Terms, crossed, fitted
 from jaxite.core.ite.tuning import Tuned
 from jaxite.core.numerics import divide, dot, root
 
@@ -29,14 +30,14 @@ def codata_factors(
     """
     layout, codata, dtype = sample.layout, sample.settings.codata, outcome.dtype
     assert codata is not None
-    (n_subjects, width), contrasts = sample.covariates.shape, sample.code.shape[1]
+    width, contrasts = sample.covariates.shape[1], sample.code.shape[1]
     others = np.ones(len(terms.effect), bool)
     others[np.flatnonzero(terms.effect)[contrasts:]] = False
     residuals = outcome[:, None] - fitted(sample, terms, (pilot.coefs * others).T)
 
     code, whitener = layout.to_subjects(sample.code), Whitener.of(covariance, layout, dtype)
-    crossed = (sample.covariates[:, :, None] * code[:, None, :]).reshape(n_subjects, -1)
-    rows = whitener.between(jnp.column_stack([code, crossed, whitener.split(residuals)[0]]))
+    modifiers = crossed(whole(sample.covariates), code)
+    rows = whitener.between(jnp.column_stack([code, modifiers, whitener.split(residuals)[0]]))
     # Neither copies nor inverse propensities are frequencies, so the latter only scale the rows.
     rows *= root(layout.to_subjects(divide(sample.weights, sample.counts)))[:, None]
     columns, responses = jnp.split(rows.T, [contrasts * (1 + width)])

@@ -9,6 +9,7 @@ from jaxtyping import Float, Int
 
 from jaxite.core.arms import vertices
 from jaxite.core.arrays import StudyArrays
+from jaxite.core.deferred import Matrix, beside, by_rows, defer_if_large, whole
 from jaxite.core.design import Design, make_design
 from jaxite.core.dropout import dropout_weights
 from jaxite.core.gls.covariance import Covariance
@@ -44,7 +45,7 @@ class Sample:
     settings: Settings
     outcome: Float[Array, " rows"]
     time: Float[Array, " rows"]
-    covariates: Float[Array, "subjects p"]
+    covariates: Matrix
     bends: Columns
     curves: Curves | None
     curved: Float[Array, "subjects curved"]
@@ -93,6 +94,10 @@ class Sample:
         return jnp.sum(self.layout.to_subjects(self.weights))
 
 
+def _columns_at(rows: Array, places: Array) -> Array:
+    return rows[:, places]
+
+
 def prepare(
     arrays: StudyArrays, weights: Float[Array, " units"] | None, settings: Settings
 ) -> Sample:
@@ -104,7 +109,9 @@ def prepare(
     row_counts, subject_counts = layout.to_rows(counts), layout.to_subjects(counts)
     by_row = jnp.stack([arrays.outcome, time], axis=1).astype(dtype)
     by_row, row_means, row_scales = standardize(by_row, row_counts)
-    covariates, means, scales = standardize(arrays.covariates.astype(dtype), subject_counts)
+    covariates, means, scales = standardize(
+        defer_if_large(jnp.asarray(arrays.covariates, dtype)), subject_counts
+    )
     # A missing outcome must fail the fit, not be filled in like a covariate.
     outcome = jnp.where(jnp.isnan(arrays.outcome), jnp.nan, by_row[:, 0])
     scaling = Scaling(
@@ -116,16 +123,15 @@ def prepare(
             outcome_mean=0 * row_means[0], outcome_spread=jnp.ones((), dtype)
         )
 
-    bent = Columns(
-        bends(by_row[:, 1:], row_counts), bends(covariates[:, arrays.continuous], subject_counts)
-    )
-    curves, curved = None, covariates[:, :0]
+    continuous = by_rows(_columns_at, covariates, places=arrays.continuous)
+    bent = Columns(bends(by_row[:, 1:], row_counts), bends(continuous, subject_counts))
+    curves, curved = None, jnp.zeros((len(covariates), 0), dtype)
     if settings.effect == "spline":
         filled = jnp.where(jnp.isnan(arrays.covariates), means, arrays.covariates.astype(dtype))
         curves = Curves.of(filled, arrays.continuous, subject_counts)
         curved = curves.columns(filled)
 
-    features = jnp.column_stack([covariates, bent.by_subject])
+    features = whole(beside(covariates, bent.by_subject))  # Unless a model needs it, XLA drops it.
     propensity = fit_propensity(arrays, features, counts, folds, settings.n_folds)
     inverse, status = divide(counts, propensity.of_arm(arrays.arm)), propensity.status
     if settings.dropout == "weight":

@@ -9,6 +9,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxite.core.arms import to_contrasts
+from jaxite.core.deferred import beside, by_rows
 from jaxite.core.gls.regression import Columns
 from jaxite.core.ite.effects import LinearEffect
 from jaxite.core.ite.sample import Sample
@@ -44,7 +45,7 @@ class Terms(NamedTuple):
 def _base(sample: Sample, slopes: bool) -> Terms:
     """Time; one, the covariates and their curves; and perhaps the covariates times time."""
     covariates, curved = sample.covariates, sample.curved
-    by_subject = jnp.column_stack([jnp.ones(len(covariates), covariates.dtype), covariates, curved])
+    by_subject = beside(jnp.ones(len(covariates), covariates.dtype), covariates, curved)
     columns = Columns(sample.time[:, None], by_subject)
     if slopes:
         columns = columns._replace(slopes=covariates, time=sample.time)
@@ -71,19 +72,20 @@ def flexible_main_terms(sample: Sample) -> Terms:
     return terms.join(Terms(sample.bends, none, none, ~none, np.arange(count)))
 
 
+def crossed(columns: Array, code: Array) -> Array:
+    return (columns[:, :, None] * code[:, None, :]).reshape(len(code), -1)
+
+
 def effect_terms(sample: Sample) -> Terms:
     """Each of the effect's terms times each coordinate of the arm's vertex."""
     base, layout = _base(sample, sample.settings.effect == "time-varying"), sample.layout
-
-    def crossed(columns: Array, code: Array) -> Array:
-        return (columns[:, :, None] * code[:, None, :]).reshape(len(code), -1)
 
     by_row, by_subject, slopes, time = base.columns
     code = layout.to_subjects(sample.code)
     columns = Columns(
         crossed(by_row, layout.to_rows(sample.code)),
-        crossed(by_subject, code),
-        None if slopes is None else crossed(slopes, code),
+        by_rows(crossed, by_subject, code),
+        None if slopes is None else by_rows(crossed, slopes, code),
         time,
     )
     group = np.repeat(base.group, code.shape[1])

@@ -1,0 +1,27 @@
+"""Making the columns a tile at a time changes no result."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from jaxite.core import deferred
+from jaxite.core.ite.fit import estimate, make_settings
+from tests.support import small_trial, study_of
+
+TABLE = small_trial(subjects=4200)
+GAPS = TABLE.assign(z=TABLE.z.mask(TABLE.id % 7 == 0), y=TABLE.y.mask(TABLE.index % 10 == 0))
+
+
+@pytest.mark.parametrize("roles", [{}, dict(cluster="litter")], ids=["subjects", "clusters"])
+def test_a_tall_study_gives_the_same_fit(monkeypatch, roles):
+    arrays = study_of(GAPS.assign(litter=GAPS.arm + (GAPS.id % 300).astype(str)), **roles).arrays()
+    settings = make_settings(arrays, main_effect="auto", penalty=0.01)
+    weights, fits = 1.0 * (np.arange(arrays.n_units) % 3), []
+    for most in np.inf, 0:
+        monkeypatch.setattr(deferred, "MOST_HELD", most)
+        fits.append(jax.jit(lambda *given: estimate(*given))(arrays, settings, weights))
+    assert isinstance(deferred.defer_if_large(arrays.covariates), deferred.Deferred)
+    assert fits[1].status == 0
+    assert_allclose(fits[1].coef, fits[0].coef, atol=1e-9)
+    assert_allclose(fits[1].fitted, fits[0].fitted, atol=1e-9)
