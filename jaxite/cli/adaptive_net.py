@@ -7,42 +7,30 @@ from typing import Annotated, Any, Literal
 import jaxite
 from jaxite.cli.command import Result, paragraphs, working
 from jaxite.cli.effects import FITTING
-from jaxite.cli.options import Outputs, Seed, Source, columns_of, names, option
-from jaxite.errors import InputError, examples
+from jaxite.cli.options import Listed, Outputs, Seed, Source, Text, columns_of, names, option
+from jaxite.cli.samples import ROW_NAMES, SampleId, SamplesFile, with_samples
+from jaxite.errors import DataWarning, InputError, examples, warn
 
-Text = str | None
 
-
-def join_samples(table: Any, samples: Any, subject: str | None) -> Any:
-    """Put the columns of `samples` beside those of `table`, in its order."""
-    if subject is None:
-        if len(samples) != len(table):
-            raise InputError(
-                f"The files have {len(table)} and {len(samples)} rows. To match them by id, give "
-                "--subject."
-            )
-        if shared := [
-            name
-            for name in samples
-            if name in table and not (samples[name].to_numpy() == table[name].to_numpy()).all()
-        ]:
-            raise InputError(
-                f"The files' rows differ in {examples(shared)}. To match them by id, give "
-                "--subject."
-            )
-    else:
-        ids, others = (
-            columns_of(part, [subject])[subject].astype(str).str.strip()
-            for part in (table, samples)
+def _features(table: Any, listed: list[str], others: set[str]) -> list[str]:
+    chosen = [name for name in listed or table if name not in others]
+    counters = table.loc[:, table.columns.isin(chosen)].select_dtypes("integer")
+    if not listed and len(ids := counters.columns[(counters.diff().iloc[1:] > 0).all()]):
+        warn(
+            f"{examples(ids)} rises with every row, like an id, but is taken as a feature. If it "
+            "is none, list it in --ignore.",
+            DataWarning,
         )
-        if len(odd := [*others[others.duplicated()], *ids[~ids.isin(others)]]):
-            raise InputError(f"The samples file needs exactly one row for each of {examples(odd)}.")
-        samples = samples.set_axis(others).loc[ids]
-    return table.join(samples.loc[:, ~samples.columns.isin(table.columns)].set_axis(table.index))
+    return chosen
+
+
+def _holds_classes(column: Any) -> bool:
+    """A few labels are classes even if not two, so that the refusal names them."""
+    return column.nunique() == 2 or (column.nunique() < 5 and column.dtype.kind == "O")
 
 
 def _codata(source: Source, listed: dict[str, list[str]], features: list[str]) -> dict[str, Any]:
-    """A column that names the features goes along, so that they are matched by name."""
+    """The column that names the features becomes the index, so that they are matched by name."""
     table = source.read([name for each in listed.values() for name in each])
     keys = [
         name for name, column in table.items() if column.astype(str).isin(features).mean() > 0.5
@@ -64,35 +52,23 @@ def adaptive_net(
         Text, option("Data", "For survival: 1 if the event was seen, 0 if censored.", "COLUMN")
     ] = None,
     features: Annotated[
-        Text, option("Data", "By default, every column of FILE with no other role.", "A,B")
+        Listed, option("Data", "By default, every column of FILE with no other role.", "A,B")
     ] = None,
-    ignore: Annotated[Text, option("Data", "Columns that are not features.", "A,B")] = None,
+    ignore: Annotated[Listed, option("Data", "Columns that are not features.", "A,B")] = None,
     unpenalized: Annotated[
-        Text, option("Data", "Columns that get no penalty, such as age.", "A,B")
+        Listed, option("Data", "Columns that get no penalty, such as age.", "A,B")
     ] = None,
-    samples: Annotated[
-        Path | None,
-        option(
-            "Data", "A second file, with the outcome or other columns for the same samples.", "FILE"
-        ),
-    ] = None,
-    subject: Annotated[
-        Text,
-        option(
-            "Data",
-            "The samples' id. It matches the two files; without it, their order does.",
-            "COLUMN",
-        ),
-    ] = None,
+    samples: SamplesFile = None,
+    subject: SampleId = None,
     codata_file: Annotated[
         Path | None,
         option("Co-data", "A row for each feature, with a column of their names.", "FILE"),
     ] = None,
     groups: Annotated[
-        Text, option("Co-data", "Its columns that group the features.", "A,B")
+        Listed, option("Co-data", "Its columns that group the features.", "A,B")
     ] = None,
     codata: Annotated[
-        Text, option("Co-data", "Its columns of numbers, such as p-values.", "A,B")
+        Listed, option("Co-data", "Its columns of numbers, such as p-values.", "A,B")
     ] = None,
     family: Annotated[
         Literal["auto", "gaussian", "logistic", "poisson"],
@@ -116,23 +92,13 @@ def adaptive_net(
         )
     if event and family != "auto":
         raise InputError("--event makes this a Cox model. Leave out --family.")
-    responses, ids, free = (
-        [outcome, *filter(None, [event])],
-        [*filter(None, [subject])],
-        names(unpenalized),
-    )
-    roles = dict(text=ids + names(ignore), numeric=responses if event else [])
-    table = source.read(names(features) and names(features) + free + responses + ids, **roles)
-    chosen = names(features) or [
-        name for name in table if name not in {*responses, *ids, *names(ignore)}
-    ]
-    if samples is not None:
-        table = join_samples(
-            table,
-            replace(source, file=samples, sheet=None).read(responses + free + ids, **roles),
-            subject,
-        )
-    columns_of(table, ids + names(ignore))
+    responses, free = [outcome, *filter(None, [event])], names(unpenalized)
+    listed, skipped = names(features), [*filter(None, [subject]), *names(ignore)]
+    roles = dict(text=skipped, numeric=responses + free)
+    table = source.read(listed, **roles)
+    chosen = _features(table, listed, {*skipped, *([] if listed else [*responses, ROW_NAMES])})
+    table = with_samples(table, source, samples, subject, columns=responses, **roles)
+    columns_of(table, skipped)
     if leaked := {*responses} & {*chosen, *free}:
         raise InputError(f"{examples(leaked)} is the response, so it cannot also be a feature.")
     X, y = columns_of(table, list(dict.fromkeys(chosen + free))), columns_of(table, responses)
@@ -141,16 +107,11 @@ def adaptive_net(
         l1_ratio=l1_ratio, unpenalized=free, n_selected=n_selected, seed=seed
     )
     if codata_file is not None:
-        listed = dict(groups=names(groups), codata=names(codata))
-        settings |= _codata(replace(source, file=codata_file, sheet=None), listed, chosen)
+        columns = dict(groups=names(groups), codata=names(codata))
+        settings |= _codata(replace(source, file=codata_file, sheet=None), columns, chosen)
     if event:
         model = jaxite.GroupAdaptiveCox(**settings)
-    elif family == "logistic" or (
-        family == "auto"
-        and (
-            y[outcome].nunique() == 2 or (y[outcome].nunique() < 5 and y[outcome].dtype.kind == "O")
-        )
-    ):
+    elif family == "logistic" or (family == "auto" and _holds_classes(y[outcome])):
         model = jaxite.GroupAdaptiveClassifier(**settings)
     else:
         model = jaxite.GroupAdaptiveRegressor(

@@ -31,7 +31,10 @@ REWORDINGS = {
     r"propensity=None": "no --propensity",
     r"subject=\['centre', 'id'\]": "--subject centre,id",
     r"Convert the column with pandas.to_datetime and its format, or write": "Write",
-    r"encode categories with pandas.get_dummies": "leave the column out with --ignore",
+    r"encode categories with pandas.get_dummies": "code categories as 0 and 1, or use --ignore",
+    r"^X has": "The file has",
+    r"^y (must|is)": r"The outcome \1",
+    r"which covariates does": "which --covariates does",
     r"(Use|use) jaxite.validate and jaxite.intervals": r"\1 --validate and --intervals",
 }
 
@@ -46,10 +49,14 @@ def in_flags(message: str, flags: set[str]) -> str:
         message = re.sub(pattern.replace(" ", r"\s+"), replacement, message)
 
     def flag(match: re.Match[str]) -> str:
-        name, value = match[1].replace("_", "-"), match[2]
-        return f"--{name}{' ' * bool(value)}{value}" if match[1] in flags else match[0]
+        return (
+            f"--{match[1].replace('_', '-')}{' ' * bool(match[2])}"
+            if match[1] in flags
+            else match[0]
+        )
 
-    return re.sub(r"(?<![\w'])([a-z_1]+)=(['\w]?)", flag, message)
+    message = re.sub(r"^([a-z_1]+)()(?= must| lists|, if not)", flag, message)
+    return re.sub(r"(?<![\w'])([a-z_1]+)=(?=(['\w]?))", flag, message)
 
 
 def plain(value: Any) -> Any:

@@ -4,8 +4,9 @@ from typing import Annotated, Any, Literal
 
 import jaxite
 from jaxite.cli.command import Result, in_flags, paragraphs, working
-from jaxite.cli.options import Outputs, Seed, Source, names, number_or_text, option
+from jaxite.cli.options import Listed, Outputs, Seed, Source, names, number_or_text, option
 from jaxite.cli.study import StudyOptions
+from jaxite.errors import InputError, examples
 
 FITTING = "Fitting; the first run on data of this size also compiles"
 Folds = Annotated[int, option("Model", "The number of folds.")]
@@ -52,7 +53,7 @@ def ite(
         ),
     ] = 0,
     intervals: Annotated[
-        str | None, option("Checks", "Give intervals for these modifiers, or for all.", "A,B|all")
+        Listed, option("Checks", "Give intervals for these modifiers, or for all.", "A,B|all")
     ] = None,
     bootstrap: Annotated[
         int, option("Checks", "See how stable the fit is, in this many resamples.", "REPLICATES")
@@ -88,7 +89,7 @@ def ite(
             name: getattr(checked, name) for name in ("value", "groups", "thirds", "n_failed")
         }
     if intervals is not None:
-        chosen = None if intervals == "all" else names(intervals)
+        chosen = None if intervals == ["all"] else names(intervals)
         results["intervals"] = found = jaxite.intervals(model, study, chosen, seed=seed)
         fields["intervals"] = found.coef
     shown = [in_flags(str(model.summary()), {"dropout"}), *map(str, results.values())]
@@ -120,7 +121,7 @@ def ate(
     repeats: Annotated[int, option("Model", "How many times to deal the folds.")] = 3,
     seed: Seed = 0,
     by: Annotated[
-        str | None,
+        Listed,
         option("Output", "Also give the effect at each value of these covariates.", "A,B"),
     ] = None,
 ) -> Result:
@@ -133,6 +134,8 @@ def ate(
     """
     outputs.check(source.file)
     study = roles.read(source)
+    if unknown := set(names(by)) - set(names(roles.covariates)):
+        raise InputError(f"--by lists {examples(unknown)}, which --covariates does not.")
     with working(FITTING):
         model = jaxite.ATE(
             coupling, folds=folds, repeats=repeats, weighting=weighting, dropout=dropout, seed=seed

@@ -17,16 +17,15 @@ def option(panel: str, explanation: str, metavar: str | None = None) -> Any:
     return typer.Option(help=explanation, metavar=metavar, rich_help_panel=panel)
 
 
+Text = str | None
+Listed = list[str] | None
 Seed = Annotated[int, option("Model", "Decides every random choice.")]
 
 
-def names(listed: str | None) -> list[str]:
-    """Split at commas. A name that holds one goes in double quotes."""
-    return [
-        name.strip()
-        for name in next(csv.reader([listed or ""], skipinitialspace=True))
-        if name.strip()
-    ]
+def names(listed: Listed) -> list[str]:
+    """Split each use of a flag at commas. A name that holds one goes in double quotes."""
+    rows = csv.reader(listed or [], skipinitialspace=True)
+    return [name.strip() for row in rows for name in row if name.strip()]
 
 
 def columns_of(table: Any, wanted: list[str]) -> Any:

@@ -1,27 +1,38 @@
 """`jaxite predict`."""
 
-from dataclasses import replace
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import jaxite
-from jaxite.cli.adaptive_net import join_samples
 from jaxite.cli.command import Result
-from jaxite.cli.options import Source, check_outputs, columns_of, names, option
-from jaxite.errors import InputError
+from jaxite.cli.options import Listed, Source, check_outputs, columns_of, names, option
+from jaxite.cli.samples import SampleId, SamplesFile, with_samples
+from jaxite.errors import InputError, examples
 
 
-def _effects(model: Any, source: Source, kept: list[str]) -> tuple[Any, dict[str, Any]]:
+def _columns_needed(model: Any) -> tuple[list[Any], list[Any]]:
+    """Return those to read as numbers, and those to keep as typed."""
+    if hasattr(model, "effect_"):
+        schema, clock = model.schema_, model.schema_.clock
+        numeric = [each.name for each in schema.covariates if each.levels is None]
+        numeric += filter(
+            None, [schema.baseline_outcome, clock and clock.column, clock and clock.origin]
+        )
+        return numeric, [*schema.subject, *(each.name for each in schema.covariates if each.levels)]
+    features = model.features if hasattr(model, "best_index") else getattr(model, "columns_", None)
+    if features is None:
+        raise InputError(
+            f"This {type(model).__name__} cannot predict from a file. That needs a model of "
+            "individual effects, or a tuned elastic net whose features have names."
+        )
+    return list(features), []
+
+
+def _effects(model: Any, table: Any) -> dict[str, Any]:
     schema, clock = model.schema_, model.schema_.clock
-    numeric = [each.name for each in schema.covariates if each.levels is None]
-    numeric += [schema.baseline_outcome, *([] if clock is None else [clock.column, clock.origin])]
-    text = [*schema.subject, *kept, *(each.name for each in schema.covariates if each.levels)]
-    numeric = [name for name in numeric if name is not None]
-    if not all(isinstance(name, str) for name in numeric + text):
-        raise InputError("This model's columns have no names. Use it from Python.")
-    table = source.read(numeric + text, text={*text} - {*numeric}, numeric=numeric)
     effects, arms = model.decision_function(table).reshape(len(table), -1), schema.arms.labels[1:]
     word = "score" if model.method == "owl" else "effect"
     titles = [word] if len(arms) == 1 else [f"{word}[{arm}]" for arm in arms]
@@ -33,7 +44,7 @@ def _effects(model: Any, source: Source, kept: list[str]) -> tuple[Any, dict[str
     columns |= dict(zip(titles, effects.T, strict=True))
     if schema.higher_is_better is not None:
         columns["recommended"] = model.recommend(table)
-    return table, columns
+    return columns
 
 
 def _responses(model: Any, table: Any) -> dict[str, Any]:
@@ -45,16 +56,24 @@ def _responses(model: Any, table: Any) -> dict[str, Any]:
     return {"log_hazard" if hasattr(model, "event_times_") else "predicted": model.predict(table)}
 
 
+def _check_output(path: Path) -> None:
+    if path.suffix.lower() != ".csv":
+        raise InputError("--output writes CSV, so its name must end in .csv.")
+    if path.is_file():
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            header = file.readline(2**16)
+        if header and not re.match(r'row,(.*,)?"?(effect|score|predicted|log_hazard)', header):
+            raise InputError(
+                f"{str(path)!r} exists, and does not hold predictions. Choose a new name."
+            )
+
+
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model written by --save.")],
     source: Source,
-    samples: Annotated[
-        Path | None, option("File", "For adaptive-net, a second file with more columns.", "FILE")
-    ] = None,
-    subject: Annotated[
-        str | None, option("File", "The id that matches those two files.", "COLUMN")
-    ] = None,
-    keep: Annotated[str | None, option("Output", "Columns to copy to the output.", "A,B")] = None,
+    samples: SamplesFile = None,
+    subject: SampleId = None,
+    keep: Annotated[Listed, option("Output", "Columns to copy to the output.", "A,B")] = None,
     output: Annotated[
         Path | None, option("Output", "Write the CSV here, not to the terminal.", "FILE.csv")
     ] = None,
@@ -66,27 +85,19 @@ def predict(
     jaxite predict trial.jaxite patients.csv --output effects.csv
     """
     check_outputs([output], [model, source.file, samples])
-    if output is not None and output.suffix.lower() != ".csv":
-        raise InputError("--output writes CSV, so its name must end in .csv.")
-    fitted, kept = jaxite.load(model), list(dict.fromkeys(names(subject) + names(keep)))
-    features = getattr(
-        fitted, "feature_names_in_", fitted.features if hasattr(fitted, "best_index") else None
+    if output is not None:
+        _check_output(output)
+    fitted, kept = jaxite.load(model), list(dict.fromkeys([*filter(None, [subject]), *names(keep)]))
+    numeric, labels = _columns_needed(fitted)
+    if not all(isinstance(name, str) for name in numeric + labels):
+        raise InputError("This model's columns are not named by text. Use it from Python.")
+    roles: dict[str, Any] = dict(
+        columns=numeric + labels, text={*labels, *kept} - {*numeric}, numeric=numeric
     )
-    if hasattr(fitted, "effect_"):
-        table, columns = _effects(fitted, source, kept)
-    elif features is not None:
-        roles: dict[str, Any] = dict(columns=[*features, *kept], text={*kept} - {*features})
-        table = source.read(**roles)
-        if samples is not None:
-            table = join_samples(
-                table, replace(source, file=samples, sheet=None).read(**roles), subject
-            )
-        columns = _responses(fitted, table)
-    else:
-        raise InputError(
-            f"This {type(fitted).__name__} cannot predict from a file. That needs a model of "
-            "individual effects, or a tuned elastic net whose features have names."
-        )
+    table = with_samples(source.read(**roles), source, samples, subject, **roles)
+    columns = (_effects if hasattr(fitted, "effect_") else _responses)(fitted, table)
+    if clash := {*kept} & {"row", *columns} - {*numeric, *labels}:
+        raise InputError(f"--keep lists {examples(clash)}, which the output has too. Rename it.")
     result = columns_of(table, kept).assign(**columns)
     result.insert(0, "row", table.index, allow_duplicates=True)
     text = jaxite.write_table(result, output).rstrip("\n")

@@ -1,47 +1,66 @@
 """The arguments of `Study`, as flags."""
 
+import re
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import jaxite
-from jaxite.cli.options import Source, names, number_or_text, option
+from jaxite.cli.options import Listed, Source, Text, names, number_or_text, option
 from jaxite.errors import InputError
 
-Text = str | None
 
-
-def _pairs(flag: str, listed: str) -> dict[str, str]:
-    pairs = [[side.strip() for side in entry.split("=", 1)] for entry in names(listed)]
-    if any(len(pair) != 2 for pair in pairs) or len(dict(pairs)) < len(pairs):
-        raise InputError(f"{flag} must list different pairs, such as 1=a,2=b, not {listed!r}.")
+def _pairs(flag: str, listed: list[str]) -> dict[Any, str]:
+    entries = (entry.partition("=") for entry in names(listed))
+    pairs = [(key.strip(), value.strip()) for key, _, value in entries]
+    if not all(map(all, pairs)) or len({number_or_text(key) for key, _ in pairs}) < len(pairs):
+        raise InputError(
+            f"{flag} must list different pairs, such as 1=a,2=b, not {','.join(listed)!r}."
+        )
     return dict(pairs)
+
+
+def _outcome(listed: list[str]) -> Any:
+    """A lone column's name may hold anything but the start of a pair."""
+    if len(names(listed)) == 1 and not re.match(r"[-\d.][^=]*=", listed[0]):
+        return names(listed)[0]
+    return {number_or_text(time): name for time, name in _pairs("--outcome", listed).items()}
+
+
+def _propensity(listed: Listed) -> Any:
+    if listed and "=" in listed[0]:
+        return {arm: number_or_text(value) for arm, value in _pairs("--propensity", listed).items()}
+    if len(names(listed)) > 1 or (listed and listed[0].endswith("%")):
+        raise InputError(
+            f"--propensity takes a number such as 0.5, not {','.join(listed or [])!r}."
+        )
+    return number_or_text(listed[0]) if listed else None
 
 
 @dataclass(frozen=True)
 class StudyOptions:
     outcome: Annotated[
-        str,
+        list[str],
         option(
             "Study", "A column; or for a wide file, TIME=COLUMN pairs, as in 3=y3,6=y6.", "COLUMN"
         ),
     ]
     treatment: Annotated[str, option("Study", "The column of arms.", "COLUMN")]
-    covariates: Annotated[Text, option("Study", "Measured before treatment.", "A,B")] = None
+    covariates: Annotated[Listed, option("Study", "Measured before treatment.", "A,B")] = None
     treated: Annotated[
         Text, option("Study", "The treated arm, unless arms are 0/1, -1/1 or boolean.", "LABEL")
     ] = None
     control: Annotated[
         Text, option("Study", "With --treated it picks a pair; alone it keeps every arm.", "LABEL")
     ] = None
-    categorical: Annotated[Text, option("Study", "Covariates whose numbers are codes.", "A,B")] = (
-        None
-    )
+    categorical: Annotated[
+        Listed, option("Study", "Covariates whose numbers are codes.", "A,B")
+    ] = None
     subject: Annotated[
-        Text, option("Study", "What identifies a subject. By default each row is one.", "A,B")
+        Listed, option("Study", "What identifies a subject. By default each row is one.", "A,B")
     ] = None
     time: Annotated[Text, option("Study", "In a long file, each row's time.", "COLUMN")] = None
     cluster: Annotated[
-        Text, option("Study", "What identifies a litter, site or other cluster.", "A,B")
+        Listed, option("Study", "What identifies a litter, site or other cluster.", "A,B")
     ] = None
     baseline: Annotated[
         Text,
@@ -53,7 +72,7 @@ class StudyOptions:
         ),
     ] = None
     propensity: Annotated[
-        Text,
+        Listed,
         option(
             "Study",
             "The chance of the treated arm: a number, a column, ARM=CHANCE pairs, or randomized. "
@@ -61,7 +80,9 @@ class StudyOptions:
             "P",
         ),
     ] = None
-    strata: Annotated[Text, option("Study", "Within which treatment was allocated.", "A,B")] = None
+    strata: Annotated[Listed, option("Study", "Within which treatment was allocated.", "A,B")] = (
+        None
+    )
     better: Annotated[
         Literal["higher", "lower"] | None,
         option("Study", "Which way the outcome improves. Recommendations need it."),
@@ -71,7 +92,7 @@ class StudyOptions:
         option("Study", "What dates are counted in: hours, days, weeks, months or years.", "UNIT"),
     ] = "days"
     missing: Annotated[
-        Text,
+        Listed,
         option("Study", "More marks for a missing value, as in -99,unknown or age=999.", "MARKS"),
     ] = None
     missing_covariates: Annotated[
@@ -88,16 +109,7 @@ class StudyOptions:
         }
 
     def read(self, source: Source) -> Any:
-        outcome: Any = self.outcome
-        if "=" in outcome and isinstance(number_or_text(outcome.split("=")[0]), float):
-            outcome = {
-                number_or_text(time): name for time, name in _pairs("--outcome", outcome).items()
-            }
-        chance: Any = self.propensity and number_or_text(self.propensity)
-        if isinstance(chance, str) and "=" in chance:
-            chance = {
-                arm: number_or_text(value) for arm, value in _pairs("--propensity", chance).items()
-            }
+        outcome, chance = _outcome(self.outcome), _propensity(self.propensity)
         baseline = self.baseline and number_or_text(self.baseline)
         lists = {
             role: names(getattr(self, role))

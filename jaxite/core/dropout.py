@@ -6,7 +6,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
 from jaxite.core.arrays import StudyArrays
-from jaxite.core.numerics import divide, dot
+from jaxite.core.numerics import crossed, divide, dot
 from jaxite.core.propensity import chance_of
 
 # With fewer subjects leaving or staying than this, a visit gets no model.
@@ -49,8 +49,7 @@ def dropout_weights(
         risk = counts * at_risk
         usual = divide(dot(risk * known, last), jnp.sum(risk * known))
         history = jnp.column_stack([features, jnp.where(known, last - usual, 0)])
-        crossed = (code[:, :, None] * history[:, None, :]).reshape(len(code), -1)
-        columns = jnp.column_stack([code, history, crossed])
+        columns = jnp.column_stack([code, history, crossed(code, history)])
         chance, status = lax.cond(
             jnp.minimum(jnp.sum(risk * stays > 0), jnp.sum(risk * (1 - stays) > 0))
             >= FEWEST_EVENTS,

@@ -36,6 +36,11 @@ def dot(left: ArrayLike, right: ArrayLike) -> Array:
     return jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
 
 
+def crossed(left: Array, right: Array) -> Array:
+    """Return each column of `left` times every column of `right`."""
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+
+
 def floats(*arrays: ArrayLike | None) -> Any:
     """Return the floating dtype that these inputs share."""
     return jnp.result_type(float, *(array for array in arrays if array is not None))

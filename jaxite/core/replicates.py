@@ -169,13 +169,13 @@ def replicate_chunks(
     jit: bool = True,
     progress: bool | None = None,
     brief: bool = False,
-    retry: Callable[[Any], Result] | None = None,
+    retry: Callable[[Any, Result], Result] | None = None,
 ) -> Iterator[Result]:
     """Yield the results of `map_replicates` a chunk at a time, as NumPy arrays.
 
     `weights` need only have a length and give slices, so it can draw them as they are needed.
-    `retry` gives another result for the weights of a replicate that failed. `brief` asks for
-    `execution.brief_compilation`.
+    `retry` gives another result from the weights and the result of a replicate that failed.
+    `brief` asks for `execution.brief_compilation`.
     """
     counts = {len(leaf) for leaf in jax.tree.leaves(weights)}
     if len(counts) != 1 or 0 in counts:
@@ -201,7 +201,10 @@ def replicate_chunks(
         if retry is not None and failed_replicates(chunk).any():
             chunk = jax.tree.map(np.array, chunk)
             for place in np.flatnonzero(failed_replicates(chunk)).tolist():
-                again = retry(_entry(_take(weights, line.done + place, line.done + place + 1), 0))
+                again = retry(
+                    _entry(_take(weights, line.done + place, line.done + place + 1), 0),
+                    _entry(chunk, place),
+                )
                 for every, own in zip(*map(jax.tree.leaves, (chunk, again)), strict=True):
                     every[place] = own
         failed = failed_replicates(chunk)

@@ -109,7 +109,7 @@ def bends(columns: Matrix, weights: Float[Array, " n"]) -> Any:
         sizes - jnp.sum(lines**2, axis=1),
         found[6] - jnp.sum(lines[0] * lines[1], axis=0),
     )
-    noise = epsilon(found) ** 0.7
+    noise = max(epsilon(found) ** 0.7, 1000 * epsilon(found))
     first = jnp.where(first > noise * sizes[0], first, 0)
     along = divide(shared, first)
     second = second - along * shared

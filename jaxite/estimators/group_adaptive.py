@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
@@ -63,7 +64,7 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
             if self.family != "gaussian":
                 raise InputError("noise_variance belongs to the Gaussian family.")
         require_aligned(X, y=y)
-        y = column_or_1d(y, warn=True)
+        y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)  # Errors cite its index.
         fit, *_ = self._fit(X, y, self.family, sample_weight, offset, self.noise_variance)
         self.has_offset_ = offset is not None
         if self.family == "gaussian":
@@ -90,10 +91,12 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_aligned(X, y=y)
-        y = column_or_1d(y, warn=True)
+        given, y = y, column_or_1d(y, warn=True)
         if y.dtype.kind == "f" and np.isfinite(y).all():
             check_classification_targets(y)
-        _, _, response, _ = self._fit(X, y, "logistic", sample_weight)
+        _, _, response, _ = self._fit(
+            X, given if isinstance(given, pd.Series) else y, "logistic", sample_weight
+        )
         self.classes_ = y[[np.argmin(response.values), np.argmax(response.values)]]
         return self
 

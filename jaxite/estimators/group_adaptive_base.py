@@ -65,6 +65,7 @@ class GroupAdaptive(BaseEstimator):
         groups_: The sorted labels, which `ridge_penalties_`, `rates_` and `penalties_` follow.
             Each is also given by column, as `feature_penalties_` and so on.
         uses_codata_: Whether the sparse fit's penalties differ by co-data.
+        columns_: The names of the columns of `X`, if it was a table.
         spreads_: The standard deviation of each selected column, and zero for the others.
         factor_: The retuned factor, which `penalties_` includes.
         log_marginal_likelihood_: At the ridge penalties.
@@ -116,12 +117,14 @@ class GroupAdaptive(BaseEstimator):
     def _read(self, X: Any, reset: bool = False) -> np.ndarray:
         if not reset:
             check_is_fitted(self)
-            X = in_order(X, getattr(self, "feature_names_in_", None))
+            X = in_order(X, self.columns_)
         # Tables get messages that name the cell; arrays get those that scikit-learn's users know.
         values = read_matrix(X if is_table(X) else check_array(X, dtype="numeric", estimator=self))[
             0
         ]
         validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:  # scikit-learn keeps names only if they are text, which gene ids often are not.
+            self.columns_ = list(X.columns) if is_table(X) else None
         return values
 
     def _predictor(self, X: Any, ridge: bool) -> np.ndarray:

@@ -26,7 +26,7 @@ def _first(table: pd.DataFrame, kind: str) -> list[Block]:
 
 
 def summarize(model: Any) -> Summary:
-    names = getattr(model, "feature_names_in_", np.arange(len(model.coef_)))
+    names = model.columns_
     coef = pd.DataFrame(
         {"coefficient": model.coef_, "per standard deviation": model.coef_ * model.spreads_}, names
     )

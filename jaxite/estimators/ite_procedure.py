@@ -21,7 +21,7 @@ from jaxite.estimators.design_checks import (
     require_study,
 )
 from jaxite.estimators.ite_learners import WithLearners
-from jaxite.estimators.ite_run import first_try, run
+from jaxite.estimators.ite_run import finish, first_try, run
 from jaxite.estimators.learners import is_learner
 from jaxite.estimators.omitted import refuse_omitted
 from jaxite.estimators.precision import float64
@@ -97,7 +97,7 @@ class Procedure:
             return replicate_chunks(
                 lambda each: learn(each)._replace(effect=None), weights, jit=False, **options
             )
-        retry = partial(run, self.padded, self.settings)
+        retry = partial(finish, self.padded, self.settings)
         return replicate_chunks(
             first_try(self.padded, self.settings), weights, brief=True, retry=retry, **options
         )

@@ -18,9 +18,13 @@ def first_try(arrays: core.StudyArrays, settings: Settings) -> Partial:
     return Partial(estimate, arrays, replace(settings, homotopy="only"))
 
 
+def finish(arrays: core.StudyArrays, settings: Settings, weights: np.ndarray, fit: Any) -> Any:
+    """Fit again with the whole solver, if the first try was cut short or failed in a worse way."""
+    if np.asarray(fit.status) >= core.Status.WORKING_SET_FULL:
+        return caller(True)(Partial(estimate, arrays, settings), weights)
+    return fit
+
+
 def run(arrays: core.StudyArrays, settings: Settings, weights: np.ndarray) -> Any:
-    call = caller(True)
-    fit = call(first_try(arrays, settings), weights)
-    if np.asarray(fit.status) == core.Status.WORKING_SET_FULL:
-        fit = call(Partial(estimate, arrays, settings), weights)
+    fit = finish(arrays, settings, weights, caller(True)(first_try(arrays, settings), weights))
     return jax.tree.map(np.asarray, fit)

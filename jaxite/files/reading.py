@@ -1,25 +1,23 @@
 """A table from a file, as people really save it."""
 
-import csv
 import gzip
 import io
-import warnings
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from charset_normalizer import from_bytes
 
 from jaxite.errors import InputError, examples
-from jaxite.files.decimals import has_decimal_commas, read_decimals
-from jaxite.study.cells import label
+from jaxite.files.decimals import read_decimals
+from jaxite.files.delimited import read_delimited
+from jaxite.files.request import MOST_TITLE_ROWS, ROW_NAMES, Request
+from jaxite.study.cells import label, number
 
 LARGEST_FILE = 2**32
-MOST_TITLE_ROWS = 50
-SNIFFED_CHARACTERS = 2**16
+SUMMED_COLUMNS = 50
 # What spreadsheets write in Western locales. Any other must be named.
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
@@ -31,45 +29,12 @@ LABELLED = {
 }
 
 
-class _Request(NamedTuple):
-    columns: list[str]
-    text: list[str]
-    numeric: list[str]
-    decimal: str | None
-
-    def names(self, header: Iterable[Any]) -> list[str]:
-        """Tidy a header, and spell as asked a name that differs from the request only by case."""
-        names = [label(name) for name in header]
-        folded = pd.Index([name.casefold() for name in names])
-        asked = {name.casefold(): name for name in {*self.columns} - {*names}}
-        shared = folded.duplicated(keep=False)
-        return [
-            name if repeated else asked.get(name.casefold(), name)
-            for name, repeated in zip(names, shared, strict=True)
-        ]
-
-    def header_row(self, rows: Sequence[Sequence[Any]]) -> int:
-        """Take the row that names the most of the columns, or else the first well-filled one."""
-        asked = {name.casefold() for name in self.columns}
-        cells = [[label(cell).casefold() for cell in row if label(cell)] for row in rows]
-        fullest = max(map(len, cells), default=0)
-        if not fullest:
-            raise InputError("it is empty")
-        scores = [(len(asked.intersection(row)), 2 * len(row) > fullest) for row in cells]
-        return scores.index(max(scores))
-
-    def may_be_numbers(self, names: pd.Index) -> np.ndarray:
-        return (names.isin(self.columns) | (not self.columns)) & ~names.isin(self.text)
-
-
 def _require_size(size: int) -> None:
     if size > LARGEST_FILE:
         raise InputError(f"it is past the limit of {LARGEST_FILE // 2**30} GiB")
 
 
 def _decode(path: Path, encoding: str | None) -> str:
-    from charset_normalizer import from_bytes
-
     data = path.read_bytes()
     if path.suffix.lower() == ".gz":
         _require_size(len(data := gzip.GzipFile(fileobj=io.BytesIO(data)).read(LARGEST_FILE + 1)))
@@ -77,41 +42,14 @@ def _decode(path: Path, encoding: str | None) -> str:
         return data.decode(encoding)
     text = from_bytes(data, threshold=1, cp_isolation=ENCODINGS).best()
     if text is None:
-        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252. Give its encoding=")
+        raise InputError(
+            "it is not a CSV, Excel, Parquet, Stata, SAS or SPSS file. If it is text, give its "
+            "encoding="
+        )
     return str(text)
 
 
-def _read_delimited(text: str, request: _Request) -> pd.DataFrame:
-    from clevercsv import Detector
-
-    sample = "\n".join(text[:SNIFFED_CHARACTERS].splitlines()[: 2 * MOST_TITLE_ROWS])
-    dialect = Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
-    form: Any = dict(delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
-    data = text.removeprefix("\ufeff").replace("\0", "").encode()
-    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-    top = list(islice(csv.reader(lines, **form), MOST_TITLE_ROWS))
-    header = request.header_row(top)
-    names = pd.Index(request.names(top[header]))
-
-    def parse(dtype: Any) -> pd.DataFrame:
-        # pandas would only warn as it cut off a row's extra cells.
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            table = pd.read_csv(
-                io.BytesIO(data), **form, skiprows=header + 1, header=None,
-                names=range(len(names)), index_col=False, dtype=dtype, skip_blank_lines=False,
-                keep_default_na=False, na_values=[""], low_memory=False,
-            )  # fmt: skip
-        return table.set_axis(names, axis=1).set_axis(table.index + header + 2)
-
-    table = parse(dict.fromkeys(np.flatnonzero(names.isin(request.text)).tolist(), str))
-    # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
-    continental, open_to = form["delimiter"] == ";", request.may_be_numbers(names)
-    if continental or request.decimal == "," or has_decimal_commas(table.loc[:, open_to]):
-        return read_decimals(table, parse(object), open_to, request.decimal, continental)
-    return table
-
-
-def _read_workbook(path: Path, sheet: str | None, request: _Request) -> pd.DataFrame:
+def _read_workbook(path: Path, sheet: str | None, request: Request) -> pd.DataFrame:
     sheets = pd.read_excel(
         path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
     )
@@ -120,13 +58,13 @@ def _read_workbook(path: Path, sheet: str | None, request: _Request) -> pd.DataF
         raise InputError(f"its sheets are {examples(filled or sheets, 10)}. Name one in sheet=")
     cells = sheets[filled[0] if sheet is None else sheet]
     header = request.header_row(cells.head(MOST_TITLE_ROWS).to_numpy().tolist())
-    names, cells = pd.Index(request.names(cells.iloc[header])), cells.iloc[header + 1 :]
+    names, cells = request.names(cells.iloc[header]), cells.iloc[header + 1 :]
     cells = cells.mask(cells == "").set_axis(names, axis=1).set_axis(cells.index + 1)
     open_to = request.may_be_numbers(names)
     return read_decimals(cells.infer_objects(), cells, open_to, request.decimal, False)
 
 
-def _read_labelled(path: Path, encoding: str | None, request: _Request) -> pd.DataFrame:
+def _read_labelled(path: Path, encoding: str | None, request: Request) -> pd.DataFrame:
     """A column whose every value has a label becomes a category, in the order of its codes."""
     import pyreadstat
 
@@ -139,14 +77,32 @@ def _read_labelled(path: Path, encoding: str | None, request: _Request) -> pd.Da
     return table.rename(columns=names).set_axis(table.index + 1)
 
 
-def _read_parquet(path: Path, request: _Request) -> pd.DataFrame:
+def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
     table = pd.read_parquet(path)
     table = table.reset_index(drop=not any(table.index.names))
     return table.set_axis(request.names(table.columns), axis=1).set_axis(table.index + 1)
 
 
-def _tidy(table: pd.DataFrame, request: _Request) -> pd.DataFrame:
+def _ends_in_totals(table: pd.DataFrame) -> bool:
+    """One column may add up by chance, so most of those that the last row fills must."""
+    columns = (column for _, column in table.iloc[:, :SUMMED_COLUMNS].items())
+    filled = [each for each in columns if np.nan_to_num(number(each.iloc[-1])) != 0]
+    values = [
+        np.nan_to_num(np.asarray(pd.to_numeric(each, errors="coerce"), float)) for each in filled
+    ]
+    adds_up = [
+        np.count_nonzero(each) > 3
+        and np.isclose(each[-1], each[:-1].sum(), 1e-6, 0)
+        and each[-1] not in each[:-1]
+        for each in values
+    ]
+    return bool(2 * sum(adds_up) > len(adds_up))
+
+
+def _tidy(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     table = table.loc[:, table.columns != ""].dropna(how="all")
+    if ROW_NAMES in table.columns[:1] and table.iloc[:, 0].isna().all():
+        table = table.iloc[:, 1:]
     blank = table.index[table.notna().sum(axis=1) == 1]  # Such as a line of spaces.
     table = table.drop([row for row in blank if not label(table.loc[row].dropna().iloc[0])])
     if table.empty:
@@ -155,13 +111,11 @@ def _tidy(table: pd.DataFrame, request: _Request) -> pd.DataFrame:
         table.isetitem(
             place, table.iloc[:, place].replace(r"^\s*(\d+)[.,]0\s*$", r"\1", regex=True)
         )
-    for place in np.flatnonzero(table.columns.isin(request.columns) & (table.dtypes == "float64")):
+    for place in np.flatnonzero(table.columns.isin(request.wanted) & (table.dtypes == "float64")):
         # Empty rows, and some formats, make floats of whole numbers.
         if ((column := table.iloc[:, place]) % 1 == 0).all() and column.abs().max() < 2**53:
             table.isetitem(place, column.astype(int))
-    numbers = table.select_dtypes("float").iloc[:, :MOST_TITLE_ROWS]
-    last, rest = numbers.iloc[-1], numbers.iloc[:-1].sum()
-    if len(table) > 3 and (np.isclose(last, rest, 1e-9, 0) & (last % 1 > 0)).any():
+    if _ends_in_totals(table):
         raise InputError(f"row {table.index[-1]} holds the totals of the others. Delete it")
     return table
 
@@ -178,8 +132,8 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet, Stata, SAS or SPSS file. The index is each row's number.
 
-    Titles above the header, empty rows and unnamed columns are left out. Only an empty cell is
-    missing here; `Study` knows the other marks.
+    Titles above the header, empty rows and unnamed columns are left out, but an unnamed first
+    column is kept as `rownames`. Only an empty cell is missing here; `Study` knows the other marks.
 
     Args:
         columns: Those that you will use. They are found in any letter case, and only their numbers
@@ -192,7 +146,7 @@ def read_table(
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    path, request = Path(path), _Request(list(columns), list(text), list(numeric), decimal)
+    path, request = Path(path), Request(list(columns), list(text), list(numeric), decimal)
     suffix = path.suffix.lower()
     try:
         _require_size(path.stat().st_size)
@@ -203,13 +157,8 @@ def read_table(
         elif suffix in (".parquet", ".pq"):
             table = _read_parquet(path, request)
         else:
-            table = _read_delimited(_decode(path, encoding), request)
+            table = read_delimited(_decode(path, encoding), request)
         return _tidy(table, request)
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        raise InputError(
-            f"Cannot read {str(path)!r}: a row has more cells than its header, or an open quote. "
-            f"Put quotes around any cell that holds the separator. ({str(error).strip()})"
-        ) from error
     except Exception as error:  # Each reader has kinds of its own for a damaged file.
         reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
         raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error

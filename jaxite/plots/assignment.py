@@ -14,7 +14,7 @@ NEGLIGIBLE = 0.1
 
 def _propensity(model: Any, study: Any) -> Any:
     known = getattr(model, "propensity_", None)
-    if known is None or not known.index.isin(study.subjects).all():
+    if known is None or model.facts_ is not study.facts:
         raise InputError(
             "This figure needs a model fitted to this study. A saved one holds no subjects."
         )

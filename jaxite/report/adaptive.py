@@ -4,7 +4,8 @@ from copy import copy
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import roc_auc_score
+from scipy.special import stdtrit
+from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import jaxite
@@ -20,35 +21,45 @@ METHOD = (
 )
 
 
-def _held_out(model: Any, X: Any, y: Any) -> str:
-    """Score whole refits, tuning included. Weights of zero keep the shapes that are compiled."""
-    classifier, survival = hasattr(model, "classes_"), hasattr(model, "event_times_")
-    labels, scores = np.asarray(y), []
-    if (classifier and np.unique(labels, return_counts=True)[1].min() < FOLDS) or len(
-        labels
-    ) < 4 * FOLDS:
-        return "There are too few samples to judge the predictions on held-out ones."
-    splitter = (StratifiedKFold if classifier else KFold)(
+def _test_sets(model: Any, length: int, classes: np.ndarray | None) -> list[np.ndarray]:
+    """Fold labels may be keeping one patient's samples together, so they are followed."""
+    if np.ndim(model.folds) > 0:
+        labels = np.asarray(model.folds)
+        return [labels == each for each in np.unique(labels)]
+    if length < 4 * FOLDS or (classes is not None and np.bincount(classes).min() < FOLDS):
+        raise jaxite.InputError("There are too few samples.")
+    splitter = (KFold if classes is None else StratifiedKFold)(
         FOLDS, shuffle=True, random_state=model.seed
     )
-    for _, test in splitter.split(labels, labels):
-        held = 1.0 * np.isin(np.arange(len(labels)), test)
-        try:
-            fit = copy(model).fit(X, y, sample_weight=1 - held)
-            if classifier:
-                scores.append(roc_auc_score(labels[test], fit.decision_function(X)[test]))
+    return [
+        np.isin(np.arange(length), test) for _, test in splitter.split(np.arange(length), classes)
+    ]
+
+
+def _held_out(model: Any, X: Any, y: Any, weights: np.ndarray, offset: dict[str, Any]) -> str:
+    """Score whole refits, tuning included. Weights of zero keep the shapes that are compiled."""
+    classifier, survival, scores = hasattr(model, "classes_"), hasattr(model, "event_times_"), []
+    classes = 1 * (np.ravel(y) == model.classes_[1]) if classifier else None
+    try:
+        for test in _test_sets(model, len(X), classes):
+            fit = copy(model).fit(X, y, sample_weight=weights * ~test, **offset)
+            if survival:
+                scores.append(fit.score(X, y, sample_weight=weights * test))
+            elif classifier:
+                scores.append(
+                    roc_auc_score(classes, fit.decision_function(X), sample_weight=weights * test)
+                )
             else:
-                scores.append(fit.score(X, y, sample_weight=held))
-        except jaxite.InputError as error:
-            return f"The predictions could not be judged on held-out samples. {error}"
+                scores.append(r2_score(y, fit.predict(X, **offset), sample_weight=weights * test))
+    except jaxite.InputError as error:
+        return f"The predictions could not be judged on held-out samples. {error}"
     name, chance = ("AUC", 0.5) if classifier else ("concordance", 0.5) if survival else ("R²", 0)
-    mean, stderr = np.mean(scores), np.std(scores, ddof=1) / np.sqrt(FOLDS)
-    doubt = (
-        "" if mean - 2 * stderr > chance else " So it is not clear that the model predicts at all."
-    )
+    mean, stderr = np.mean(scores), np.std(scores, ddof=1) / np.sqrt(len(scores))
+    clear = mean - stdtrit(len(scores) - 1, 0.975) * stderr > chance
+    doubt = "" if clear else " So it is not clear that the model predicts at all."
     return (
         f"On held-out samples the {name} is {mean:.2f} (from {min(scores):.2f} to "
-        f"{max(scores):.2f} over {FOLDS} folds); knowing nothing gives {chance}.{doubt}"
+        f"{max(scores):.2f} over {len(scores)} folds); knowing nothing gives {chance}.{doubt}"
     )
 
 
@@ -56,9 +67,18 @@ def _blocks(section: list[Any]) -> list[Block]:
     return [block if isinstance(block, str) else table("", block) for block in section]
 
 
-def adaptive_page(model: Any, X: Any, y: Any) -> Page:
+def adaptive_page(model: Any, X: Any, y: Any, sample_weight: Any = None, **offset: Any) -> Page:
+    again = copy(model).fit(X, y, sample_weight=sample_weight, **offset)
+    if again.coef_.shape != model.coef_.shape or not np.allclose(
+        again.ridge_coef_, model.ridge_coef_, 1e-3, 0
+    ):
+        raise jaxite.InputError(
+            "The report needs the data that this model was fitted to, with any sample_weight= "
+            "and offset=."
+        )
+    weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
     lines, groups, features = map(_blocks, model.summary().sections.values())
-    score = _held_out(model, X, y)
+    score = _held_out(model, X, y, weights, offset)
     caption = "The penalty that the data chose for each group."
     pictured: list[Block] = [picture(caption, plots.group_penalties, model)] * (
         len(model.groups_) > 1

@@ -15,11 +15,7 @@ METHOD = (
 
 
 def average_page(ate: Any, study: Any) -> Page:
-    brief = [question(study), *average_effects(study, ate.overall())]
-    if ate.n_failed_:
-        brief.append(
-            f"{ate.n_failed_} fits of the supporting models FAILED, and fell back on means."
-        )
+    brief = [question(study), *average_effects(ate)]
     brief.append(
         "This is an average. It says nothing of whether the effect differs between subjects."
     )

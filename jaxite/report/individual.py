@@ -137,16 +137,22 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
         p, untested = _attempt(lambda: jaxite.heterogeneity_test(ite, study, seed=ite.seed))
     if found is None:
         found, unbounded = _attempt(lambda: jaxite.intervals(ite, study, seed=ite.seed))
-    average, _ = _attempt(lambda: jaxite.ATE(dropout=ite.dropout, seed=ite.seed).fit(study))
+    shared = dict(propensity_model=ite.propensity_model, dropout=ite.dropout, seed=ite.seed)
+    average, unaveraged = _attempt(lambda: jaxite.ATE(**shared).fit(study))  # pyright: ignore[reportArgumentType]
+    if not study.schema.covariates:
+        checked, p, untested = None, None, "The study has no covariates."
 
     verdict, differs = _verdict(p, untested), p is not None and p < 0.05
     brief = [question(study)]
     if ite.status_:
         brief.append(f"This fit is NOT to be trusted: {ite.status_.explanation}.")
-    if average is not None:
-        brief += average_effects(study, average.overall())
+    brief += (
+        average_effects(average)
+        if average
+        else [f"The average effect could not be estimated. {unaveraged}"]
+    )
     brief.append(" ".join([verdict, *(_clearest(found) if differs and found else [])]))
-    if differs or study.schema.higher_is_better is None:
+    if differs:
         brief.append(_recommended(ite, study) + ("" if checked is None else _gain(checked)))
     method = (
         "The effect of treatment is modelled as a function of the covariates, allowing for the "

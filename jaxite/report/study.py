@@ -24,10 +24,12 @@ def question(study: Any) -> str:
     )
 
 
-def average_effects(study: Any, found: Any) -> list[str]:
-    """`found` has a row for each arm but control."""
-    (control, *others), sentences = study.schema.arms.labels, []
-    for arm, row in zip(others, found.itertuples(), strict=True):
+def average_effects(ate: Any) -> list[str]:
+    control, *others = ate.schema_.arms.labels
+    sentences = [
+        f"{ate.n_failed_} fits of the supporting models FAILED, and fell back on means."
+    ] * bool(ate.n_failed_)
+    for arm, row in zip(others, ate.overall().itertuples(), strict=True):
         sentence = (
             f"On average, the outcome is {number(abs(row.estimate))} "
             f"{'higher' if row.estimate > 0 else 'lower'} with {arm!r} than with {control!r}"

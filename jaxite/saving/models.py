@@ -20,7 +20,7 @@ class Kind(NamedTuple):
 _ADAPTIVE = """
     coef_ intercept_ ridge_coef_ ridge_intercept_ spreads_ groups_ ridge_penalties_ rates_
     penalties_ feature_ridge_penalties_ feature_rates_ feature_penalties_ feature_variances_
-    uses_codata_ factor_ log_marginal_likelihood_ status_ n_samples_ n_features_in_
+    uses_codata_ factor_ log_marginal_likelihood_ status_ n_samples_ n_features_in_ columns_
 """
 _PATH = "penalties coef intercept status residual family features classes has_offset"
 KINDS = {

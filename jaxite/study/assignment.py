@@ -151,8 +151,9 @@ def _stray_arms(treated: np.ndarray, site: np.ndarray, clusters: Groups) -> list
     if len(mixed) > 0.15 * np.sum(np.bincount(site) > 1):
         return []
     return [
-        f"Only the clusters {examples(clusters.ids[mixed])} hold both arms, so treatment is taken "
-        "as assigned by subject. If it was assigned by cluster, correct those rows."
+        f"Only {len(mixed)} of the clusters hold both arms, so treatment is taken as assigned by "
+        "subject. If it was assigned by cluster, correct those rows.\n"
+        f"They are {examples(clusters.ids[mixed])}."
     ]
 
 

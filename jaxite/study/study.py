@@ -106,6 +106,11 @@ class Study:
         )
         for concern in assignment.concerns:
             self._point_out(concern)
+        if stray := self._arrays.layout.stray.sum():
+            self._notes.append(
+                f"{stray} outcomes are far from every scheduled visit. An average effect leaves "
+                "them out."
+            )
         self.facts = Facts(
             outcome=examples(roles.outcomes, 10),
             assignment="subject" if self._arrays.layout.cluster is None else "cluster",
@@ -150,8 +155,9 @@ class Study:
         return f"Study({sizes}; {self.schema.arms.describe_contrast()})"
 
     def _point_out(self, message: str) -> None:
-        self._notes.append(message)
-        warn(message, DataWarning)
+        """Notes are saved and reported, so any line of ids goes only to the warning."""
+        self._notes.append(message.partition("\n")[0])
+        warn(message.replace("\n", " "), DataWarning)
 
     def _screen_covariates(self, cohort: Cohort, policy: str) -> np.ndarray:
         """Apply the policy for missing covariates, and return which subjects stay."""
@@ -192,7 +198,7 @@ class Study:
         schema = Schema(
             arms=cohort.arms,
             covariates=cohort.covariates,
-            subject=() if roles.wide else roles.subject,
+            subject=roles.subject,
             time_term=None if clock is None else str(clock.column),
             clock=None if misleading else clock,
             mean_time=0.0 if time is None else mean_visit_time(time[used]),

@@ -119,7 +119,10 @@ def test_a_mistake_gets_one_line_in_the_commands_own_words(name):
         ("ite", dict(treated=None), "Say which is which with --treated."),
         ("ite --validate 5", dict(better=None), "give --better higher or --better lower."),
         ("ite", dict(outcome="1=y,1=x"), "--outcome must list different pairs"),
-        ("ite --penalty high", {}, "not 'high'"),
+        ("ite --penalty high", {}, "--penalty, if not 'auto', must be a number"),
+        ("ite", dict(outcome="x,y"), "--outcome must list different pairs"),
+        ("ite", dict(propensity="0,5"), "a number such as 0.5"),
+        ("ate --by age", {}, "--by lists 'age'"),
         ("ite --report study.csv", {}, "would replace another file"),
         ("ite --save out --report out", {}, "would replace another file"),
         ("ate --save nowhere/model.jaxite", {}, "Cannot write"),
@@ -130,6 +133,11 @@ def test_messages(line, changes, message):
     assert result.exit_code == 1
     assert message in json.loads(result.stdout)["error"]
     assert len(pd.read_csv("study.csv")) == 240
+
+
+def test_a_repeated_flag_adds_to_its_list(model):
+    coef = fields(analyse("ite --json --covariates x --covariates z", covariates=None))["coef"]
+    assert list(coef) == ["intercept", "visit", "x", "z"]
 
 
 def test_a_cell_is_cited_by_its_row_in_the_file():
@@ -160,6 +168,8 @@ def test_checks_then_saving_and_predicting(model):
     ] == pytest.approx(output.effect[0])
     new.assign(site="elsewhere").to_csv("new.csv")
     assert "'elsewhere'" in run("predict m.jaxite new.csv").stderr
+    assert "does not hold predictions" in run("predict m.jaxite one.csv --output study.csv").stderr
+    assert run("predict m.jaxite one.csv --output out.csv").exit_code == 0
     assert "not a saved jaxite model" in run("predict new.csv m.jaxite").stderr
 
 
@@ -198,6 +208,9 @@ def test_the_adaptive_net_matches_samples_and_codata_by_name():
     model = jaxite.GroupAdaptiveRegressor(groups).fit(X, y)
     assert_allclose([found["coef"].get(name, 0) for name in X], model.coef_, atol=1e-6)
     assert "Which features predict?" in Path("r.html").read_text(encoding="utf-8")
+    X.rename_axis(None).to_csv("named.csv")
+    pd.Series(y, list(X.index), name="Y")[::-1].to_csv("samples.csv")
+    assert fields(run(line.replace("X.csv", "named.csv") + " --json"))["coef"] == found["coef"]
     predicted = pd.read_csv(io.StringIO(run("predict m.jaxite X.csv --keep id").stdout))
     assert_allclose(predicted.predicted, model.predict(X), atol=1e-6)
 

@@ -105,6 +105,6 @@ def test_a_replicate_that_fails_is_tried_again():
         lambda w: jnp.where(w[0] % 3 == 2, jnp.nan, w[0]),
         weights,
         chunk_size=2,
-        retry=lambda w: -w[0],
+        retry=lambda w, _: -w[0],
     )
     assert found.tolist() == [0, 1, -2, 3, 4, -5, 6]

@@ -18,7 +18,7 @@ from jaxite import GroupAdaptiveRegressor as Regressor
 from jaxite import InputError, core
 from jaxite.estimators.concordance import concordance
 from jaxite.estimators.normality import draw_coefficients
-from tests.support import optimality
+from tests.support import optimality, regression
 
 N, P = 80, 200
 GROUPS = np.array(list("abcd")).repeat(50)
@@ -264,3 +264,11 @@ def test_pipeline_and_grid_search():
 def test_bad_settings(settings, message):
     with pytest.raises(jaxite.InputError, match=message):
         Regressor(**settings).fit(FRAME, Y)
+
+
+def test_columns_named_by_numbers_are_matched_by_name_too():
+    X, y = regression(0)
+    X = pd.DataFrame(X, columns=np.arange(12)[::-1] * 7)
+    model = Regressor().fit(X, y)
+    assert_allclose(model.predict(X[sorted(X)]), model.predict(X))
+    assert model.summary().sections["Selected features, from the strongest"][0].index[0] in (77, 70)

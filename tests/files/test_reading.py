@@ -56,7 +56,7 @@ SAME = {
     "Excel's separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": CLEAN.replace("\n7", "\n,,,,\n\n  \n7") + ",,,,\n\n",
     "an empty last column": CLEAN.replace("\n", ",\n"),
-    "a separator after the data alone": CLEAN.replace("\n", ",\n").replace("y,\n", "y\n", 1),
+    "R's write.table": EXPECTED.to_csv(sep="\t", index_label=False),
     "row names": EXPECTED.to_csv(),
     "another header": CLEAN.replace("id,arm,site,x,y", "ID ,Arm, SITE,x,Y"),
     "ids with a point": CLEAN.replace("\n12,", "\n12.0,"),
@@ -73,7 +73,15 @@ REFUSED = {
     "a point among semicolons": ("x;y\n1.234;2\n5;6\n", "'1.234' in row 2 of 'x' may be"),
     "a slip among three decimals": ('x,y\n2.929,1\n"1,5",6\n', "'2.929' in row 2"),
     "both marks": (CLEAN.replace(",3,", ',"3,5",'), "mixes decimal marks.*'3,5' in row 4 of 'x'"),
-    "an unquoted comma": (CLEAN.replace("2.125", "2,125"), "more cells than its header"),
+    "an unquoted comma": (
+        CLEAN.replace("2.125", "2,125"),
+        "row 3 has 6 cells, but the header has 5",
+    ),
+    "a late one": ("x,y\n" + "1,2\n" * 60 + "1,2,5\n", "row 62 has 3 cells"),
+    "a short row": ("x,y\n" + "1,2\n" * 60 + "1\n3,4\n", "row 62 has 1 cells"),
+    "row names or a stray separator": ("x,y\n1,2,\n2,3,\n", "row 2 has 3 cells"),
+    "spaces": ('"x" "y"\n1 2\n3 4\n', "spaces separate"),
+    "whole totals": ("id,x\na,1\nb,NA\nc,4\nd,2\nTotal,7\n", "row 6 holds the totals"),
     "totals": (CLEAN + "Total,,,1279.625,0.75\n", "row 6 holds the totals"),
     "empty": ("", "it is empty"),
     "a header alone": ("id,arm,x\n", "no rows"),
@@ -94,6 +102,11 @@ def test_doubt_is_settled_by_naming_the_mark(tmp_path, decimal, value):
 def test_dates_and_unused_columns_are_not_taken_for_numbers(tmp_path):
     table = read(tmp_path, "x;y;note\n1,5;01.02.2024;1.5\n2;03.02.2024;2.25\n")
     assert table.to_numpy().tolist() == [[1.5, "01.02.2024", 1.5], [2, "03.02.2024", 2.25]]
+
+
+def test_codes_and_chance_sums_are_left_alone(tmp_path):
+    table = read(tmp_path, "site,x,y\n01,0.5,1\n02,0,1\n10,0,-1\n01,0.5,1\n")
+    assert table.site.tolist() == ["01", "02", "10", "01"]
 
 
 def test_rows_are_numbered_as_in_a_spreadsheet(tmp_path):

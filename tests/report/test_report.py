@@ -76,6 +76,15 @@ def test_predictions_are_judged_on_held_out_samples(tmp_path):
     assert "not clear that the model predicts" in page(tmp_path, model, (X, y[::-1]))[1]
 
 
+def test_the_score_follows_the_models_classes_folds_and_data(tmp_path):
+    X, y = regression(0)
+    model = jaxite.GroupAdaptiveClassifier(folds=np.arange(60) % 4)
+    _, text = page(tmp_path, model, (X, np.where(y > 0, "10", "9")))
+    assert float(re.search(r"AUC is ([\d.]+) .* over 4 folds", text)[1]) > 0.65
+    with pytest.raises(jaxite.InputError, match="data that this model was fitted to"):
+        jaxite.write_report(tmp_path / "a.html", model, (X, y > 1))
+
+
 def test_another_study_is_refused(tmp_path):
     with pytest.raises(jaxite.InputError, match="very Study"):
         jaxite.write_report(

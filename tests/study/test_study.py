@@ -1,5 +1,7 @@
 """What `Study` makes of a table, and what it refuses."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -166,13 +168,14 @@ def test_designs_that_look_like_mistakes_are_pointed_out():
         study_of(TABLE.assign(visit=TABLE.visit - 2 * ((TABLE.visit == 1) & (TABLE.id < 20))))
     litter = TABLE.arm + (TABLE.id % 8).astype(str)
     with pytest.warns(DataWarning) as caught:
-        study_of(
+        study = study_of(
             TABLE.assign(
                 c=litter.mask(TABLE.id == TABLE.id[TABLE.arm == "placebo"].min(), "drug0")
             ),
             cluster="c",
         )
-    assert "'drug0' hold both arms" in str(caught[0].message)
+    assert re.search("hold both arms.*They are 'drug0'", str(caught[0].message))
+    assert "drug0" not in str(study.facts.notes)
 
 
 def test_blank_rows_are_skipped():

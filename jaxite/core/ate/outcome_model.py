@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.fit import GroupAdaptiveFit
 from jaxite.core.execution import in_sequence
-from jaxite.core.numerics import dot
+from jaxite.core.numerics import crossed, dot
 
 COUPLINGS = ("auto", "homogeneous", "interaction", "control-prior", "separate")
 
@@ -21,8 +21,7 @@ Learn = Callable[[Array, CoData, Array, np.ndarray | None], GroupAdaptiveFit]
 
 @jax.jit
 def _design(features: Array, code: Array, crossed_code: Array) -> Array:
-    crossed = crossed_code[:, :, None] * features[:, None, :]
-    return jnp.column_stack([code, features, crossed.reshape(len(code), -1)])
+    return jnp.column_stack([code, features, crossed(crossed_code, features)])
 
 
 def _together(
@@ -43,10 +42,12 @@ def _together(
 
 
 @jax.jit
-def _under_each_arm(fit: GroupAdaptiveFit, features: Array, code: Array, crossed: Array) -> Array:
+def _under_each_arm(
+    fit: GroupAdaptiveFit, features: Array, code: Array, crossed_code: Array
+) -> Array:
     levels, slopes = jnp.split(fit.coef, [code.shape[1]])
     by_copy = dot(features, slopes.reshape(-1, features.shape[1]).T)
-    return fit.intercept + dot(code, levels) + by_copy[:, :1] + dot(by_copy[:, 1:], crossed.T)
+    return fit.intercept + dot(code, levels) + by_copy[:, :1] + dot(by_copy[:, 1:], crossed_code.T)
 
 
 def _apart(

@@ -69,7 +69,7 @@ def train(sample: Sample, form: EffectFunction, main_effect: Array, rough: Estim
     first = start, optimizer.init(start), jnp.asarray(jnp.inf, dtype), jnp.asarray(False)
     (params, _, value, _), values = lax.scan(unless_done, first, length=form.steps)
     falling = values[-min(10, form.steps)] - value > 1e-4 * value
-    status = jnp.where(falling & (form.optimizer is None), Status.STEP_LIMIT, rough.status)
+    status = jnp.maximum((falling & (form.optimizer is None)) * Status.STEP_LIMIT, rough.status)
     return rough._replace(
         effect=replace(effect, params=params),
         fitted=scaling.outcome(mean(params, jnp.arange(len(time)))),

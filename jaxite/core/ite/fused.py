@@ -11,7 +11,7 @@ from jaxite.core.ite.effects import VisitEffect
 from jaxite.core.ite.sample import Sample
 from jaxite.core.ite.settings import Estimate
 from jaxite.core.ite.tuning import Task, Tuned
-from jaxite.core.numerics import dot
+from jaxite.core.numerics import crossed, dot
 from jaxite.core.solver.path import Solver
 
 FUSIONS = (0.5, 4.0)
@@ -26,7 +26,7 @@ def fused(sample: Sample) -> Estimate:
     terms = jnp.pad(whole(sample.covariates), ((0, 0), (1, 0)), constant_values=1)
     terms = (terms * layout.to_subjects(sample.code))[layout.subject]
     at_visit = layout.visit[:, None] == jnp.arange(n_visits)
-    columns = (at_visit[:, :, None] * terms[:, None, :]).reshape(len(terms), -1)
+    columns = crossed(at_visit, terms)
 
     # As stated, nothing is subtracted from the outcome, not even its mean.
     outcome = sample.outcome - scaling.standardize_outcome(jnp.zeros((), dtype))

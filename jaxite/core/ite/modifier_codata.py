@@ -15,9 +15,9 @@ from jaxite.core.execution import held_fixed, map_lanes
 from jaxite.core.families import Gaussian
 from jaxite.core.gls.covariance import Covariance, Whitener
 from jaxite.core.ite.sample import Sample
-from jaxite.core.ite.terms import Terms, crossed, fitted
+from jaxite.core.ite.terms import Terms, fitted
 from jaxite.core.ite.tuning import Tuned
-from jaxite.core.numerics import divide, dot, root
+from jaxite.core.numerics import crossed, divide, dot, root
 
 
 def codata_factors(

@@ -13,7 +13,7 @@ from jaxite.core.deferred import beside, by_rows
 from jaxite.core.gls.regression import Columns
 from jaxite.core.ite.effects import LinearEffect
 from jaxite.core.ite.sample import Sample
-from jaxite.core.numerics import dot
+from jaxite.core.numerics import crossed, dot
 from jaxite.core.splines import CURVED_TERMS
 
 
@@ -70,10 +70,6 @@ def flexible_main_terms(sample: Sample) -> Terms:
     count = sum(sample.bends.widths)
     none = np.zeros(count, bool)
     return terms.join(Terms(sample.bends, none, none, ~none, np.arange(count)))
-
-
-def crossed(columns: Array, code: Array) -> Array:
-    return (columns[:, :, None] * code[:, None, :]).reshape(len(code), -1)
 
 
 def effect_terms(sample: Sample) -> Terms:

@@ -18,6 +18,7 @@ from jaxite.core.numerics import divide, epsilon, geometric, root
 from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.selection import choose
 from jaxite.core.solver.path import Solver, solve_path
+from jaxite.core.solver.problem import strengths_at
 from jaxite.core.status import Status
 
 GRID = 32
@@ -37,10 +38,7 @@ class Lasso(NamedTuple):
     """The same for each column selected."""
 
     def strengths(self, penalty: Array) -> Float[Array, "lanes p"]:
-        tuned = self.factors > 0
-        infinite = tuned & (jnp.isinf(self.factors) | jnp.isinf(penalty))
-        penalty, factors = (jnp.where(jnp.isinf(x), 0, x) for x in (penalty, self.factors))
-        return self.fixed + jnp.where(infinite, jnp.inf, penalty * factors)
+        return strengths_at(penalty, self.factors, self.fixed)
 
 
 class Tuned(NamedTuple):

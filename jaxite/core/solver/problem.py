@@ -25,6 +25,13 @@ class Solution(NamedTuple):
     """The largest violation of the optimality conditions."""
 
 
+def strengths_at(scales: Array, factors: Array, fixed: Array) -> Array:
+    """Return `fixed + scales * factors`. A factor of infinity or zero holds at any scale."""
+    held = jnp.isinf(factors) | jnp.isinf(fixed) | (jnp.isinf(scales) & (factors > 0))
+    scales, factors, fixed = (jnp.where(jnp.isinf(x), 0, x) for x in (scales, factors, fixed))
+    return jnp.where(held, jnp.inf, fixed + scales * factors)
+
+
 @pytree
 class Problem:
     """Minimise `loss(coef) + penalty.value(coef, fixed + scale * factors)` for each scale."""
@@ -36,11 +43,7 @@ class Problem:
     fixed: Float[Array, " p"]
 
     def strengths(self, scales: Float[Array, " m"]) -> Float[Array, "m p"]:
-        """An infinite factor holds at any scale, and so does a factor of zero."""
-        scales, factors, fixed = scales[:, None], self.factors, self.fixed
-        held = jnp.isinf(factors) | jnp.isinf(fixed) | (jnp.isinf(scales) & (factors > 0))
-        scales, factors, fixed = (jnp.where(jnp.isinf(x), 0, x) for x in (scales, factors, fixed))
-        return jnp.where(held, jnp.inf, fixed + scales * factors)
+        return strengths_at(scales[:, None], self.factors, self.fixed)
 
 
 @pytree

@@ -1,0 +1,52 @@
+"""Samples whose columns are in two files."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Any
+
+from jaxite.cli.options import Source, columns_of, option
+from jaxite.errors import DataWarning, InputError, examples, warn
+
+ROW_NAMES = "rownames"
+SamplesFile = Annotated[
+    Path | None, option("File", "A second file, with more columns for the same samples.", "FILE")
+]
+SampleId = Annotated[
+    str | None, option("File", "The samples' id, which also matches the two files.", "COLUMN")
+]
+
+
+def _ids(table: Any, name: str) -> Any:
+    name = ROW_NAMES if name not in table and ROW_NAMES in table else name
+    return columns_of(table, [name])[name].astype(str).str.strip()
+
+
+def _in_order(samples: Any, table: Any, subject: str | None) -> Any:
+    if subject is None and ROW_NAMES in table and ROW_NAMES in samples:
+        subject = ROW_NAMES if _ids(table, ROW_NAMES).isin(_ids(samples, ROW_NAMES)).any() else None
+    if subject is not None:
+        ids, others = _ids(table, subject), _ids(samples, subject)
+        if odd := [*others[others.duplicated()], *ids[~ids.isin(others)]]:
+            raise InputError(f"The samples file needs exactly one row for each of {examples(odd)}.")
+        return samples.set_axis(others).loc[ids]
+    advice = "To match them by id, give --subject."
+    if len(samples) != len(table):
+        raise InputError(f"The files have {len(table)} and {len(samples)} rows. {advice}")
+    own = {name.casefold(): column for name, column in table.items() if name != ROW_NAMES}
+    for name, column in samples.items():
+        if name.casefold() in own and not own[name.casefold()].set_axis(column.index).equals(
+            column
+        ):
+            raise InputError(f"The files' rows differ in {name!r}. {advice}")
+    warn(f"The two files' rows are paired by their order. {advice}", DataWarning)
+    return samples
+
+
+def with_samples(
+    table: Any, source: Source, samples: Path | None, subject: str | None, **roles: Any
+) -> Any:
+    """Put the columns of the second file beside those of `table`."""
+    if samples is None:
+        return table
+    more = _in_order(replace(source, file=samples, sheet=None).read(**roles), table, subject)
+    return table.join(more.loc[:, ~more.columns.isin(table.columns)].set_axis(table.index))
