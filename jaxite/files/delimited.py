@@ -31,10 +31,11 @@ def _refuse_ragged(rows: Iterator[list[str]], first: int, names: pd.Index) -> No
 
 
 def read_delimited(text: str, request: Request) -> pd.DataFrame:
+    text = text.removeprefix("\ufeff").replace("\0", "")
     sample = "\n".join(text[:SNIFFED_CHARACTERS].splitlines()[: 2 * MOST_TITLE_ROWS])
     dialect = Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     form: Any = dict(delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
-    data = text.removeprefix("\ufeff").replace("\0", "").encode()
+    data = text.encode()
 
     def rows(start: int, stop: int | None = None) -> Iterator[list[str]]:
         return islice(

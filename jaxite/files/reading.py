@@ -53,9 +53,11 @@ def _read_workbook(path: Path, sheet: str | None, request: Request) -> pd.DataFr
     sheets = pd.read_excel(
         path, sheet_name=None, header=None, dtype=object, na_filter=False, engine="calamine"
     )
-    filled = [name for name, cells in sheets.items() if cells.size]
+    tops = {name: cells.head(MOST_TITLE_ROWS).to_numpy().tolist() for name, cells in sheets.items()}
+    named = {name: max(map(request.count_named, rows)) for name, rows in tops.items() if rows}
+    filled = [name for name, count in named.items() if count == max(named.values())]
     if sheet not in sheets and (sheet is not None or len(filled) != 1):
-        raise InputError(f"its sheets are {examples(filled or sheets, 10)}. Name one in sheet=")
+        raise InputError(f"its sheets are {examples(sheets, 10)}. Name one in sheet=")
     cells = sheets[filled[0] if sheet is None else sheet]
     header = request.header_row(cells.head(MOST_TITLE_ROWS).to_numpy().tolist())
     names, cells = request.names(cells.iloc[header]), cells.iloc[header + 1 :]
@@ -140,7 +142,7 @@ def read_table(
             need be unambiguous. All columns are returned.
         text: Columns to keep as typed, such as ids with leading zeros.
         numeric: Columns to keep as codes, where Stata or SPSS labels their values.
-        sheet: Needed if a workbook has several with anything in them.
+        sheet: Needed if several sheets have as many of the columns.
         decimal: `"."` or `","`. It is needed where the file does not show which `1,234` means.
         encoding: Needed for text in anything but UTF-8, UTF-16 or Windows-1252.
     """

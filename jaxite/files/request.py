@@ -37,14 +37,18 @@ class Request(NamedTuple):
             ]
         )
 
+    def count_named(self, row: Sequence[Any]) -> int:
+        return len(
+            {name.casefold() for name in self.wanted} & {label(cell).casefold() for cell in row}
+        )
+
     def header_row(self, rows: Sequence[Sequence[Any]]) -> int:
         """Take the row that names the most of the columns, or else the first well-filled one."""
-        asked = {name.casefold() for name in self.wanted}
-        cells = [[label(cell).casefold() for cell in row if label(cell)] for row in rows]
+        cells = [[cell for cell in row if label(cell)] for row in rows]
         fullest = max(map(len, cells), default=0)
         if not fullest:
             raise InputError("it is empty")
-        scores = [(len(asked.intersection(row)), 2 * len(row) > fullest) for row in cells]
+        scores = [(self.count_named(row), 2 * len(row) > fullest) for row in cells]
         return scores.index(max(scores))
 
     def may_be_numbers(self, names: pd.Index) -> np.ndarray:

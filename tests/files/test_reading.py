@@ -121,6 +121,7 @@ def test_other_encodings_and_compression(tmp_path):
 def test_workbooks(tmp_path):
     def workbook(*sheets):
         with pd.ExcelWriter(content := io.BytesIO(), engine="openpyxl") as writer:
+            pd.DataFrame({"variable": list(EXPECTED)}).to_excel(writer, sheet_name="codebook")
             for name in sheets:
                 pd.DataFrame(columns=["A title"]).to_excel(writer, sheet_name=name, index=False)
                 EXPECTED.to_excel(writer, sheet_name=name, startrow=2, startcol=1, index=False)
@@ -129,7 +130,7 @@ def test_workbooks(tmp_path):
     assert_clean(table := read(tmp_path, workbook("data"), "study.xlsx"))
     assert table.index[0] == 4
     assert_clean(read(tmp_path, workbook("old", "new"), "study.xlsx", sheet="new"))
-    with pytest.raises(InputError, match="its sheets are 'old', 'new'"):
+    with pytest.raises(InputError, match="its sheets are 'codebook', 'old', 'new'"):
         read(tmp_path, workbook("old", "new"), "study.xlsx")
 
 
