@@ -89,7 +89,7 @@ def elastic_net(
 ) -> Fit:
     """Fit one penalised regression, differentiably in the data, weights and penalties.
 
-    With `eta = offset + intercept + X @ coef`, it minimises
+    With `eta = offset + intercept + X @ coef`, it minimises::
 
         sum(weights * loss(eta, y)) / sum(weights)
             + sum(penalty * (l1_ratio |coef| + (1 - l1_ratio) coef² / 2))

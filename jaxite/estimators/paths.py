@@ -214,7 +214,7 @@ def elastic_net_path(
 ) -> ElasticNetPath:
     """Fit the lasso or elastic net along a path of penalties.
 
-    For each penalty it minimises the weighted mean loss plus
+    For each penalty it minimises the weighted mean loss plus::
 
         penalty * sum(penalty_factors * (l1_ratio |b| + (1 - l1_ratio) b² / 2))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, name_rows
+from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, name_rows, text
 
 
 def estimates(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -16,6 +16,7 @@ def estimates(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.plot(table["estimate"], rows, "o", color="C0")
     ax.axvline(0, **GUIDE)
     name_rows(ax, table.index)
+    ax.set_ylabel(text(tuple(filter(None, table.index.names))))
     return ax
 
 
