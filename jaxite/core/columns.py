@@ -12,7 +12,8 @@ from jaxtyping import Float
 from jaxite.core.execution import shareable_empty
 from jaxite.core.numerics import dot, epsilon
 
-HOST_TILE_ROWS = 4096
+# A block of about this many values stays in the cache.
+BLOCK_VALUES = 2**18
 
 
 def _center(X: Any, weights: Any, xp: Any = jnp) -> Any:
@@ -53,10 +54,11 @@ def grams_from_host(
     """Return what `grams_by_fold` would, and the centre. NumPy's product uses the symmetry."""
     center, width = _center(X, weights, np), X.shape[1] + 2
     grams, equal = shareable_empty((n_folds, width, width), X.dtype), np.ptp(weights) == 0
+    size = max(BLOCK_VALUES // width, 4 * width)
     for fold, gram in enumerate(grams):
         gram[:], members = 0, np.flatnonzero(folds == fold)
-        for start in range(0, len(members), HOST_TILE_ROWS):
-            rows = members[start : start + HOST_TILE_ROWS]
+        for start in range(0, len(members), size):
+            rows = members[start : start + size]
             rows = slice(rows[0], rows[-1] + 1) if n_folds == 1 else rows
             block = np.empty_like(X, shape=(len(y[rows]), width))
             block[:, 0], block[:, -1] = 1, y[rows]
@@ -79,7 +81,7 @@ def columns_from_host(X: np.ndarray, weights: np.ndarray) -> tuple[Array, Array]
 
 def sums_of_squares(columns: Float[Array, "p n"], weights: Float[Array, "n folds"]) -> Array:
     """Work in batches, so that the squared design is never held whole."""
-    size = min(len(columns), 1 + 2**18 // len(weights))
+    size = min(len(columns), 1 + BLOCK_VALUES // len(weights))
 
     def add(batch: Array, sums: Array) -> Array:
         start = jnp.minimum(batch * size, len(columns) - size)

@@ -20,7 +20,7 @@ from jaxite.core.columns import (
     sums_of_squares,
     transposed,
 )
-from jaxite.core.deferred import TILE_ROWS, Deferred, whole
+from jaxite.core.deferred import Deferred, whole
 from jaxite.core.execution import is_traced, on_cpu
 from jaxite.core.families import Family, family_named
 from jaxite.core.folded import FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
@@ -37,6 +37,9 @@ from jaxite.core.numerics import (
 )
 from jaxite.core.solver.model import largest_dense
 from jaxite.core.survival import Cox
+
+# Beyond this many values, scoring a fold on its own rows alone is worth compiling.
+MOST_SCORED_WHOLE = 2**19
 
 
 @pytree
@@ -94,7 +97,7 @@ class Design:
 
 
 def _prefers_grams(n_rows: int, n_columns: int, n_folds: int) -> bool:
-    fits_in_memory = n_folds * n_columns**2 <= max(n_rows * n_columns, 2**22)
+    fits_in_memory = n_folds * n_columns**2 <= max(n_rows * n_columns, 2**24)
     return n_columns <= max(384, min(n_rows // 4, 2048)) and fits_in_memory
 
 
@@ -155,7 +158,8 @@ def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -
         data = FoldedGrams(source[:0], dot((weights > 0).astype(dtype), member))
         sums, squares = source[:, 0, :-1], jnp.diagonal(source, axis1=1, axis2=2)[:, :-1]
     else:
-        tiles = make_tiles(folds, n_folds, weights) if n_folds > 1 and len(y) > TILE_ROWS else None
+        tiled = n_folds > 1 and source.size > MOST_SCORED_WHOLE
+        tiles = make_tiles(folds, n_folds, weights, each=1) if tiled else None
         data = FoldedRows(source[:0], y, weights, offset, folds, tiles, family)
         by_fold = member * weights[:, None]
         sums, squares = dot(source, by_fold).T, sums_of_squares(source, by_fold).T

@@ -24,9 +24,10 @@ class Tiles(NamedTuple):
     fold: Int[Array, " tiles"]
 
 
-def make_tiles(folds: Array, n_folds: int, weights: Array) -> Tiles:
+def make_tiles(folds: Array, n_folds: int, weights: Array, each: int = 2) -> Tiles:
+    """A fold of the usual size gets `each` tiles, or more if it is large."""
     n_rows = len(folds)
-    size = min(TILE_ROWS, n_rows if n_folds == 1 else n_rows // (2 * n_folds) + 1)
+    size = min(TILE_ROWS, n_rows if n_folds == 1 else n_rows // (each * n_folds) + 1)
     tile = jnp.arange((n_rows + n_folds * (size - 1)) // size)
     counts = jnp.bincount(folds, length=n_folds)
     tiles_per_fold = -(-counts // size)
@@ -101,7 +102,7 @@ class FoldedRows:
     offset: Float[Array, " n"]
     folds: Int[Array, " n"]
     tiles: Tiles | None
-    """With many rows, these let a fold be scored without the others."""
+    """With much data, these let a fold be scored without the others."""
     family: Family = static()
 
     def training(self, lane: Lane) -> RowLoss:
@@ -128,6 +129,7 @@ class FoldedRows:
 
         def add(total: Array, tile: Tiles) -> tuple[Array, None]:
             more = partial(tile_loss, tile.rows, tile.weights)
-            return lax.cond(tile.fold == fold, lambda: total + more(), lambda: total), None
+            counts = (tile.fold == fold) & tile.weights.any()
+            return lax.cond(counts, lambda: total + more(), lambda: total), None
 
         return lax.scan(add, jnp.zeros_like(coefs[:, 0]), self.tiles)[0]

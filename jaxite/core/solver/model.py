@@ -17,7 +17,8 @@ def item(array: Array, index: Array) -> Array:
 
 
 def _solve(matrix: Array, target: Array) -> Array:
-    return cho_solve((lax.linalg.cholesky(matrix, symmetrize_input=False), True), target)
+    # LAPACK wants columns. Without the transpose, XLA would turn the Hessian round at every step.
+    return cho_solve((lax.linalg.cholesky(matrix.T, symmetrize_input=False), True), target)
 
 
 @pytree
