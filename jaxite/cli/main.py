@@ -1,5 +1,6 @@
 """The `jaxite` command. Its parts load JAX only when they run, so that help is instant."""
 
+import atexit
 import gc
 import os
 
@@ -27,6 +28,7 @@ def main() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("jaxite") / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
     gc.set_threshold(100_000)  # Loading and tracing make many objects, and little garbage.
+    atexit.register(gc.freeze)  # Nor need they be searched for any on the way out.
 
 
 for function in demo, ite, ate, adaptive_net, predict:

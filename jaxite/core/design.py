@@ -149,10 +149,8 @@ def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -
 
     Returning those from `jit` would copy them.
     """
-    (family, n_folds, intercept, standardize, _, dtype), (y, weights, offset, folds, shift) = (
-        form,
-        by_row,
-    )
+    family, n_folds, intercept, standardize, _, dtype = form
+    y, weights, offset, folds, shift = by_row
     member = (folds[:, None] == jnp.arange(n_folds)).astype(dtype)
     if form.grams:
         data = FoldedGrams(source[:0], dot((weights > 0).astype(dtype), member))

@@ -158,9 +158,7 @@ def cross_fit(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds: int) 
         function = Partial(_DEFAULT_MODELS[defaults], padded, learner, blocks)
         found.append(
             concatenate(
-                replicate_chunks(
-                    function, weights, brief=True, jit=arrays.n_arms * width < ALWAYS_WHOLE
-                )
+                replicate_chunks(function, weights, jit=arrays.n_arms * width < ALWAYS_WHOLE)
             )
         )
     if any(learners):

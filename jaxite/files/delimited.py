@@ -63,17 +63,15 @@ def read_delimited(text: str, request: Request) -> pd.DataFrame:
         )  # fmt: skip
         return table.set_axis(names, axis=1).set_axis(table.index + place + 2)
 
-    codes = names.isin(request.text)
-    codes[
-        [
-            column
-            for row in top
-            for column, cell in enumerate(row[: len(names)])
-            if _ZERO_PADDED.fullmatch(cell)
-        ]
-    ] = True
+    codes = {
+        column
+        for row in top
+        for column, cell in enumerate(row[: len(names)])
+        if _ZERO_PADDED.fullmatch(cell)
+    }
+    codes.update(np.flatnonzero(names.isin(request.text)).tolist())
     try:
-        table = parse(dict.fromkeys(np.flatnonzero(codes).tolist(), str))
+        table = parse(dict.fromkeys(codes, str))
     except pd.errors.ParserError:
         _refuse_ragged(rows(place + 1), place + 2, names)
         raise

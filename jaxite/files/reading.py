@@ -14,7 +14,7 @@ from jaxite.errors import InputError, examples
 from jaxite.files.decimals import read_decimals
 from jaxite.files.delimited import read_delimited
 from jaxite.files.request import MOST_TITLE_ROWS, ROW_NAMES, Request
-from jaxite.study.cells import label, number
+from jaxite.study.cells import number
 
 LARGEST_FILE = 2**32
 SUMMED_COLUMNS = 50
@@ -105,8 +105,9 @@ def _tidy(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     table = table.loc[:, table.columns != ""].dropna(how="all")
     if ROW_NAMES in table.columns[:1] and table.iloc[:, 0].isna().all():
         table = table.iloc[:, 1:]
-    blank = table.index[table.notna().sum(axis=1) == 1]  # Such as a line of spaces.
-    table = table.drop([row for row in blank if not label(table.loc[row].dropna().iloc[0])])
+    lone = table.loc[table.notna().sum(axis=1) == 1]  # Such as a line of spaces.
+    cells = lone.to_numpy(object)[lone.notna().to_numpy(bool)]
+    table = table.drop(lone.index[[isinstance(cell, str) and cell.isspace() for cell in cells]])
     if table.empty:
         raise InputError("it has no rows of data")
     for place in np.flatnonzero(table.columns.isin(request.text)):  # An id may be saved as 12.0.

@@ -128,19 +128,21 @@ def _held_out(checked: Any) -> list[Block]:
     return blocks
 
 
-def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any = None) -> Page:
-    checked, found, untested, unbounded = validation, intervals, "", ""
-    if checked is None and study.schema.higher_is_better is not None:
-        checked, untested = _attempt(lambda: jaxite.validate(ite, study, seed=ite.seed))
-    p = None if checked is None else checked.heterogeneity_p_value
-    if checked is None and not untested:
-        p, untested = _attempt(lambda: jaxite.heterogeneity_test(ite, study, seed=ite.seed))
-    if found is None:
-        found, unbounded = _attempt(lambda: jaxite.intervals(ite, study, seed=ite.seed))
-    shared = dict(propensity_model=ite.propensity_model, dropout=ite.dropout, seed=ite.seed)
-    average, unaveraged = _attempt(lambda: jaxite.ATE(**shared).fit(study))  # pyright: ignore[reportArgumentType]
+def _heterogeneity(ite: Any, study: Any, checked: Any) -> tuple[Any, float | None, str]:
+    """Return any validation, the test's p-value, and what stood in the way of one."""
     if not study.schema.covariates:
-        checked, p, untested = None, None, "The study has no covariates."
+        return None, None, "The study has no covariates."
+    if study.schema.higher_is_better is None:
+        return None, *_attempt(lambda: jaxite.heterogeneity_test(ite, study, seed=ite.seed))
+    checked, obstacle = _attempt(lambda: checked or jaxite.validate(ite, study, seed=ite.seed))
+    return checked, checked and checked.heterogeneity_p_value, obstacle
+
+
+def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any = None) -> Page:
+    checked, p, untested = _heterogeneity(ite, study, validation)
+    found, unbounded = _attempt(lambda: intervals or jaxite.intervals(ite, study, seed=ite.seed))
+    ate = jaxite.ATE(propensity_model=ite.propensity_model, dropout=ite.dropout, seed=ite.seed)
+    average, unaveraged = _attempt(lambda: ate.fit(study))
 
     verdict, differs = _verdict(p, untested), p is not None and p < 0.05
     brief = [question(study)]

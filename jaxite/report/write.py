@@ -21,9 +21,8 @@ def _page(model: Any, data: Any, results: dict[str, Any]) -> Page:
             raise jaxite.InputError(
                 "The report needs the very Study that this model was fitted to."
             )
-        return (individual_page if isinstance(model, jaxite.ITE) else average_page)(
-            model, data, **results
-        )
+        make = individual_page if isinstance(model, jaxite.ITE) else average_page
+        return make(model, data, **results)
     if not hasattr(model, "ridge_coef_") or not isinstance(data, tuple) or len(data) != 2:
         raise jaxite.InputError(
             "write_report takes a fitted ITE or ATE with its Study, or a group-adaptive model "
