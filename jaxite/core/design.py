@@ -20,7 +20,7 @@ from jaxite.core.columns import (
     sums_of_squares,
     transposed,
 )
-from jaxite.core.deferred import Deferred, whole
+from jaxite.core.deferred import TILE_ROWS, Deferred, whole
 from jaxite.core.execution import is_traced, on_cpu
 from jaxite.core.families import Family, family_named
 from jaxite.core.folded import FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
@@ -38,8 +38,8 @@ from jaxite.core.numerics import (
 from jaxite.core.solver.model import largest_dense
 from jaxite.core.survival import Cox
 
-# Beyond this many values, scoring a fold on its own rows alone is worth compiling.
-MOST_SCORED_WHOLE = 2**19
+# With few rows, scoring a fold on its own is worth its code and memory for this many values.
+FEWEST_TILED, MOST_TILED = 2**19, 2**24
 
 
 @pytree
@@ -156,7 +156,7 @@ def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -
         data = FoldedGrams(source[:0], dot((weights > 0).astype(dtype), member))
         sums, squares = source[:, 0, :-1], jnp.diagonal(source, axis1=1, axis2=2)[:, :-1]
     else:
-        tiled = n_folds > 1 and source.size > MOST_SCORED_WHOLE
+        tiled = n_folds > 1 and (len(y) > TILE_ROWS or FEWEST_TILED < source.size < MOST_TILED)
         tiles = make_tiles(folds, n_folds, weights, each=1) if tiled else None
         data = FoldedRows(source[:0], y, weights, offset, folds, tiles, family)
         by_fold = member * weights[:, None]

@@ -61,6 +61,7 @@ def read_delimited(text: str, request: Request) -> pd.DataFrame:
             index_col=False, dtype=dtype, skip_blank_lines=False, keep_default_na=False,
             na_values=[""], low_memory=False,
         )  # fmt: skip
+        table = table.copy()  # It joins the columns, which are slow one by one if there are many.
         return table.set_axis(names, axis=1).set_axis(table.index + place + 2)
 
     codes = {

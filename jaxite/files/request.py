@@ -39,12 +39,13 @@ class Request(NamedTuple):
 
     def count_named(self, row: Sequence[Any]) -> int:
         return len(
-            {name.casefold() for name in self.wanted} & {label(cell).casefold() for cell in row}
+            {name.casefold() for name in self.wanted}
+            & {str(cell).strip().casefold() for cell in row}
         )
 
     def header_row(self, rows: Sequence[Sequence[Any]]) -> int:
         """Take the row that names the most of the columns, or else the first well-filled one."""
-        cells = [[cell for cell in row if label(cell)] for row in rows]
+        cells = [[cell for cell in row if str(cell).strip()] for row in rows]
         fullest = max(map(len, cells), default=0)
         if not fullest:
             raise InputError("it is empty")
