@@ -1,6 +1,6 @@
 """The default beside the other methods, on designs that it was not tuned on.
 
-python benchmarks/generality.py [--replicates 100]
+python benchmarks/generality.py [--replicates 60]
 """
 
 import argparse
@@ -116,7 +116,7 @@ def errors(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=100)
+    parser.add_argument("--replicates", type=int, default=60)
     seeds = range(parser.parse_args().replicates)
     warnings.simplefilter("ignore", jaxite.DataWarning)
     print_header(

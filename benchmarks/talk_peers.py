@@ -1,6 +1,6 @@
 """EconML and R's grf on the talk's main scenarios, beside the default on the same data.
 
-    python benchmarks/talk_peers.py [--replicates 10]
+    python benchmarks/talk_peers.py [--replicates 8]
 
 Both peers take a row for each visit, with time as one more covariate and subjects as groups.
 """
@@ -43,7 +43,7 @@ def grf(tables: list[pd.DataFrame], new: pd.DataFrame) -> list[np.ndarray]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--replicates", type=int, default=10)
+    parser.add_argument("--replicates", type=int, default=8)
     seeds = range(parser.parse_args().replicates)
     warnings.simplefilter("ignore")
     learners = [
