@@ -118,7 +118,7 @@ def cross_fit(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds: int) 
     padded, block = pad(arrays, visits=True), arrays.layout.block_of_subjects
     outcomes = by_visit(arrays.layout, arrays.outcome)
     present, outcomes = ~np.isnan(outcomes), np.nan_to_num(outcomes)
-    used = present.any(axis=1) | (ate.dropout == "weight")
+    used = np.asarray(present.any(axis=1) | (ate.dropout == "weight"))
     used_blocks = np.bincount(block, used) > 0
     blocks = extend(used_blocks, len(padded.arm))
     padded = among_used(padded, extend(np.ones(len(arrays.arm)), len(blocks)), blocks)

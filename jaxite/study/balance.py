@@ -8,9 +8,7 @@ def standardized_differences(
 ) -> np.ndarray:
     """Return each term's largest difference from control, in pooled standard deviations."""
     seen, in_arm = ~np.isnan(values), 1.0 * in_arm
-    values = np.nan_to_num(
-        values - np.fmax.reduce(values, axis=0)
-    )  # Constants become exactly zero.
+    values = np.nan_to_num(values - np.fmax.reduce(values))  # Makes constants exactly zero.
 
     def means(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
         return weights.T @ values / np.maximum(weights.T @ seen, 1e-300)
