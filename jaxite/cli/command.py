@@ -69,7 +69,7 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     if isinstance(value, dict):
         return {str(name): plain(part) for name, part in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Iterator):
         return [plain(part) for part in value]
     return None if isinstance(value, float) and not abs(value) < float("inf") else value
 

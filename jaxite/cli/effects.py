@@ -64,8 +64,8 @@ def ite(
     Example:
 
     jaxite ite trial.csv --outcome pain --treatment arm --treated drug \\
-      --covariates age,sex --subject id --time week --propensity 0.5 --better \\
-      lower --report trial.html
+      --covariates age,sex --subject id --time week --propensity 0.5 \\
+      --better lower --report trial.html
     """
     outputs.check(source.file)
     study = roles.read(source)
@@ -129,8 +129,8 @@ def ate(
 
     Example:
 
-    jaxite ate cohort.csv --outcome gain --treatment quit --covariates \\
-      age,sex,education --categorical education --report cohort.html
+    jaxite ate cohort.csv --outcome gain --treatment quit \\
+      --covariates age,sex,education --categorical education --report cohort.html
     """
     outputs.check(source.file)
     study = roles.read(source)

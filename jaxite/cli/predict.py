@@ -1,6 +1,7 @@
 """`jaxite predict`."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,6 +57,12 @@ def _responses(model: Any, table: Any) -> dict[str, Any]:
     return {"log_hazard" if hasattr(model, "event_times_") else "predicted": model.predict(table)}
 
 
+def _records(table: Any) -> Iterator[dict[str, Any]]:
+    """They are made only if --json asks for them."""
+    for row in table.astype(object).where(table.notna(), None).to_numpy().tolist():
+        yield dict(zip(table, row, strict=True))
+
+
 def _check_output(path: Path) -> None:
     if path.suffix.lower() != ".csv":
         raise InputError("--output writes CSV, so its name must end in .csv.")
@@ -101,10 +108,7 @@ def predict(
     result = columns_of(table, kept).assign(**columns)
     result.insert(0, "row", table.index, allow_duplicates=True)
     text = jaxite.write_table(result, output).rstrip("\n")
-    rows = result.astype(object).where(result.notna(), None)
-    fields = {
-        "predictions": [dict(zip(rows, row, strict=True)) for row in rows.to_numpy().tolist()]
-    }
+    fields = {"predictions": _records(result)}
     return Result(
         text if output is None else f"{len(result):,} predictions are in {str(output)!r}.", fields
     )
