@@ -1,6 +1,5 @@
 """`jaxite predict`."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -63,15 +62,15 @@ def _records(table: Any) -> Iterator[dict[str, Any]]:
         yield dict(zip(table, row, strict=True))
 
 
-def _check_output(path: Path) -> None:
-    if path.suffix.lower() != ".csv":
-        raise InputError("--output writes CSV, so its name must end in .csv.")
+def _refuse_other_content(path: Path, header: str) -> None:
+    """Only earlier predictions, known by having the very same columns, may be replaced."""
     if path.is_file():
         with path.open(encoding="utf-8-sig", errors="replace") as file:
-            header = file.readline(2**16)
-        if header and not re.match(r'row,(.*,)?"?(effect|score|predicted|log_hazard)', header):
+            found = file.readline(len(header) + 1)
+        if found not in ("", header):
             raise InputError(
-                f"{str(path)!r} exists, and does not hold predictions. Choose a new name."
+                f"{str(path)!r} exists, and does not hold predictions with these columns. Choose a "
+                "new name."
             )
 
 
@@ -92,8 +91,8 @@ def predict(
     jaxite predict trial.jaxite patients.csv --output effects.csv
     """
     check_outputs([output], [model, source.file, samples])
-    if output is not None:
-        _check_output(output)
+    if output is not None and output.suffix.lower() != ".csv":
+        raise InputError("--output writes CSV, so its name must end in .csv.")
     fitted, kept = jaxite.load(model), list(dict.fromkeys([*filter(None, [subject]), *names(keep)]))
     numeric, labels = _columns_needed(fitted)
     if not all(isinstance(name, str) for name in numeric + labels):
@@ -107,6 +106,8 @@ def predict(
         raise InputError(f"--keep lists {examples(clash)}, which the output has too. Rename it.")
     result = columns_of(table, kept).assign(**columns)
     result.insert(0, "row", table.index, allow_duplicates=True)
+    if output is not None:
+        _refuse_other_content(output, jaxite.write_table(result.head(0)))
     text = jaxite.write_table(result, output).rstrip("\n")
     fields = {"predictions": _records(result)}
     return Result(

@@ -169,7 +169,10 @@ def test_checks_then_saving_and_predicting(model):
     new.assign(site="elsewhere").to_csv("new.csv")
     assert "'elsewhere'" in run("predict m.jaxite new.csv").stderr
     assert "does not hold predictions" in run("predict m.jaxite one.csv --output study.csv").stderr
-    assert run("predict m.jaxite one.csv --output out.csv").exit_code == 0
+    assert run("predict m.jaxite one.csv --keep z --output out.csv").exit_code == 0
+    Path("scores.csv").write_text("row,id,score\n1,a,2\n")
+    assert run("predict m.jaxite one.csv --output scores.csv").exit_code == 1
+    assert Path("scores.csv").read_text() == "row,id,score\n1,a,2\n"
     assert "not a saved jaxite model" in run("predict new.csv m.jaxite").stderr
 
 
