@@ -28,6 +28,7 @@ class Roles:
     strata: tuple[Hashable, ...]
     time: Hashable | None
     missing: Any
+    event: Any
 
     def __post_init__(self) -> None:
         for name in *self.outcomes, self.treatment, self.time, *self.covariates:

@@ -30,6 +30,7 @@ class Study:
         covariates: Columns measured before treatment.
         treated: The treated arm. It is needed unless arms are 0/1, ±1 or boolean.
         control: The control arm. With `treated` it picks a pair; alone it keeps every arm.
+        event: Of an outcome with two levels, the one that counts as 1.
         categorical: Covariates whose numbers are codes.
         subject: The column or columns that identify a subject. By default each row is one.
         time: In a long table, the time of each row.
@@ -65,6 +66,7 @@ class Study:
         *,
         treated: Any = None,
         control: Any = None,
+        event: Any = None,
         categorical: Names = None,
         subject: Names = None,
         time: Hashable | None = None,
@@ -80,7 +82,7 @@ class Study:
         if not isinstance(higher_is_better, bool | np.bool_ | None):
             raise InputError(f"higher_is_better must be True or False, not {higher_is_better!r}.")
         lists = map(as_tuple, (covariates, categorical, subject, cluster, strata))
-        roles = Roles(outcome, treatment, *lists, time=time, missing=missing)
+        roles = Roles(outcome, treatment, *lists, time=time, missing=missing, event=event)
         self._notes: list[str] = []
 
         def read(rows: Table) -> Cohort:
