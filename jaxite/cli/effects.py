@@ -11,8 +11,8 @@ from jaxite.errors import InputError, examples
 FITTING = "Fitting; the first run on data of this size also compiles"
 Folds = Annotated[int, option("Model", "The number of folds.")]
 Dropout = Annotated[
-    Literal["ignore", "weight"],
-    option("Model", "Whether to weigh outcomes by their chance of being seen."),
+    Literal["auto", "weight", "ignore"],
+    option("Model", "auto allows for dropout that follows earlier outcomes; ignore does not."),
 ]
 
 
@@ -43,7 +43,7 @@ def ite(
         Literal["squared", "logistic"],
         option("Model", "For a 0/1 outcome, logistic models the log odds."),
     ] = "squared",
-    dropout: Dropout = "ignore",
+    dropout: Dropout = "auto",
     folds: Folds = 5,
     seed: Seed = 0,
     validate: Annotated[
@@ -116,7 +116,7 @@ def ate(
     weighting: Annotated[
         Literal["subjects", "clusters"], option("Model", "Which count equally.")
     ] = "subjects",
-    dropout: Dropout = "ignore",
+    dropout: Dropout = "auto",
     folds: Folds = 5,
     repeats: Annotated[int, option("Model", "How many times to deal the folds.")] = 3,
     seed: Seed = 0,

@@ -14,7 +14,7 @@ from jaxite.core.adaptive.priors import (
     rate_from_variance,
 )
 from jaxite.core.arrays import StudyArrays
-from jaxite.core.ate.fit import ATEFit, aipw_scores, fit_ate
+from jaxite.core.ate.fit import ATEFit, fit_ate
 from jaxite.core.design import Design, make_design
 from jaxite.core.draws import bootstrap_weights, fold_weights, split_weights
 from jaxite.core.folds import deal_folds
@@ -36,6 +36,7 @@ from jaxite.core.regression import (
     elastic_net_path,
 )
 from jaxite.core.replicates import failed_replicates, map_replicates
+from jaxite.core.scores import aipw_scores
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
 from jaxite.core.status import Status

@@ -1,7 +1,11 @@
 """Arms as the vertices of a simplex, so that no arm and no order of arms is special."""
 
+from typing import Any
+
 import numpy as np
 from jaxtyping import Float
+
+from jaxite.core.numerics import namespace
 
 
 def vertices(n_arms: int) -> Float[np.ndarray, "arms contrasts"]:
@@ -12,6 +16,12 @@ def vertices(n_arms: int) -> Float[np.ndarray, "arms contrasts"]:
     """
     arm, axis = np.arange(n_arms)[:, None], np.arange(1, n_arms)
     return ((arm == axis) * axis - (arm < axis)) / np.sqrt(2 * axis * (axis + 1))
+
+
+def with_control(contrasts: Float[Any, "... contrasts"]) -> Float[Any, "... arms"]:
+    """Put control's contrast with itself before the others."""
+    xp = namespace(contrasts)
+    return xp.concatenate([xp.zeros_like(contrasts[..., :1]), contrasts], axis=-1)
 
 
 def to_contrasts(n_arms: int) -> Float[np.ndarray, "contrasts contrasts"]:

@@ -7,6 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
+from jaxite.core.course import visit_weights
 from jaxite.core.folds import deal_folds
 from jaxite.core.gls.layout import Layout
 from jaxite.core.numerics import floats, pytree, static
@@ -23,8 +24,6 @@ class StudyArrays:
 
     outcome: Float[Array, " rows"]
     time: Float[Array, " rows"] | None
-    mean_time: Float[Array, ""]
-    """The mean time of the visits, at which a linear effect is its average."""
     layout: Layout
     covariates: Float[Array, "subjects p"]
     """NaN where missing, so that each replicate fills them from its own units."""
@@ -48,6 +47,8 @@ class StudyArrays:
     n_arms: int = static()
     unbalanced: bool = static()
     """Whether subjects' outcomes are at different times."""
+    complete: bool = static()
+    """Whether every subject has an outcome at every visit, and at its very time."""
     randomized: bool = static()
     """Whether an unknown propensity is the arms' shares within strata, whatever the covariates."""
 
@@ -60,10 +61,25 @@ class StudyArrays:
         return self.arm[:, None] == np.arange(self.n_arms)
 
     @property
-    def averaged_times(self) -> Float[Array, " times"]:
-        """The visits, or the mean time if the layout lacks them."""
-        times = self.mean_time if self.layout.visit_times is None else self.layout.visit_times
-        return jnp.atleast_1d(jnp.asarray(times, floats(self.outcome, self.covariates)))
+    def estimates_propensity(self) -> bool:
+        return self.propensity is None and not self.randomized
+
+    @property
+    def visits(self) -> Float[Array, " visits"]:
+        """The scheduled times. A study with no times has one visit, at zero."""
+        times = [0] if self.layout.visit_times is None else self.layout.visit_times
+        return jnp.asarray(times, floats(self.outcome, self.covariates))
+
+    @property
+    def row_times(self) -> Float[Array, " rows"]:
+        return jnp.full(len(self.outcome), 0 if self.time is None else self.time, self.visits.dtype)
+
+    def at_rows(self, table: Float[Array, "subjects visits"]) -> Float[Array, " rows"]:
+        """Read each subject's course at the times of their outcomes."""
+        if self.complete:
+            return table[self.layout.cell]
+        weights = visit_weights(self.visits, self.row_times)
+        return jnp.sum(weights * table[self.layout.subject], axis=1)
 
     def _by_block(self, name: str, values: Array) -> Array:
         if values.shape != (self.n_units,):
@@ -75,10 +91,7 @@ class StudyArrays:
     def block_weights(self, weights: Float[ArrayLike, " units"] | None) -> Float[Array, " blocks"]:
         dtype = floats(self.outcome, self.covariates)
         weights = jnp.ones(self.n_units, dtype) if weights is None else jnp.asarray(weights, dtype)
-        # Weights count units. Those scaled to a small total, such as one, are scaled back up.
-        weights = jnp.where(weights < 0, jnp.nan, weights)
-        weights *= jnp.maximum(1, jnp.sum(weights > 0).astype(dtype) / (2 * jnp.sum(weights)))
-        return self._by_block("weights", weights)
+        return self._by_block("weights", jnp.where(weights < 0, jnp.nan, weights))
 
     def block_folds(
         self,

@@ -10,7 +10,12 @@ import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jaxite.core.status import Status
+
 T = TypeVar("T")
+
+# A last step this small, in a parameter of order one, is far inside its sampling error.
+SETTLED = 1e-3
 
 
 def static(**options: Any) -> Any:
@@ -38,7 +43,7 @@ def dot(left: ArrayLike, right: ArrayLike) -> Array:
 
 def crossed(left: Array, right: Array) -> Array:
     """Return each column of `left` times every column of `right`."""
-    return (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
+    return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
 
 
 def floats(*arrays: ArrayLike | None) -> Any:
@@ -95,22 +100,26 @@ def gram_rows(grams: Array) -> Array:
 
 def until_settled(
     step: Callable[[Array], tuple[Array, T]], start: Array, most: int
-) -> tuple[Array, T]:
-    """Iterate to a fixed point; return it with what the last step gave beside it.
+) -> tuple[Array, T, Array]:
+    """Iterate to a fixed point; return it, what the last step gave beside it, and a status.
 
-    Spare steps are skipped inside a loop of fixed length, so it differentiates as it stands.
+    It stops early once only rounding is left, and fails if its last step still mattered. Spare
+    steps are skipped inside a loop of fixed length, so it differentiates as it stands.
     """
 
     def advance(state: tuple[Array, T, Array]) -> tuple[Array, T, Array]:
         point, extra = step(state[0])
-        still = jnp.all(jnp.abs(point - state[0]) <= epsilon(point) ** 0.6 * (1 + jnp.abs(point)))
-        return point, extra, still
+        change = jnp.max(jnp.abs(point - state[0]) / (1 + jnp.abs(point)))
+        return point, extra, lax.stop_gradient(change)
 
     def unless_settled(state: tuple[Array, T, Array], _: None) -> tuple[Any, None]:
-        return lax.cond(state[2], lambda same: same, advance, state), None
+        return lax.cond(state[2] <= epsilon(start) ** 0.6, lambda same: same, advance, state), None
 
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(step, start)[1])
-    return lax.scan(unless_settled, (start, blank, jnp.asarray(False)), length=most)[0][:2]
+    first = start, blank, jnp.ones((), start.dtype)
+    point, extra, change = lax.scan(unless_settled, first, length=most)[0]
+    status = jnp.where(jnp.isnan(change), Status.NOT_FINITE, (change > SETTLED) * Status.STEP_LIMIT)
+    return point, extra, status.astype(jnp.int32)
 
 
 def conjugate_gradients(

@@ -23,6 +23,7 @@ GRID = 24
 ROUGH_TOL, FINAL_TOL = 1e-3, 1e-9
 # Covariates enter only if they raise the held-out log likelihood by this much.
 LEAST_GAIN = 2.0
+FEWEST_TO_TELL_SHARES = 10
 
 
 class Propensity(NamedTuple):
@@ -71,8 +72,10 @@ def shares(arrays: StudyArrays, weights: Array, prior: float = 0) -> Float[Array
         weighted, own = jax.ops.segment_sum(both, arrays.stratum, len(weights))[
             arrays.stratum
         ].swapaxes(0, 1)
-        # Nothing else can tell the shares of a stratum that is held out whole, such as a site.
-        totals = jnp.where(jnp.any(weighted != 0, axis=1, keepdims=True), weighted, own)
+        # In a small stratum, such as a pair, those who are left say the opposite of who is left
+        # out. The allocation there is a fact of the design, which the whole stratum gives.
+        small = jnp.min(weighted, axis=1) < FEWEST_TO_TELL_SHARES
+        totals = jnp.where((small & (weights == 0))[:, None], own, weighted)
     return divide(totals + prior, jnp.sum(totals + prior, axis=1, keepdims=True))
 
 

@@ -11,8 +11,13 @@ from jaxtyping import Float, Int
 from jaxite.core.deferred import Matrix, by_rows, by_tile
 from jaxite.core.numerics import divide, dot, epsilon, inverse_spread, namespace, pytree, root
 
-KNOT_QUANTILES = (0, 0.1, 0.3, 0.5, 0.7, 0.9)
-CURVED_TERMS = len(KNOT_QUANTILES) - 1
+KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
+CURVED_TERMS = len(KNOT_QUANTILES)
+# Knots are saved, so none is one subject's value: an inner one is the mean of this share of
+# subjects, and the outer ones are rounded outward to this part of a standard deviation.
+KNOT_BAND, KNOT_ROUNDING = 0.1, 0.25
+# Values this few rounding errors apart, such as 0.3 and 0.1 + 0.2, are one value.
+ROUNDING_STEPS = 4
 
 
 def _standardized(columns: Array, example: Array, mean: ArrayLike, scale: ArrayLike) -> Array:
@@ -40,7 +45,9 @@ def standardize(
     example = by_tile(largest, columns, weights).max(axis=0)
     example = lax.stop_gradient(jnp.where(jnp.isinf(example), 0, example))
     mean = divide(*jnp.split(by_tile(sums, columns, weights).sum(axis=0), 2))
-    scale = inverse_spread(by_tile(squares, columns, weights).sum(axis=0) / jnp.sum(weights), 0)
+    variance = by_tile(squares, columns, weights).sum(axis=0) / jnp.sum(weights)
+    varies = variance > jnp.square(ROUNDING_STEPS * epsilon(variance) * example)
+    scale = inverse_spread(jnp.where(varies | jnp.isnan(variance), variance, 0), 0)
     return (
         by_rows(_standardized, columns, example=example, mean=mean, scale=scale),
         example + mean,
@@ -141,7 +148,7 @@ class Curves:
     low: Float[Array, " continuous"]
     inverse_range: Float[Array, " continuous"]
     knots: Float[Array, "knots continuous"]
-    """All but the last, on a scale from zero at the least value to one at the greatest."""
+    """All but the last, on a scale from zero at the first to one at the last."""
     mixing: Float[Array, "continuous raw curved"]
 
     @staticmethod
@@ -149,14 +156,16 @@ class Curves:
         values, weights = covariates[:, places], weights / jnp.sum(weights)
         order = jnp.argsort(values, axis=0)
         below = jnp.cumsum(weights[order], axis=0)
-        shares = jnp.asarray(KNOT_QUANTILES, values.dtype)[:, None, None]
-        # The margin keeps a share that falls on a step from turning on rounding.
-        reached = (below >= (shares - 1e-6) * below[-1]) & (weights[order] > 0)
-        knots = jnp.take_along_axis(
-            jnp.take_along_axis(values, order, 0), jnp.argmax(reached, axis=1), 0
-        )
-        low = knots[0]
-        high = jnp.max(jnp.where((weights > 0)[:, None], values, -jnp.inf), axis=0)
+        starts = jnp.asarray(KNOT_QUANTILES, values.dtype)[:, None, None] - KNOT_BAND / 2
+        shares = jnp.clip(below - starts, 0, KNOT_BAND)
+        shares -= jnp.clip(below - weights[order] - starts, 0, KNOT_BAND)
+        standardized, mean, scale = standardize(values, weights)
+        ordered = jnp.take_along_axis(standardized, order, 0)
+        counted = jnp.where((weights > 0)[:, None], standardized, 0) / KNOT_ROUNDING
+        ends = jnp.floor(counted.min(axis=0) - 0.5), jnp.ceil(counted.max(axis=0) + 0.5)
+        low, high = (mean + divide(KNOT_ROUNDING * end, scale) for end in ends)
+        inner = mean + divide(jnp.sum(shares * ordered, axis=1) / KNOT_BAND, scale)
+        knots = jnp.vstack([low, inner])
         inverse_range = divide(1, high - low)
         curves = Curves(
             places, low, inverse_range, (knots - low) * inverse_range, low[:, None, None]

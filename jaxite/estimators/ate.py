@@ -1,6 +1,7 @@
 """The estimator of average treatment effects."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -8,25 +9,27 @@ import pandas as pd
 
 from jaxite import core
 from jaxite.core.ate.outcome_model import COUPLINGS
-from jaxite.core.ite.settings import DROPOUTS
-from jaxite.errors import ConvergenceWarning, DataWarning, InputError, examples, warn
+from jaxite.core.dropout import DROPOUTS
+from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
 from jaxite.estimators import ate_summary
-from jaxite.estimators.ate_nuisances import by_visit, cross_fit
+from jaxite.estimators.ate_nuisances import cross_fit_study
 from jaxite.estimators.ate_scores import AverageScores
 from jaxite.estimators.checks import check_between, check_choice, check_count
 from jaxite.estimators.conventions import Estimator
 from jaxite.estimators.design_checks import (
-    check_overlap,
     check_propensity_model,
     count_by_arm,
+    is_binary,
     read_folds,
     require_study,
+    typical_propensity,
 )
 from jaxite.estimators.learners import is_learner
 from jaxite.estimators.omitted import refuse_omitted
 from jaxite.estimators.precision import float64
 from jaxite.estimators.projection import Projection, by_contrast
-from jaxite.estimators.sandwich import comparable
+from jaxite.estimators.sandwich import Estimates
+from jaxite.estimators.score_regression import ScoredSubjects
 from jaxite.estimators.summary import Summary
 from jaxite.study.study import Study
 
@@ -34,8 +37,8 @@ from jaxite.study.study import Study
 class ATE(Estimator):
     """The average effect, by cross-fitted augmented inverse propensity weighting (AIPW).
 
-    It is consistent if either the propensity or the outcome's model is right. Visits count
-    equally. Folds and standard errors keep clusters whole.
+    It is consistent if either the propensity or the outcome's model is right. The effect at a visit is
+    over all subjects, whoever dropped out, and visits count equally. Folds and standard errors keep clusters whole.
 
     Args:
         coupling: How the arms' outcome models share strength: `"homogeneous"`, `"interaction"`,
@@ -48,7 +51,8 @@ class ATE(Estimator):
         propensity_model: The same, a scikit-learn classifier. Predictions go to the `Study`.
         groups, codata, l1_ratio: For the default models, as for `GroupAdaptiveRegressor`.
         weighting: Whether `"subjects"` or `"clusters"` count equally.
-        dropout: `"weight"` weighs each outcome by one over its chance of being seen.
+        dropout: `"auto"`, or `"weight"`, allows for dropout that follows the arm, the covariates and
+            earlier outcomes. `"ignore"` leaves earlier outcomes out of it.
         correction: False leaves out the small-sample correction, and uses normal intervals.
         seed: Decides the folds.
 
@@ -74,7 +78,7 @@ class ATE(Estimator):
         codata: Any = None,
         l1_ratio: float = 0.9,
         weighting: str = "subjects",
-        dropout: str = "ignore",
+        dropout: str = "auto",
         correction: bool = True,
         seed: int = 0,
     ) -> None:
@@ -94,39 +98,43 @@ class ATE(Estimator):
     def fit(self, study: Study) -> Self:
         self._check_settings(study)
         arrays: Any = study.arrays()
-        _check_visits(arrays)
         folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
         with float64():
-            found = cross_fit(self, study, folds, n_folds)
-        block = arrays.layout.block_of_subjects
-        blocks, typical = np.unique(block[found.used]), np.median(found.chances, axis=0)
-        clipped = np.mean(found.clipped[:, blocks], axis=0) >= 0.5
-        check_overlap(arrays.arm[blocks], typical[blocks], clipped)
+            found = cross_fit_study(self, study, folds, n_folds)
+        typical, clipped = typical_propensity(arrays, found)
+        subjects = replace(ScoredSubjects.of(arrays, found.scores), corrected=bool(self.correction))
+        if self.weighting == "clusters":  # A cluster's mean is then taken as noisy as any other's.
+            sizes = np.bincount(subjects.unit)[subjects.unit]
+            subjects = replace(subjects, weights=1 / sizes[None], noise=sizes)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
-        self._scores = scores = AverageScores(
-            study, found, self.weighting == "clusters", bool(self.correction)
-        )
+        self._scores = scores = AverageScores(subjects, study.schema, arrays.covariates)
+        self._wild_values = study.wild_values
         self.visits_, arms = arrays.layout.visit_times, study.schema.arms
         self._overall, self._on_treated = scores.overall(), scores.on_treated()
         self._by_visit = None if self.visits_ is None else scores.by_visit()
-        self.estimate_, self.stderr_ = map(arms.by_contrast, self._overall[:2])
-        self.p_value_ = arms.by_contrast(self._overall.table(None, 0.95).p_value.to_numpy())
-        self.means_ = pd.Series(scores.arm_means(), arms.labels)
-        self.propensity_ = pd.DataFrame(typical[block], study.subjects, arms.labels).loc[found.used]
-        self.overlap_ = ate_summary.overlap(arrays.arm[blocks], typical[blocks], arms)
-        self.balance_ = study.balance(np.where(found.used[:, None], typical[block], np.nan))
-        self.n_repeats_, self.n_clipped_ = len(scores.by_arm), int(clipped.sum())
+        self.estimate_, self.stderr_, self.p_value_ = (
+            arms.by_contrast(self.overall()[name].to_numpy())
+            for name in ("estimate", "stderr", "p_value")
+        )
+        means = np.clip(scores.arm_means(), *((0, 1) if is_binary(study) else (-np.inf, np.inf)))
+        self.means_ = pd.Series(means, arms.labels)
+        by_subject = typical[arrays.layout.block_of_subjects]
+        self.propensity_ = pd.DataFrame(by_subject, study.subjects, arms.labels)
+        self.overlap_ = ate_summary.overlap(arrays.arm, typical, arms)
+        self.balance_ = study.balance(by_subject)
+        self.n_repeats_, self.n_clipped_ = len(found.statuses), int(clipped.sum())
         if np.isnan(self._overall.stderr).any():
             warn(
                 "The outcome does not vary within the arms, so there is no standard error.",
                 DataWarning,
             )
-        self.n_failed_ = int(np.count_nonzero(found.statuses))
+        statuses = np.append(found.statuses, found.scores.status)
+        self.n_failed_ = int(np.count_nonzero(statuses))
         if self.n_failed_:
             warn(
                 f"{self.n_failed_} fits of the nuisance models failed and fell back on the arms' "
-                f"means: {core.Status(int(found.statuses.max())).explanation}.",
+                f"means: {core.Status(int(statuses.max())).explanation}.",
                 ConvergenceWarning,
             )
         return self
@@ -134,18 +142,18 @@ class ATE(Estimator):
     def conf_int(self, level: float = 0.95) -> tuple[Any, Any]:
         """Return the interval's low and high ends."""
         self._require_fit()
-        low, high = map(self.schema_.arms.by_contrast, self._overall.bounds(level))
-        return low, high
+        low, high = self.overall(level)[["low", "high"]].to_numpy().T
+        return self.schema_.arms.by_contrast(low), self.schema_.arms.by_contrast(high)
 
     def overall(self, level: float = 0.95) -> pd.DataFrame:
         """Return the estimate, its standard error, interval and p-value, for each treated arm."""
         self._require_fit()
-        return self._overall.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
+        return self._by_arm(self._overall, level)
 
     def on_treated(self, level: float = 0.95) -> pd.DataFrame:
         """Return the same for the effect of each treated arm on those who had it."""
         self._require_fit()
-        return self._on_treated.table(pd.Index(self.schema_.arms.labels[1:], name="arm"), level)
+        return self._by_arm(self._on_treated, level)
 
     def by_visit(self, level: float = 0.95) -> pd.DataFrame:
         """Return the effect at each visit."""
@@ -153,7 +161,9 @@ class ATE(Estimator):
         if self._by_visit is None:
             raise InputError("The study has no times, so it has only an overall effect.")
         visits = pd.Index(self.visits_, name=self.schema_.time_term)
-        return self._by_visit.table(by_contrast(self.schema_, visits), level)
+        return self._by_visit.table(
+            by_contrast(self.schema_, visits), level, self.schema_.largest_effect
+        )
 
     def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
         """Return the effect at each value of a covariate; NaN unless both arms have two units."""
@@ -167,6 +177,10 @@ class ATE(Estimator):
         """Describe the data, the effect and the checks. It prints in a terminal or a notebook."""
         self._require_fit()
         return ate_summary.summarize(self)
+
+    def _by_arm(self, found: Estimates, level: float) -> pd.DataFrame:
+        arms = pd.Index(self.schema_.arms.labels[1:], name="arm")
+        return found.table(arms, level, self.schema_.largest_effect)
 
     def _subject_scores(self) -> AverageScores:
         self._require_fit()
@@ -194,26 +208,3 @@ class ATE(Estimator):
             )
         if is_learner(model) and self.coupling == "control-prior":
             raise InputError("coupling='control-prior' needs the default outcome model.")
-
-
-def _check_visits(arrays: Any) -> None:
-    visits, stray = arrays.layout.visit_times, arrays.layout.stray
-    if visits is None:
-        return
-    if stray.any():
-        warn(
-            f"{stray.sum()} outcomes, at the times "
-            f"{examples(np.unique(arrays.time[stray]))}, are far from the "
-            f"visits {examples(visits, 10)}. The average effect leaves them out.",
-            DataWarning,
-        )
-    block, seen = (
-        arrays.layout.block_of_subjects,
-        ~np.isnan(by_visit(arrays.layout, arrays.outcome)),
-    )
-    thin = ~comparable(seen, arrays.unit[block], arrays.arm[block]).all(axis=1)
-    if thin.any():
-        raise InputError(
-            f"At the visits {examples(visits[thin])}, an arm has outcomes from fewer than 2 "
-            "clusters or subjects. Leave those visits out of the table."
-        )

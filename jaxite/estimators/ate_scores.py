@@ -1,65 +1,54 @@
-"""Each subject's doubly robust scores, and the effects that are averages of them."""
+"""The effects that are averages of the subjects' doubly robust scores."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxite import core
 from jaxite.errors import InputError
-from jaxite.estimators.ate_nuisances import CrossFit
-from jaxite.estimators.projection import Projection, Scores, by_contrast, choose_covariates, project
+from jaxite.estimators.projection import Projection, by_contrast, choose_covariates, project
 from jaxite.estimators.sandwich import Estimates, comparable
+from jaxite.estimators.score_regression import ScoredSubjects, against_control
 from jaxite.study.cells import label
-from jaxite.study.study import Study
+from jaxite.study.schema import Schema
 
 MOST_SUBGROUPS = 50
 
 
+@dataclass(frozen=True)
 class AverageScores:
-    def __init__(self, study: Study, found: CrossFit, by_cluster: bool, corrected: bool) -> None:
-        arrays: Any = study.arrays()
-        block, self.schema, self.terms = (
-            arrays.layout.block_of_subjects,
-            study.schema,
-            arrays.covariates,
-        )
-        self.in_arm, self.chances = arrays.in_arm[block], found.chances[:, block]
-        self.by_arm = core.aipw_scores(
-            found.outcomes, found.seen, self.in_arm, found.predicted, self.chances
-        )
-        self.predicted, means = found.predicted.mean(axis=2), self.by_arm.mean(axis=2)
-        weights, unit = 1.0 * found.used, arrays.unit[block]
-        if by_cluster:
-            weights /= np.maximum(np.bincount(unit, weights), 1)[unit]
-        own = np.sum(np.median(self.chances, axis=0) * self.in_arm, axis=1)
-        effects = means[..., 1:] - means[..., :1]
-        self.scores = Scores(effects, weights, unit, own, np.arange(len(block)), corrected)
+    subjects: ScoredSubjects
+    schema: Schema
+    terms: np.ndarray
 
-    def _mean(self, values: np.ndarray) -> Estimates:
-        regression = self.scores._replace(values=values).regress(np.ones((values.shape[1], 1)))
-        return Estimates(*(part[0] for part in regression.estimates().over_repeats()))
+    def _mean(self, **sums: Any) -> Estimates:
+        found = self.subjects.regress(np.ones((len(self.terms), 1, 1)), **sums).estimates()
+        return Estimates(*(part[0] for part in found.over_repeats()))
 
     def overall(self) -> Estimates:
-        return self._mean(self.scores.values)
+        return self._mean()
 
     def arm_means(self) -> np.ndarray:
-        weights = self.scores.weights
-        return np.median(weights @ self.by_arm.mean(axis=2), axis=0) / weights.sum()
+        weights, by_arm = self.subjects.weights[0], self.subjects.scores.by_arm()
+        return np.median(weights @ by_arm.mean(axis=2), axis=0) / weights.sum()
 
     def by_visit(self) -> Estimates:
-        effects = self.by_arm[..., 1:] - self.by_arm[..., :1]
-        return self._mean(effects.reshape(*effects.shape[:2], -1))
+        each = (self._mean(visits=visit[None]) for visit in np.eye(self.subjects.n_visits))
+        return Estimates(*map(np.concatenate, zip(*each, strict=True)))
 
     def on_treated(self) -> Estimates:
         """Among an arm's own subjects, controls stand in with the odds of that arm as weights."""
-        predicted, chances, treated = self.predicted, self.chances, self.in_arm[:, 1:]
-        weighted, weights = (self.by_arm.mean(axis=2) - predicted) * chances, self.scores.weights
-        scores = treated * (predicted[..., 1:] - predicted[..., :1]) + weighted[..., 1:]
-        scores -= weighted[..., :1] * chances[..., 1:] / chances[..., :1]
-        share = weights @ treated / weights.sum()
-        estimate = (weights @ scores / (weights @ treated))[:, None]
-        return self._mean(estimate + (scores - treated * estimate) / share)
+        scores, weights = self.subjects.scores, self.subjects.weights[0]
+        contrasts, treated = against_control(scores.in_arm.shape[2]), scores.in_arm[0, :, 1:]
+        predicted = scores.predicted.mean(axis=2) @ contrasts.T
+        chances, share = scores.propensity[..., 1:], weights @ treated / weights.sum()
+        sums = treated * predicted + chances * (scores.effects().mean(axis=2) - predicted)
+        estimate = (weights @ sums / (weights @ treated))[:, None]
+        return self._mean(
+            arms=(chances / share).mT[..., None, None] * contrasts[:, None, None],
+            values=(estimate + (sums - treated * estimate) / share).mT[..., None],
+        )
 
     def by_subgroup(self, covariate: Any, level: float) -> pd.DataFrame:
         schema, places = choose_covariates(self.schema, [covariate])
@@ -84,12 +73,14 @@ class AverageScores:
             )
         spell = label if levels is None else lambda value: levels[int(value)]
         names = ["missing" if np.isnan(value) else spell(value) for value in distinct]
-        member = (group[:, None] == np.arange(len(names))) & (self.scores.weights[:, None] > 0)
-        found = self.scores.regress(member).estimates().over_repeats()
-        found = found.where(comparable(member, self.scores.unit, self.in_arm.argmax(axis=1)))
-        table = found.table(by_contrast(schema, pd.Index(names, name=name)), level)
+        subjects, member = self.subjects, group[:, None] == np.arange(len(names))
+        found = subjects.regress(member[:, None]).estimates().over_repeats()
+        found = found.where(comparable(member, subjects.unit, subjects.arm))
+        table = found.table(
+            by_contrast(schema, pd.Index(names, name=name)), level, schema.largest_effect
+        )
         return table.assign(subjects=np.repeat(member.sum(axis=0), len(table) // len(names)))
 
     def local(self, covariates: Any, level: float) -> Projection:
         schema, places = choose_covariates(self.schema, covariates)
-        return project(self.scores, schema.without_time(), self.terms[:, places], None, level)
+        return project(self.subjects, schema.without_time(), self.terms[:, places], None, level)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from jaxite.estimators.design_checks import shared_range
 from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.study_summary import describe_data, describe_question
 from jaxite.estimators.summary import Block, Summary
@@ -22,9 +23,8 @@ def overlap(arm: np.ndarray, chances: np.ndarray, arms: Arms) -> pd.DataFrame:
         {
             "assigned": len(own),
             "effective sample size": np.sum(1 / own) ** 2 / np.sum(own**-2.0),
-            "least chance": own.min(),
-            "greatest chance": own.max(),
         }
+        | dict(zip(("least chance", "greatest chance"), shared_range(own), strict=True))
         for own in (chances[arm == each, each] for each in range(len(arms.labels)))
     ]
     return pd.DataFrame(rows, arms.labels)
@@ -60,4 +60,4 @@ def summarize(ate: "ATE") -> Summary:
         "Balance: the largest standardised differences, before and after weighting": [worst]
         * bool(len(worst)),
     }
-    return Summary(sections | describe_data(ate.schema_, ate.facts_, ate.dropout))
+    return Summary(sections | describe_data(ate))

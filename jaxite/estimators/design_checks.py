@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jaxite import core
+from jaxite.core.cross_fitting import CrossFit
 from jaxite.errors import DataWarning, InputError, warn
 from jaxite.estimators.checks import check_count
 from jaxite.study.codata import read_codata
@@ -71,7 +72,7 @@ def check_propensity_model(model: Any, study: Study) -> None:
             "propensity_model must be a scikit-learn classifier with predict_proba, not "
             f"{type(model).__name__}. Give known or predicted propensities to the Study."
         )
-    if study.arrays().propensity is not None or study.arrays().randomized:
+    if not study.arrays().estimates_propensity:
         raise InputError(
             "The Study already gives the propensity. Leave out that or propensity_model."
         )
@@ -79,6 +80,24 @@ def check_propensity_model(model: Any, study: Study) -> None:
 
 def is_binary(study: Study) -> bool:
     return bool(np.isin(study.arrays().outcome, (0, 1)).all())
+
+
+def typical_propensity(arrays: Any, found: CrossFit) -> tuple[np.ndarray, np.ndarray]:
+    """Return each block's median propensity over repeats, and whether it was clipped. Check them."""
+    count = len(arrays.arm)
+    typical = np.median(np.asarray(found.propensity)[:, :count], axis=0)
+    clipped = np.mean(np.asarray(found.clipped)[:, :count], axis=0) >= 0.5
+    check_overlap(arrays.arm, typical, clipped)
+    return typical, clipped
+
+
+def shared_range(chances: np.ndarray) -> tuple[float, float]:
+    """Return the least and the greatest, rounded outward unless several share that very value."""
+    low, high = chances.min(), chances.max()
+    return (
+        float(low if np.sum(chances == low) > 1 else np.floor(100 * low) / 100),
+        float(high if np.sum(chances == high) > 1 else np.ceil(100 * high) / 100),
+    )
 
 
 def check_overlap(arm: np.ndarray, chances: np.ndarray, clipped: np.ndarray) -> None:

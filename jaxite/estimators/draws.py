@@ -59,10 +59,3 @@ def fold_draws(
         return core.fold_weights(key, strata, n_folds, numbers)
 
     return Draws(draw, repeats, arrays, used, seed, n_folds)[:].reshape(repeats, n_folds, -1)
-
-
-def cross_fitted(values: np.ndarray, training: np.ndarray, unit: np.ndarray) -> np.ndarray:
-    """From every fit's values by entry, take those of the fit that left out the entry's `unit`."""
-    fold = np.argmin(training, axis=1)[:, unit]
-    by_fold = values.reshape(*training.shape[:2], *values.shape[1:])
-    return by_fold[np.arange(len(fold))[:, None], fold, np.arange(len(unit))]

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
+from jaxite.core.arms import with_control
 from jaxite.errors import ConvergenceWarning, InputError, warn
 from jaxite.estimators.conventions import Estimator
-from jaxite.estimators.design_checks import check_overlap
+from jaxite.estimators.design_checks import check_overlap, shared_range
 from jaxite.estimators.ite_procedure import Procedure
 from jaxite.estimators.ite_summary import summarize
 from jaxite.estimators.ite_terms import name_terms
@@ -40,7 +41,9 @@ class ITE(Estimator):
             your own predictions for the rows of the study's table.
         propensity_model: A scikit-learn classifier, in place of the logistic lasso.
         loss: For a 0/1 outcome, `"logistic"` models the log odds in place of the risk.
-        dropout: `"weight"` weighs each outcome by one over its chance of being seen.
+        dropout: `"auto"` allows for dropout that follows the arm, the covariates and earlier
+            outcomes. `"weight"` also weighs the modifiers' rows for it, and takes them as
+            independent. `"ignore"` leaves earlier outcomes out of the average.
         groups, codata: What is known about the covariates as modifiers, as for
             `GroupAdaptiveRegressor`.
         fusion: For the fused method, the penalty on changes over that on sizes.
@@ -50,8 +53,10 @@ class ITE(Estimator):
     Attributes:
         coef_: The effect's coefficients in the data's own units, as a Series by term; with several
             arms, a column for each contrast with control. None for a function or a regressor.
+            The intercept and time give the best line through the visits' own effects.
         effect_: The fitted effect. It has a function's `params`, or the regressor's `models`.
         fill_: What stands in for a missing value of each covariate term.
+        by_visit_: The effect at each visit, averaged over all subjects; None without times.
         mean_effect_: The effect averaged over the study's subjects and visits.
         propensity_: Each subject's chance of each arm.
         covariance_: The working covariance.
@@ -69,7 +74,7 @@ class ITE(Estimator):
         main_effect: Any = "auto",
         propensity_model: Any = None,
         loss: str = "squared",
-        dropout: str = "ignore",
+        dropout: str = "auto",
         groups: Any = None,
         codata: Any = None,
         fusion: str | float = "auto",
@@ -109,12 +114,16 @@ class ITE(Estimator):
         self.fill_ = pd.Series(
             fit.effect.fill[: arrays.covariates.shape[1]], study.schema.covariate_terms
         )
-        self.mean_effect_ = arms.by_contrast(fit.averages[: len(study.subjects)].mean(axis=0))
+        self.mean_effect_, self.by_visit_ = arms.by_contrast(fit.by_visit.mean(axis=0)), None
+        if arrays.time is not None:
+            visits = pd.Index(np.asarray(arrays.layout.visit_times), name=study.schema.time_term)
+            self.by_visit_ = arms.by_contrast(fit.by_visit, visits, "effect")
+        self._wild_values = study.wild_values
         self.covariance_ = jax.tree.map(
             lambda part: part if part.ndim else float(part), fit.covariance
         )
         self.penalty_, self.adaptive_ = float(fit.penalty), bool(fit.adaptive)
-        self.propensity_range_ = float(chances[:, 1:].min()), float(chances[:, 1:].max())
+        self.propensity_range_ = shared_range(chances[:, 1:])
         self.propensity_ = pd.DataFrame(
             chances[arrays.layout.block_of_subjects], study.subjects, arms.labels
         )
@@ -168,12 +177,8 @@ class ITE(Estimator):
             raise InputError(
                 "This Study has other covariates than the model. Pass its table instead."
             )
-        return np.asarray(table.arrays().covariates), np.full(len(table.subjects), np.nan)
-
-
-def with_control(contrasts: np.ndarray) -> np.ndarray:
-    """Put control's contrast with itself before the others."""
-    return np.concatenate([np.zeros_like(contrasts[..., :1]), contrasts], axis=-1)
+        terms, names = np.asarray(table.arrays().covariates), self.schema_.covariate_terms
+        return self.schema_.within_limits(terms, names, table.subjects), np.full(len(terms), np.nan)
 
 
 def best_arm(benefits: np.ndarray) -> np.ndarray:

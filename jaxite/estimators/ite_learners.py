@@ -1,13 +1,16 @@
 """The fit of individual effects, with scikit-learn learners for some of its stages."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 
 from jaxite import core
+from jaxite.core.cross_fitting import out_of_fold
 from jaxite.core.gls.covariance import Whitener
+from jaxite.core.ite.average import from_mean_of_arms
 from jaxite.core.ite.settings import Settings
 from jaxite.estimators.ite_run import run
 from jaxite.estimators.learners import (
@@ -47,26 +50,20 @@ class WithLearners:
 
     def __call__(self, weights: np.ndarray) -> core.ITEFit:
         ite, arrays, padded, settings = self.ite, self.arrays, self.padded, self.settings
-        counts, folds = (
-            weights[arrays.unit],
-            np.asarray(_folds(padded, settings, weights))[: len(arrays.arm)],
-        )
+        counts, folds = weights[arrays.unit], np.asarray(_folds(padded, settings, weights))
+        training = 1.0 * (folds != np.arange(settings.n_folds)[None, :, None])
 
-        def cross_fit(learn: Any, block: np.ndarray) -> np.ndarray:
-            each = np.array([learn(counts * (folds != fold)) for fold in range(settings.n_folds)])
-            return each[folds[block], np.arange(len(block))]
+        def cross_fitted(learn: Any, block: np.ndarray) -> np.ndarray:
+            each = np.array([learn(counts * kept[: len(counts)]) for kept in training[0]])
+            return out_of_fold(each, training, block)[0]
 
         if ite.propensity_model is not None:
-            chances = cross_fit(
-                lambda own: arm_chances(ite.propensity_model, arrays, own, ite.seed),
-                np.arange(len(counts)),
-            )
-            padded = replace(padded, propensity=extend(chances, len(padded.arm), 1 / arrays.n_arms))
+            learn = partial(arm_chances, ite.propensity_model, arrays, padded, ite.seed)
+            padded = replace(padded, propensity=cross_fitted(learn, np.arange(len(folds))))
         if is_learner(ite.main_effect):
-            main = cross_fit(
-                self._main_effect, arrays.layout.block_of_subjects[arrays.layout.subject]
-            )
-            settings = replace(settings, given_main_effect=extend(main, len(padded.outcome)))
+            block = arrays.layout.block_of_subjects[arrays.layout.subject]
+            main = extend(cross_fitted(self._main_effect, block), len(padded.outcome))
+            settings = replace(settings, given_main_effect=main)
         fit = run(padded, settings, weights)
         return self._learn_effect(fit, counts) if is_learner(ite.effect) else fit
 
@@ -82,7 +79,7 @@ class WithLearners:
         ).mean(axis=1)
 
     def _learn_effect(self, fit: Any, counts: np.ndarray) -> core.ITEFit:
-        """Given the main effect and the slope in time, the loss is a regression by subject."""
+        """Given the main effect and the course over time, the loss is a regression by subject."""
         arrays, n_arms = self.arrays, self.arrays.n_arms
         block, subject = arrays.layout.block_of_subjects, arrays.layout.subject
         residual, precision = (
@@ -96,14 +93,26 @@ class WithLearners:
         models = [
             fitted_copy(self.ite.effect, X, target, weights, self.ite.seed) for target in targets.T
         ]
-        effect: Any = LearnedEffect(models, fill, fit.effect.time, float(arrays.mean_time))
+        effect: Any = LearnedEffect(models, fill, fit.effect.times, 0 * fit.by_visit, np.inf)
+        level = np.average(effect.predict(X), 0, counts[block])
+        effect = replace(effect, course=fit.by_visit - level, bound=float(fit.effect.bound))
 
-        change = effect.predict(X) - rough
-        shift = np.sum((in_arm[:, 1:] - 1 / n_arms) * change, axis=1)
+        effects, time = effect.by_visit(X), 0 * subject if arrays.time is None else arrays.time
+        by_row, rows, subjects = (
+            effect.predict(X, time, subject),
+            len(fit.fitted),
+            len(fit.averages),
+        )
+        shift = np.sum(
+            (in_arm[subject, 1:] - 1 / n_arms) * (by_row - fit.effects[: len(subject)]), 1
+        )
+        main = fit.predicted.mean(axis=2, keepdims=True)
         return fit._replace(
             coef=None,
             effect=effect,
-            fitted=fit.fitted + extend(shift[subject], len(fit.fitted)),
-            effects=fit.effects + extend(change[subject], len(fit.fitted)),
-            averages=fit.averages + extend(change, len(fit.averages)),
+            fitted=fit.fitted + extend(shift, rows),
+            effects=extend(by_row, rows),
+            averages=extend(effects.mean(axis=1), subjects),
+            by_visit=np.average(effects, 0, counts[block]),
+            predicted=main + extend(from_mean_of_arms(effects), subjects),
         )

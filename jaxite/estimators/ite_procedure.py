@@ -62,9 +62,7 @@ class Procedure:
             )
 
         function = isinstance(effect, core.EffectFunction)
-        by_visit = _by_visit(covariance) or ite.method == "fused"
-        scheduled = by_visit or function or ite.loss == "logistic" or ite.dropout == "weight"
-        self.padded = padded = pad(arrays, visits=scheduled, terms=not function)
+        self.padded = padded = pad(arrays, terms=not function)
         if not isinstance(main_effect, str):
             main_effect = extend(main_effect, len(padded.outcome))
         self.used = extend(np.ones(arrays.n_units, bool), padded.n_units)
@@ -129,13 +127,6 @@ def _check_model(ite: "ITE", study: Study, settings: Any) -> None:
             f"{subjects} and {terms}. Use method='joint' with main_effect='auto', or fewer "
             "covariates."
         )
-    stray = arrays.layout.stray
-    if stray.any() and (ite.method == "fused" or ite.dropout == "weight"):
-        raise InputError(
-            f"This fit needs each outcome to be near a scheduled visit, but {stray.sum()} are at "
-            f"the times {examples(np.unique(np.asarray(arrays.time)[stray]))}. Leave those rows "
-            "out."
-        )
     if ite.loss == "logistic" and not is_binary(study):
         raise InputError(
             "loss='logistic' needs an outcome of 0 and 1, not "
@@ -185,14 +176,11 @@ def _read_covariance(covariance: Any, arrays: core.StudyArrays) -> str | core.Co
             )
         matrix = covariance / np.mean(np.abs(np.diagonal(covariance)))
         covariance = core.Covariance(matrix=matrix)
-    if _by_visit(covariance) and (
-        layout.visit_times is None
-        or layout.stray.any()
-        or (np.asarray(layout.visit_times)[layout.visit] != arrays.time).any()
-    ):
+    cells = layout.cell[0].astype(np.int64) * layout.n_visits + layout.cell[1]
+    if _by_visit(covariance) and (arrays.time is None or len(np.unique(cells)) < len(cells)):
         raise InputError(
-            "A covariance by visit needs every outcome to be at one of a few scheduled times. "
-            "For other times, use 'ar1' or 'exchangeable'."
+            "A covariance by visit needs scheduled times, with at most one outcome of a subject at "
+            "each. For other times, use 'ar1' or 'exchangeable'."
         )
     if isinstance(covariance, core.Covariance):
         cluster, subject, timescale = (float(np.asarray(part)) for part in covariance[:3])

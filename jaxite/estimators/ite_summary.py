@@ -77,4 +77,4 @@ def _effect(ite: "ITE") -> list[Block]:
 def summarize(ite: "ITE") -> Summary:
     heading = "The rule's score" if ite.method == "owl" else "The effect, in the data's units"
     sections = {"Individual treatment effects": _model(ite), heading: _effect(ite)}
-    return Summary(sections | describe_data(ite.schema_, ite.facts_, ite.dropout))
+    return Summary(sections | describe_data(ite))

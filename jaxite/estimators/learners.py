@@ -1,11 +1,16 @@
 """scikit-learn learners in place of the core's own models. They run on the host."""
 
 from dataclasses import dataclass
+from inspect import signature
 from typing import Any
 
+import jax
 import numpy as np
 
+from jaxite.core.course import visit_weights
+from jaxite.core.propensity import stratum_offsets
 from jaxite.errors import InputError
+from jaxite.study.padding import extend
 
 
 def is_learner(model: Any) -> bool:
@@ -19,11 +24,29 @@ def filled(covariates: Any, counts: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(values), counts @ np.nan_to_num(values) / totals, values)
 
 
+def _weight_argument(model: Any) -> str | None:
+    """Return the argument of `fit` that reaches the weights of the model inside, if any does."""
+    from sklearn.utils.validation import has_fit_parameter
+
+    if hasattr(model, "steps"):
+        last = _weight_argument(model[-1])
+        return last and f"{model.steps[-1][0]}__{last}"
+    if has_fit_parameter(model, "sample_weight"):
+        return "sample_weight"
+    # A search, a stack or a vote passes its other arguments on to the models that it wraps.
+    if not any(each.kind is each.VAR_KEYWORD for each in signature(model.fit).parameters.values()):
+        return None
+    inner = [each for _, each in getattr(model, "estimators", [])]
+    inner += [getattr(model, name, None) for name in ("estimator", "regressor", "final_estimator")]
+    names = {_weight_argument(each) for each in inner if is_learner(each)} or {"sample_weight"}
+    return names.pop() if len(names) == 1 else None
+
+
 def fitted_copy(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, seed: int) -> Any:
     """Fit a copy to the rows with weight. The seed settles whatever the user left to chance."""
+    from sklearn import config_context
     from sklearn.base import clone
     from sklearn.dummy import DummyClassifier, DummyRegressor
-    from sklearn.utils.validation import has_fit_parameter
 
     if hasattr(model, "predict_proba") and ((y > 0) & (y < 1)).any():
         # A subject's share of events becomes a row with the event and a row without.
@@ -45,12 +68,10 @@ def fitted_copy(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, s
     weights = weights[rows]
     if np.ptp(weights) <= 1e-12 * weights[0]:
         return model.fit(X[rows], y[rows])
-    if has_fit_parameter(model, "sample_weight"):
-        return model.fit(X[rows], y[rows], sample_weight=weights / weights.mean())
-    if hasattr(model, "steps") and has_fit_parameter(model[-1], "sample_weight"):
-        return model.fit(
-            X[rows], y[rows], **{f"{model.steps[-1][0]}__sample_weight": weights / weights.mean()}
-        )
+    if (name := _weight_argument(model)) is not None:
+        # Routing would demand that each part ask for the weights, which are ours and not the user's.
+        with config_context(enable_metadata_routing=False):
+            return model.fit(X[rows], y[rows], **{name: weights / weights.mean()})
     if (weights % 1).any():
         raise InputError(f"{type(model).__name__} takes no sample_weight, which this fit needs.")
     rows = np.repeat(rows, weights.astype(int))
@@ -64,23 +85,25 @@ def expected(model: Any, X: np.ndarray) -> np.ndarray:
     return np.ravel(model.predict(X))
 
 
-def arm_chances(model: Any, arrays: Any, counts: np.ndarray, seed: int) -> np.ndarray:
-    """Return every block's chance of each arm, from a classifier of the blocks with `counts`."""
+_stratum_offsets = jax.jit(stratum_offsets)
+
+
+def arm_chances(model: Any, arrays: Any, padded: Any, seed: int, counts: np.ndarray) -> np.ndarray:
+    """Return each `padded` block's chance of each arm, by a classifier of those with `counts`."""
     block = arrays.layout.block_of_subjects
     features = filled(arrays.covariates, counts[block])
     means = np.zeros((len(counts), features.shape[1]))
     np.add.at(means, block, features / np.bincount(block)[block, None])
     if arrays.stratum is not None:
         # Shares, not indicators, so that they serve for a stratum that is held out whole.
-        totals = np.full((arrays.stratum.max() + 1, arrays.n_arms), 0.5)
-        np.add.at(totals, (arrays.stratum, arrays.arm), 1)
-        means = np.column_stack([means, np.log(totals[:, 1:] / totals[:, :1])[arrays.stratum]])
+        offsets = np.asarray(_stratum_offsets(padded, extend(1.0 * counts, len(padded.arm))))
+        means = np.column_stack([means, offsets[1:, : len(counts)].T])
     fit, chances = (
         fitted_copy(model, means, arrays.arm, counts, seed),
         np.zeros((len(counts), arrays.n_arms)),
     )
     chances[:, fit.classes_] = fit.predict_proba(means)
-    return chances
+    return extend(chances, len(padded.arm), 1 / arrays.n_arms)
 
 
 def outcomes_by_arm(
@@ -110,20 +133,27 @@ def outcomes_by_arm(
 
 @dataclass(frozen=True)
 class LearnedEffect:
-    """A regressor of each contrast's average over visits, plus a common slope in time."""
+    """A regressor of each contrast's average over visits, plus a course that is common to all."""
 
     models: list[Any]
     fill: np.ndarray
-    slope: np.ndarray
-    mean_time: float
+    times: np.ndarray
+    course: np.ndarray
+    bound: float
 
     def predict(self, covariates: np.ndarray, time: Any = None, subject: Any = None) -> np.ndarray:
+        if time is None:
+            return self.by_visit(covariates).mean(axis=1)
+        level = self._level(covariates)[slice(None) if subject is None else subject]
+        return np.clip(
+            level + visit_weights(self.times, time) @ self.course, -self.bound, self.bound
+        )
+
+    def by_visit(self, covariates: np.ndarray) -> np.ndarray:
+        return np.clip(self._level(covariates)[:, None] + self.course, -self.bound, self.bound)
+
+    def _level(self, covariates: np.ndarray) -> np.ndarray:
         if not len(covariates):
             return np.zeros((0, len(self.models)))
         values = np.where(np.isnan(covariates), self.fill, covariates)
-        level = np.column_stack([expected(model, values) for model in self.models])
-        if time is None:
-            return level
-        return (level if subject is None else level[subject]) + np.outer(
-            time - self.mean_time, self.slope
-        )
+        return np.column_stack([expected(model, values) for model in self.models])

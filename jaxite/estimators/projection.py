@@ -1,35 +1,18 @@
 """The best linear description of the effect in chosen terms, with valid intervals."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from jaxite.core.course import trend_weights, visit_weights
 from jaxite.errors import DataWarning, InputError, examples, warn
-from jaxite.estimators.sandwich import Regression
+from jaxite.estimators.score_regression import ScoredSubjects, ScoreRegression
 from jaxite.estimators.summary import Summarized, Summary
 from jaxite.study.roles import as_tuple
 from jaxite.study.schema import Schema
 from jaxite.study.table import Table
-
-
-class Scores(NamedTuple):
-    """Cross-fitted doubly robust scores: noisy but unbiased effects, by row."""
-
-    values: np.ndarray
-    """Repeats by rows by contrasts."""
-    weights: np.ndarray
-    unit: np.ndarray
-    chance: np.ndarray
-    """That of the arm received, which says how noisy a score is."""
-    subject: np.ndarray
-    corrected: bool = True
-
-    def regress(self, X: np.ndarray) -> Regression:
-        return Regression.of(
-            X, self.values, self.weights, self.unit, self.chance**-2.0, self.corrected
-        )
 
 
 def by_contrast(schema: Schema, index: pd.Index) -> pd.Index:
@@ -48,6 +31,7 @@ class Projection(Summarized):
 
     Attributes:
         coef: A row for each term, with its estimate, standard error, interval and p-value.
+            They are on the outcome's own scale, so for a 0/1 outcome in differences of risk.
         spreads: The standard deviation of each term with more than two values, except time.
     """
 
@@ -56,7 +40,10 @@ class Projection(Summarized):
     level: float
     _schema: Schema
     _means: np.ndarray
-    _regression: Regression
+    _visits: np.ndarray
+    _regression: ScoreRegression
+    source: Any = None
+    """The study and the settings that it came from."""
 
     @property
     def covariate_terms(self) -> list[str]:
@@ -65,14 +52,14 @@ class Projection(Summarized):
     def predict(self, table: Any) -> pd.DataFrame:
         """Return the same columns for the mean effect at each row's values of the terms."""
         terms, times = self._schema.read(Table.of(table))
-        times = np.where(np.isnan(times), self._schema.mean_time, times)
-        values = terms if self._schema.time_term is None else np.column_stack([times, terms])
-        contrasts = np.column_stack([np.ones(len(values)), np.nan_to_num(values - self._means)])
+        course = visit_weights(self._visits, np.nan_to_num(times))
+        course[np.isnan(times)] = 1 / len(self._visits)
+        contrasts = np.column_stack([course, np.nan_to_num(terms - self._means)])
         distinct, place = np.unique(contrasts, axis=0, return_inverse=True)
         found = self._regression.estimates(distinct).over_repeats()
-        index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(values))
+        index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(terms))
         return found._make(part[place] for part in found).table(
-            by_contrast(self._schema, index), self.level
+            by_contrast(self._schema, index), self.level, self._schema.largest_effect
         )
 
     def summary(self) -> Summary:
@@ -80,7 +67,8 @@ class Projection(Summarized):
             f"{self.level:.0%} intervals by sampling unit, each on its own and not adjusted for "
             "the number of terms. They hold for terms that were named before seeing the results."
         )
-        return Summary({f"Effect of {self._schema.arms.describe_contrast()}": [self.coef, note]})
+        heading = f"Effect of {self._schema.arms.describe_contrast()}, {self._schema.scale}"
+        return Summary({heading: [self.coef, note]})
 
 
 def choose_covariates(schema: Schema, names: Any) -> tuple[Schema, np.ndarray]:
@@ -108,23 +96,29 @@ def require_room(n_terms: int, n_subjects: int) -> None:
 
 
 def project(
-    scores: Scores, schema: Schema, terms: np.ndarray, time: np.ndarray | None, level: float
+    subjects: ScoredSubjects,
+    schema: Schema,
+    terms: np.ndarray,
+    visits: np.ndarray | None,
+    level: float,
 ) -> Projection:
-    """Regress the scores on an intercept, any time, and their subjects' `terms`."""
-    counted = np.unique(scores.subject[scores.weights > 0])
-    require_room(len(schema.terms), len(counted))
-    means = pd.DataFrame(terms[counted]).mean().fillna(0).to_numpy()
-    values = np.nan_to_num(terms - means)[scores.subject]
+    """Regress the scores on the subjects' `terms`, with an intercept for each of any `visits`."""
+    require_room(len(schema.terms), len(terms))
+    means = pd.DataFrame(terms).mean().fillna(0).to_numpy()
+    values = np.nan_to_num(terms - means)
     # A constant's mean may be off by rounding, which must not pass for variation.
-    values[:, np.ptp(np.nan_to_num(terms[counted] - means), axis=0) == 0] = 0
-    if time is not None:
-        values, means = (
-            np.column_stack([(time - time.mean()) * (np.ptp(time) > 0), values]),
-            np.append(time.mean(), means),
-        )
-    regression = scores.regress(np.column_stack([np.ones(len(values)), values]))
-    contrasts = np.eye(len(means) + 1)
-    contrasts[0, 1:] = np.where(values.any(axis=0), -means, 0)
+    values[:, np.ptp(values, axis=0) == 0] = 0
+    times = np.zeros(1) if visits is None else visits
+    count, width = len(times), len(means)
+    X = np.concatenate(
+        [np.tile(np.eye(count), (len(terms), 1, 1)), values[:, None].repeat(count, axis=1)], axis=2
+    )
+    regression = subjects.regress(X, visits=None if visits is None else np.eye(count))
+    # The intercept and the slope in time are those of the best line through the visits.
+    slope = np.pad(trend_weights(times), (0, width))
+    intercept = np.append(np.full(count, 1 / count), np.where(values.any(axis=0), -means, 0))
+    line = [intercept] if visits is None else [intercept - schema.mean_time * slope, slope]
+    contrasts = np.vstack([*line, np.eye(count + width)[count:]])
     index = by_contrast(schema, pd.Index(schema.terms, name="term"))
     coef = regression.estimates(contrasts).over_repeats().table(index, level)
     if coef.stderr.isna().any():
@@ -133,7 +127,7 @@ def project(
             "constant, repeat others, or rest on a single cluster.",
             DataWarning,
         )
-    by_term = pd.DataFrame(terms[counted], columns=schema.covariate_terms)
+    by_term = pd.DataFrame(terms, columns=schema.covariate_terms)
     return Projection(
-        coef, by_term.loc[:, by_term.nunique() > 2].std(), level, schema, means, regression
+        coef, by_term.loc[:, by_term.nunique() > 2].std(), level, schema, means, times, regression
     )

@@ -45,13 +45,12 @@ class Estimates(NamedTuple):
     def where(self, known: np.ndarray) -> "Estimates":
         return self._make(np.where(known, part, np.nan) for part in self)
 
-    def table(self, index: Any, level: float) -> pd.DataFrame:
-        (low, high), tail = (
-            self.bounds(level),
-            self._replace(estimate=abs(self.estimate)).upper_tail(),
-        )
+    def table(self, index: Any, level: float, largest: float = np.inf) -> pd.DataFrame:
+        """`largest` is the size that no true value can exceed."""
+        estimate, low, high = np.clip([self.estimate, *self.bounds(level)], -largest, largest)
+        tail = self._replace(estimate=abs(self.estimate)).upper_tail()
         columns = dict(
-            estimate=self.estimate,
+            estimate=estimate,
             stderr=self.stderr,
             low=low,
             high=high,
@@ -145,7 +144,7 @@ class Regression:
         known = np.linalg.norm(contrasts @ self.undetermined, axis=-1) <= 1e-6 * np.linalg.norm(
             directions, axis=-1
         )
-        step = max(1, BATCH_VALUES // self.basis.size)
+        step = max(1, BATCH_VALUES // (self.variances.size * self.basis.shape[-1]))
         parts = np.split(directions, range(step, directions.shape[-2], step), axis=-2)
         df = np.where(known, np.concatenate([self._df(part) for part in parts], axis=-1), np.nan)[
             ..., None
@@ -170,6 +169,7 @@ class Regression:
 
         plain, weighted = by_cluster(rows * basis), by_cluster(variances * rows * basis)
         own = by_cluster(variances * rows**2)[..., 0]
+        plain = np.broadcast_to(plain, weighted.shape)
         left = np.concatenate([plain, weighted], axis=-1)
         right = np.concatenate(
             [plain @ (basis.mT @ (variances * basis)) - weighted, -plain], axis=-1

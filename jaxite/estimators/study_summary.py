@@ -1,5 +1,7 @@
 """What every summary says of the data."""
 
+from typing import Any
+
 import pandas as pd
 
 from jaxite.estimators.summary import Block
@@ -7,17 +9,15 @@ from jaxite.study.facts import Facts
 from jaxite.study.schema import Schema
 
 MOST_COVARIATES_SHOWN = 60
-DROPOUT_ASSUMPTIONS = {
-    "ignore": (
-        "Missing outcomes are left out. Double robustness assumes that whether an outcome is "
-        "missing depends only on baseline covariates, and alike in both arms; otherwise the model "
-        "of the outcome must be right, or use dropout='weight'."
-    ),
-    "weight": (
-        "Each outcome is weighted by one over its chance of being seen. That assumes that leaving "
-        "the study depends only on the arm, the covariates and the last outcome seen."
-    ),
-}
+DROPOUT_MODELLED = (
+    "Everyone counts, with missed visits predicted from the earlier ones and stood for by those who "
+    "stayed. That assumes that leaving depends only on the arm, the covariates and the outcomes "
+    "seen so far, and not on the outcome that was missed."
+)
+DROPOUT_IGNORED = (
+    "Earlier outcomes are not used for missed visits. That assumes that leaving depends only on "
+    "the arm and the covariates."
+)
 
 
 def describe_question(schema: Schema, facts: Facts) -> list[Block]:
@@ -28,6 +28,9 @@ def describe_question(schema: Schema, facts: Facts) -> list[Block]:
     ]
     if schema.clock is not None and schema.clock.unit is not None:
         lines.append(f"Time: {schema.clock.unit} since {schema.clock.origin or 'time zero'}")
+    if facts.missing_by_visit is not None:
+        visits = ", ".join(facts.missing_by_visit.index)
+        lines.append(f"Visits, which count equally: {schema.time_term} {visits}")
     return lines
 
 
@@ -48,15 +51,19 @@ def _covariates(schema: Schema) -> list[Block]:
 
 def _dropout(facts: Facts, dropout: str) -> list[Block]:
     by_visit = facts.missing_by_visit
+    assumption = DROPOUT_IGNORED if dropout == "ignore" else DROPOUT_MODELLED
     if by_visit is not None and by_visit.any(axis=None):
-        return ["Subjects with no outcome, by visit:", by_visit, DROPOUT_ASSUMPTIONS[dropout]]
-    return [DROPOUT_ASSUMPTIONS[dropout]] * bool(facts.counts.loc["outcomes missing"].any())
+        return ["Subjects with no outcome, by visit:", by_visit, assumption]
+    return [assumption] * bool(facts.counts.loc["outcomes missing"].any())
 
 
-def describe_data(schema: Schema, facts: Facts, dropout: str) -> dict[str, list[Block]]:
+def describe_data(model: Any) -> dict[str, list[Block]]:
+    """Only a model that was fitted in this process knows its study's wild values."""
+    facts, wild = model.facts_, getattr(model, "_wild_values", pd.DataFrame())
     return {
         "Data, by arm": [facts.counts],
-        "Covariates": _covariates(schema),
-        "Missing outcomes": _dropout(facts, dropout),
+        "Covariates": _covariates(model.schema_),
+        "Missing outcomes": _dropout(facts, model.dropout),
         "Notes": list(facts.notes),
+        "Values taken as missing, by subject": [wild.head(MOST_COVARIATES_SHOWN)] * bool(len(wild)),
     }

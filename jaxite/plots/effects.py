@@ -88,7 +88,7 @@ def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
     rows = pd.DataFrame(
         dict(group=group[subject], arm=study.received.to_numpy()[subject], visit=visit)
     )
-    cells = rows.assign(subject=subject, y=arrays.outcome)[~arrays.layout.stray].groupby(list(rows))
+    cells = rows.assign(subject=subject, y=arrays.outcome).groupby(list(rows))
     means = cells.y.mean()[cells.subject.nunique() >= SMALLEST_GROUP]
     timed, groups, lines = schema.time_term is not None, np.unique(group).tolist(), {}
     unit = "" if schema.clock is None or schema.clock.unit is None else f", in {schema.clock.unit}"

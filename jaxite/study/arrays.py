@@ -12,8 +12,8 @@ from jaxite.study.groups import Groups
 from jaxite.study.ordering import order_units
 from jaxite.study.origin import Origin
 from jaxite.study.roles import Roles
-from jaxite.study.schedule import find_visits
 from jaxite.study.schema import Schema
+from jaxite.study.selection import Selection
 
 
 def _containing(inner: Groups, outer: Groups) -> np.ndarray:
@@ -38,11 +38,23 @@ def _unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:
     return time is not None and len(time) != len(np.unique(subject)) * len(np.unique(time))
 
 
+def _complete(layout: Any, time: np.ndarray | None) -> bool:
+    if time is None:
+        return len(np.unique(layout.subject)) == layout.n_subjects
+    full = len(time) == layout.n_subjects * layout.n_visits
+    return full and np.array_equal(layout.visit_times[layout.visit], time)
+
+
 def make_arrays(
-    cohort: Cohort, roles: Roles, schema: Schema, used: np.ndarray, propensity: Any
+    cohort: Cohort,
+    roles: Roles,
+    schema: Schema,
+    terms: np.ndarray,
+    selection: Selection,
+    propensity: Any,
 ) -> tuple[StudyArrays, Assignment, Origin]:
-    """Build the arrays from the `used` visits, in an order that ignores the table's."""
-    subjects, visits = cohort.subjects, cohort.visits
+    """Build the arrays from the outcomes selected, in an order that ignores the table's."""
+    subjects, visits, (used, schedule, _) = cohort.subjects, cohort.visits, selection
     units = cohort.clusters or subjects
     one_arm_per_unit = not len(units.varying(cohort.arm.astype(float)))
     blocks, subject_unit = units if one_arm_per_unit else subjects, _containing(subjects, units)
@@ -52,7 +64,6 @@ def make_arrays(
     outcome, subject = visits.outcome[rows], visits.subjects.codes[rows]
     time = None if visits.time is None else visits.time[rows]
 
-    terms = schema.encode(cohort.values, len(subjects))
     inside = (terms > np.nanmin(terms, axis=0)) & (terms < np.nanmax(terms, axis=0))
     by_block = pd.DataFrame(terms, columns=schema.covariate_terms, copy=False)
     if blocks is not subjects:
@@ -68,17 +79,14 @@ def make_arrays(
     def arms(groups: Groups) -> np.ndarray:
         return assignment.arm if groups is blocks else np.zeros(len(groups), np.int32)
 
-    unit_order, schedule, stray = order(units), None, np.zeros(len(rows), bool)
-    if time is not None:
-        schedule, stray = find_visits(subject, time)
-    cluster = None if blocks is subjects else subject_unit
+    unit_order, cluster = order(units), None if blocks is subjects else subject_unit
+    layout = Layout.of(subject, time, cluster, len(subjects), schedule and schedule.visits)
 
     # JAX takes NumPy arrays wherever it takes its own, and only these keep float64 by default.
     fields: dict[str, Any] = dict(
         outcome=outcome,
         time=time,
-        mean_time=np.float64(schema.mean_time),
-        layout=Layout.of(subject, time, cluster, len(subjects), schedule, stray),
+        layout=layout,
         covariates=terms,
         continuous=np.flatnonzero(inside.any(axis=0)).astype(np.int32),
         arm=assignment.arm,
@@ -95,6 +103,7 @@ def make_arrays(
         **fields,
         n_arms=len(schema.arms.labels),
         unbalanced=_unbalanced(subject, time),
+        complete=_complete(layout, time),
         randomized=assignment.randomized,
     )
-    return arrays, assignment, Origin.of(cohort, rows)
+    return arrays, assignment, Origin.of(cohort, rows, schedule)

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxite.study.cells import label
 from jaxite.study.cohort import Cohort
-
-MOST_VISITS_SHOWN = 12
+from jaxite.study.selection import Selection, spell_times
 
 
 @dataclass(frozen=True)
@@ -18,43 +16,37 @@ class Facts:
     """What was assigned a treatment: "subject" or "cluster"."""
     propensity: str
     counts: pd.DataFrame
-    """By arm: clusters, subjects, subjects with an outcome, outcomes used and outcomes missing."""
+    """By arm: clusters, subjects, subjects with an outcome, and outcomes used, missing and left
+    out. A visit that has no row is missing too."""
     missing_by_visit: pd.DataFrame | None
-    """The number of subjects with no outcome, by visit and arm."""
+    """The number of subjects with no outcome, by arm, at each visit that counts."""
     notes: tuple[str, ...]
 
 
-def count_by_arm(cohort: Cohort, arm: np.ndarray) -> pd.DataFrame:
-    """Count the study, given each subject's arm."""
-    visits, n_arms = cohort.visits, len(cohort.arms.labels)
-    subject, absent, later = visits.subjects.codes, np.isnan(visits.outcome), visits.follow_up()
+def count_outcomes(
+    cohort: Cohort, recorded: np.ndarray, selection: Selection
+) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+    """Return the `counts` and the `missing_by_visit` of the facts."""
+    visits, (used, schedule, _) = cohort.visits, selection
+    arm, arms = cohort.subjects.pick(cohort.arm.astype(float)).astype(int), cohort.arms.labels
+    subject, columns = visits.subjects.codes, pd.Index(arms, dtype=object)
     groups = {
         "subjects": arm,
-        "subjects with an outcome": arm[np.unique(subject[later & ~absent])],
-        "outcomes used": arm[subject[later & ~absent]],
-        "outcomes missing": arm[subject[later & absent]],
+        "subjects with an outcome": arm[np.unique(subject[used])],
+        "outcomes used": arm[subject[used]],
+        "outcomes missing": arm[subject[visits.follow_up() & ~recorded]],
     }
+    by_visit = None
+    if schedule is not None and visits.time is not None:
+        missed = np.ones((len(arm), len(schedule.visits)), int)
+        missed[subject[used], schedule.nearest(visits.time[used])] = 0
+        groups["outcomes missing"] = np.repeat(arm, missed.sum(axis=1))
+        by_arm = missed.T @ (arm[:, None] == np.arange(len(arms)))
+        by_visit = pd.DataFrame(by_arm, pd.Index(spell_times(schedule.visits)), columns)
+    if (recorded & ~used).any():
+        groups["outcomes left out"] = arm[subject[recorded & ~used]]
     if cohort.clusters is not None:
-        groups = {
-            "clusters": np.unique(cohort.clusters.codes * n_arms + cohort.arm) % n_arms
-        } | groups
-    counts = {name: np.bincount(arms, minlength=n_arms) for name, arms in groups.items()}
-    return pd.DataFrame(counts, index=pd.Index(cohort.arms.labels, dtype=object)).T
-
-
-def missing_by_visit(cohort: Cohort, arm: np.ndarray) -> pd.DataFrame | None:
-    visits, n_arms = cohort.visits, len(cohort.arms.labels)
-    if visits.time is None:
-        return None
-    times = np.unique(visits.time[visits.follow_up() & ~np.isnan(visits.time)])
-    if len(times) > MOST_VISITS_SHOWN:
-        return None
-    seen = [
-        visits.subjects.codes[(visits.time == time) & ~np.isnan(visits.outcome)] for time in times
-    ]
-    absent = [
-        np.bincount(arm, minlength=n_arms) - np.bincount(arm[s], minlength=n_arms) for s in seen
-    ]
-    return pd.DataFrame(
-        absent, pd.Index(map(label, times)), pd.Index(cohort.arms.labels, dtype=object)
-    )
+        clusters = np.unique(cohort.clusters.codes * len(arms) + cohort.arm) % len(arms)
+        groups = {"clusters": clusters} | groups
+    counts = {name: np.bincount(each, minlength=len(arms)) for name, each in groups.items()}
+    return pd.DataFrame(counts, index=columns).T, by_visit

@@ -10,6 +10,7 @@ from jaxite.errors import InputError, examples
 from jaxite.study.cohort import Cohort
 from jaxite.study.groups import Groups
 from jaxite.study.matrix import read_codes, require_aligned
+from jaxite.study.schedule import Schedule
 from jaxite.study.visits import Visits
 
 
@@ -26,13 +27,18 @@ class Origin:
     one another."""
     visits: Visits
     """All of them, with an outcome or not."""
+    scheduled: np.ndarray
+    """Which of those count, or would if they had an outcome."""
 
     @staticmethod
-    def of(cohort: Cohort, outcomes: np.ndarray) -> "Origin":
+    def of(cohort: Cohort, outcomes: np.ndarray, schedule: Schedule | None) -> "Origin":
         source, rows = cohort.table.source, cohort.table.rows
         index = source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(source))
         kept = np.arange(len(source)) if rows is None else rows
-        return Origin(pd.DataFrame(index=index), kept, cohort.subjects, outcomes, cohort.visits)
+        visits, scheduled = cohort.visits, cohort.visits.follow_up()
+        if schedule is not None and visits.time is not None:
+            scheduled &= schedule.holds(visits.time)
+        return Origin(pd.DataFrame(index=index), kept, cohort.subjects, outcomes, visits, scheduled)
 
     def _kept(self, name: str, values: Any, columns: int = 1) -> np.ndarray:
         require_aligned(self.blank, **{name: values})

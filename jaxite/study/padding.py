@@ -39,19 +39,14 @@ def pad_matrix(X: np.ndarray, largest: int = LARGEST_PADDED) -> np.ndarray:
     return np.pad(np.ascontiguousarray(X), [(0, shape[0] - rows), (0, shape[1] - columns)])
 
 
-def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyArrays:
+def pad(arrays: StudyArrays, terms: bool = True) -> StudyArrays:
     """Add entries after the real ones, to be given weight zero.
 
-    The schedule of `visits` is dropped unless asked for, as its length would be compiled in.
     `terms` says whether to add covariates too. A very large study is not copied.
     """
     layout, (n_subjects, n_terms) = arrays.layout, arrays.covariates.shape
     if arrays.covariates.size > LARGEST_PADDED and n_subjects > n_terms:
-        return (
-            arrays
-            if visits
-            else replace(arrays, layout=replace(layout, visit=None, visit_times=None))
-        )
+        return arrays
     # A spare subject, block and unit take the spare rows, so each of those has room for one more.
     rows = _round_up(len(arrays.outcome), 256, 8192)
     subjects, blocks, units, cards = (
@@ -81,7 +76,8 @@ def pad(arrays: StudyArrays, visits: bool = False, terms: bool = True) -> StudyA
             extend(layout.cluster, subjects, blocks - 1),
             subjects,
             blocks,
-            *((extend(layout.visit, rows), layout.visit_times) if visits else ()),
+            extend(layout.visit, rows, layout.n_visits),
+            layout.visit_times,
         ),
         covariates=covariates,
         continuous=continuous,

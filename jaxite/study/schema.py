@@ -2,12 +2,13 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxite.core.execution import shareable_empty
-from jaxite.errors import DataWarning, InputError, examples, warn
+from jaxite.errors import DataWarning, InputError, examples, plain, warn
 from jaxite.study.arms import Arms
 from jaxite.study.clock import Clock
 from jaxite.study.covariates import Covariate, at_baseline
@@ -27,10 +28,14 @@ class Schema:
     clock: Clock | None
     """None where new tables cannot give a time."""
     mean_time: float
-    """The mean time of the study's follow-up visits."""
+    """The mean time of the study's visits."""
     baseline_outcome: Hashable | None
     """In a long table, the outcome column whose baseline rows give the last covariate."""
     higher_is_better: bool | None
+    limits: dict[str, tuple[float, float]] | None
+    """For time and each numeric covariate, the range beyond which nothing is extrapolated."""
+    largest_effect: float
+    """The gap between the values of an outcome that has only two, and otherwise infinity."""
 
     @property
     def terms(self) -> list[str]:
@@ -40,6 +45,10 @@ class Schema:
     @property
     def covariate_terms(self) -> list[str]:
         return [term for covariate in self.covariates for term in covariate.terms]
+
+    @property
+    def scale(self) -> str:
+        return "as a difference of risks" if self.largest_effect == 1 else "in the outcome's units"
 
     def direction(self, purpose: str) -> int:
         """Return the sign that makes higher better."""
@@ -84,7 +93,29 @@ class Schema:
                 "The study itself had none there.",
                 DataWarning,
             )
-        return self.encode(values, len(table)), times
+        rows = table.source.index if isinstance(table.source, pd.DataFrame) else range(len(table))
+        terms = self.within_limits(self.encode(values, len(table)), self.covariate_terms, rows)
+        return terms, self.within_limits(times[:, None], [self.time_term], rows)[:, 0]
+
+    def within_limits(self, values: np.ndarray, terms: list[Any], rows: Any) -> np.ndarray:
+        """Move values that are far outside the study's to its limits, and point out their `rows`."""
+        limits = [(self.limits or {}).get(term, (-np.inf, np.inf)) for term in terms]
+        low, high = np.reshape(limits, (-1, 2)).T
+        beyond = (values < low) | (values > high)
+        if not beyond.any():
+            return values
+        row, column = np.nonzero(beyond)
+        cells = ", ".join(
+            f"{terms[j]!r} is {values[i, j]:g} in row {plain(rows[i])!r}, and is taken as "
+            f"{np.clip(values[i, j], low[j], high[j]):.3g}"
+            for i, j in zip(row[:3], column[:3], strict=True)
+        )
+        warn(
+            f"The study cannot tell the effect far outside its own range, where {len(set(row))} of "
+            f"these rows lie: {cells}{', ...' * (len(row) > 3)}. Check those values and their units.",
+            DataWarning,
+        )
+        return np.clip(values, low, high)
 
     def _values(
         self, table: Table, covariate: Covariate, subjects: Groups, baseline_rows: np.ndarray | None

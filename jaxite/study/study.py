@@ -1,21 +1,25 @@
 """A table with its roles: the input of every treatment-effect estimator."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from jaxite.core import StudyArrays
+from jaxite.core.splines import ROUNDING_STEPS
 from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.study.arrays import make_arrays
 from jaxite.study.balance import standardized_differences
 from jaxite.study.cohort import Cohort, read_cohort
-from jaxite.study.facts import Facts, count_by_arm, missing_by_visit
+from jaxite.study.facts import Facts, count_outcomes
 from jaxite.study.roles import Roles, as_tuple
-from jaxite.study.schedule import mean_visit_time
+from jaxite.study.schedule import Schedule
 from jaxite.study.schema import Schema
+from jaxite.study.selection import Selection, select_outcomes
 from jaxite.study.table import Table
+from jaxite.study.wild import find_wild, plausible_range
 
 Names = Hashable | Sequence[Hashable] | None
 
@@ -51,6 +55,7 @@ class Study:
         units: The ids of the sampling units, in the order that the core's weights take.
         subjects: The ids of the subjects, in the order of the arrays.
         terms: The names of the effect's coefficients.
+        wild_values: The cells that lie so far from the rest that they are taken as missing.
 
     >>> table = pd.DataFrame({"y": [1, 2, 3, 5], "arm": [0, 0, 1, 1], "site": list("abab")})
     >>> Study(table, outcome="y", treatment="arm", covariates=["site"]).terms
@@ -96,29 +101,29 @@ class Study:
         if not complete.all():
             cohort = read(cohort.table.where(complete[cohort.subjects.codes]))
 
-        used = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
-        arm = cohort.subjects.pick(cohort.arm.astype(float)).astype(np.int32)
-        counts = count_by_arm(cohort, arm)
-        _require_outcomes(cohort, roles, used, counts)
-        self.schema = self._make_schema(cohort, roles, used, higher_is_better)
+        recorded = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
+        _require_outcomes(cohort, roles, recorded)
+        selection = select_outcomes(cohort, recorded)
+        _require_outcomes(cohort, roles, selection.used)
         self.subjects: pd.Index = cohort.subjects.ids
         self.units: pd.Index = (cohort.clusters or cohort.subjects).ids
+        schema = self._make_schema(cohort, roles, selection, higher_is_better)
+        terms = schema.encode(cohort.values, len(self.subjects))
+        self.wild_values = self._tame(terms, schema, cohort, selection.used)
+        self.schema = replace(schema, limits=_limits(terms, schema, selection.schedule))
         self._arrays, assignment, self.origin = make_arrays(
-            cohort, roles, self.schema, used, propensity
+            cohort, roles, self.schema, terms, selection, propensity
         )
-        for concern in assignment.concerns:
+        for concern in assignment.concerns + selection.exclusions:
             self._point_out(concern)
-        if stray := self._arrays.layout.stray.sum():
-            self._notes.append(
-                f"{stray} outcomes are far from every scheduled visit. An average effect leaves "
-                "them out."
-            )
+        counts, missing_by_visit = count_outcomes(cohort, recorded, selection)
+        level = "" if event is None else f", as the chance of {event!r}"
         self.facts = Facts(
-            outcome=examples(roles.outcomes, 10),
+            outcome=examples(roles.outcomes, 10) + level,
             assignment="subject" if self._arrays.layout.cluster is None else "cluster",
             propensity=assignment.description,
             counts=counts,
-            missing_by_visit=missing_by_visit(cohort, arm),
+            missing_by_visit=missing_by_visit,
             notes=tuple(self._notes),
         )
 
@@ -136,20 +141,34 @@ class Study:
         arm = np.asarray(self._arrays.arm)[self._arrays.layout.block_of_subjects]
         return pd.Series(self.schema.arms.named(arm), self.subjects, name="received")
 
+    def described(self) -> pd.DataFrame:
+        """Return each subject's covariate terms, with a term for each reference level too."""
+        terms, columns = (
+            pd.DataFrame(self._arrays.covariates, self.subjects, self.schema.covariate_terms),
+            {},
+        )
+        for covariate in self.schema.covariates:
+            if covariate.levels is not None:
+                others = terms[covariate.terms[: len(covariate.levels) - 1]]
+                name = f"{covariate.name}[{covariate.levels[0]}]"
+                columns[name] = 1 - others.sum(axis=1, skipna=False)
+            columns |= {term: terms[term] for term in covariate.terms}
+        return pd.DataFrame(columns, self.subjects)
+
     def balance(self, propensity: Any) -> pd.DataFrame:
         """Return each term's standardised difference between arms, before and after weighting.
 
         `propensity` is each subject's chance of each arm, or NaN to leave the subject out.
         """
-        arrays, chances = self._arrays, np.asarray(propensity, float)
+        arrays, chances, terms = self._arrays, np.asarray(propensity, float), self.described()
         used = ~np.isnan(chances[:, 0])
-        values = np.asarray(arrays.covariates)[used]
+        values = terms.to_numpy(float)[used]
         in_arm = np.asarray(arrays.in_arm)[arrays.layout.block_of_subjects[used]]
         weights = {"before": np.ones(1), "after": 1 / chances[used]}
         differences = {
             name: standardized_differences(values, in_arm, each) for name, each in weights.items()
         }
-        return pd.DataFrame(differences, self.schema.covariate_terms)
+        return pd.DataFrame(differences, terms.columns)
 
     def __repr__(self) -> str:
         total = self.facts.counts.sum(axis=1)
@@ -189,8 +208,41 @@ class Study:
             )
         return complete
 
-    def _make_schema(self, cohort: Cohort, roles: Roles, used: np.ndarray, better: Any) -> Schema:
-        time, clock = cohort.visits.time, cohort.visits.clock
+    def _tame(
+        self, terms: np.ndarray, schema: Schema, cohort: Cohort, used: np.ndarray
+    ) -> pd.DataFrame:
+        """Blank the wild cells of `terms` and return them. Rounding error becomes no variation."""
+        subject, count = cohort.visits.subjects.codes[used], len(terms)
+        sums, sizes = (
+            np.bincount(subject, each, count) for each in (cohort.visits.outcome[used], None)
+        )
+        rows, columns = find_wild(terms, sums / np.where(sizes > 0, sizes, np.nan))
+        names = np.array(schema.covariate_terms, object)[columns]
+        wild = pd.DataFrame(
+            {"covariate": names, "value": terms[rows, columns]}, self.subjects[rows]
+        )
+        terms[rows, columns] = np.nan
+        if len(wild):
+            cells = (
+                f"{name!r} is {value:g} for subject {who!r}"
+                for who, name, value in wild.head(5).itertuples()
+            )
+            self._point_out(
+                f"Values of {examples(wild.covariate.unique())} lie so far from the rest that they "
+                f"would decide the fit, and are taken as missing: {len(wild)}. Correct them if they "
+                f"are errors; if not, take the logarithm.\n{'; '.join(cells)}."
+            )
+        low, high = np.fmin.reduce(terms), np.fmax.reduce(terms)
+        for column in np.flatnonzero(high - low <= ROUNDING_STEPS * np.spacing(np.abs(high))):
+            terms[~np.isnan(terms[:, column]), column] = high[column]
+        return wild
+
+    def _make_schema(
+        self, cohort: Cohort, roles: Roles, selection: Selection, better: Any
+    ) -> Schema:
+        clock, schedule = cohort.visits.clock, selection.schedule
+        outcome = cohort.visits.outcome[selection.used]
+        low, high = float(outcome.min()), float(outcome.max())
         if clock is not None and clock.baseline is not None:
             self._notes.append(
                 f"{np.sum(~cohort.visits.follow_up())} visits are at or before baseline."
@@ -203,9 +255,11 @@ class Study:
             subject=roles.subject,
             time_term=None if clock is None else str(clock.column),
             clock=None if misleading else clock,
-            mean_time=0.0 if time is None else mean_visit_time(time[used]),
+            mean_time=0.0 if schedule is None else float(schedule.visits.mean()),
             baseline_outcome=roles.outcomes[0] if cohort.derives_baseline else None,
             higher_is_better=None if better is None else bool(better),
+            limits=None,
+            largest_effect=high - low if np.isin(outcome, (low, high)).all() else np.inf,
         )
         terms = pd.Index(schema.terms)
         if terms.has_duplicates:
@@ -215,8 +269,21 @@ class Study:
         return schema
 
 
-def _require_outcomes(cohort: Cohort, roles: Roles, used: np.ndarray, counts: pd.DataFrame) -> None:
-    outcome, by_arm = cohort.visits.outcome[used], counts.loc["outcomes used"]
+def _limits(terms: np.ndarray, schema: Schema, schedule: Schedule | None) -> dict[str, Any]:
+    numbers = {str(each.name) for each in schema.covariates if each.levels is None}
+    ranges = zip(
+        schema.covariate_terms, *(end.tolist() for end in plausible_range(terms)), strict=True
+    )
+    limits = {term: (low, high) for term, low, high in ranges if term in numbers}
+    if schedule is not None and schema.time_term is not None:
+        limits[schema.time_term] = float(schedule.opens[0]), float(schedule.closes[-1])
+    return limits
+
+
+def _require_outcomes(cohort: Cohort, roles: Roles, used: np.ndarray) -> None:
+    outcome, labels = cohort.visits.outcome[used], cohort.arms.labels
+    arm = cohort.subjects.pick(cohort.arm.astype(float)).astype(int)[cohort.visits.subjects.codes]
+    by_arm = pd.Series(np.bincount(arm[used], minlength=len(labels)), labels)
     if (by_arm == 0).any():
         raise InputError(
             f"Every arm needs outcomes after baseline, but {examples(roles.outcomes)} has "

@@ -72,7 +72,8 @@ def plausible_range(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     They are a whole number of standard deviations from the mean, so they reveal no one's value.
     """
     low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-    mean, deviation = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
+    parts = np.array_split(values, 1 + values.size // VALUES_AT_ONCE, axis=1)
+    mean, deviation = np.hstack([[np.nanmean(part, 0), np.nanstd(part, 0)] for part in parts])
     reach = np.stack([_fence(-high, -mean, -low) + mean, _fence(low, mean, high) - mean])
     step = np.where(deviation > 0, deviation, 1)
     below, above = step * np.ceil(reach / step)

@@ -1,28 +1,29 @@
 """Confidence intervals for effect modifiers, and for the effect at given covariates."""
 
 from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxite import core
+from jaxite.core.cross_fitting import Nuisances, cross_fit
 from jaxite.core.replicates import concatenate
 from jaxite.errors import InputError
-from jaxite.estimators.design_checks import check_overlap, count_by_arm, require_study
-from jaxite.estimators.draws import cross_fitted, fold_draws
+from jaxite.estimators.design_checks import count_by_arm, require_study, typical_propensity
+from jaxite.estimators.draws import fold_draws
 from jaxite.estimators.ite import ITE
 from jaxite.estimators.ite_procedure import Procedure
 from jaxite.estimators.precision import float64
 from jaxite.estimators.projection import (
     Projection,
-    Scores,
     choose_covariates,
     project,
     require_room,
 )
+from jaxite.estimators.score_regression import ScoredSubjects
 from jaxite.study.study import Study
-from jaxite.validation.held_out import held_out_propensity
-from jaxite.validation.refits import check_run
+from jaxite.validation.refits import Source, check_run
 
 FOLDS = 5
 
@@ -55,26 +56,18 @@ def intervals(
     joint = copy(ite)
     joint.method = "joint"
     procedure = Procedure(joint, study)
-    with float64():
-        training = fold_draws(procedure.padded, procedure.used, n_folds, repeats, seed)
-        fits = concatenate(procedure.over(training.reshape(repeats * n_folds, -1)))
-        chances, clipped = held_out_propensity(procedure, fits)
-    if fits.status.any():
-        raise InputError(f"A fold's fit failed: {core.Status(int(fits.status.max())).explanation}.")
 
-    chances = cross_fitted(chances, training, arrays.unit)
-    clipped = cross_fitted(clipped, training, arrays.unit).mean(axis=0) >= 0.5
-    check_overlap(arrays.arm, np.median(chances, axis=0), clipped)
-    block = arrays.layout.block_of_subjects[arrays.layout.subject]
-    unit, in_arm = arrays.unit[block], 1.0 * arrays.in_arm[block]
-    own = np.sum(chances[:, block] * in_arm, axis=2)
-    residuals = arrays.outcome - cross_fitted(fits.fitted, training, unit)
-    values = (
-        cross_fitted(fits.effects, training, unit)
-        + (in_arm[:, 1:] - in_arm[:, :1]) * (residuals / own)[..., None]
-    )
-    weights = np.ones(len(unit))
-    if fits.dropout_weights is not None:
-        weights = np.median(cross_fitted(fits.dropout_weights, training, unit), axis=0)
-    scores = Scores(values, weights, unit, np.median(own, axis=0), arrays.layout.subject)
-    return project(scores, schema, arrays.covariates[:, places], arrays.time, level)
+    def fit_each(weights: np.ndarray) -> Nuisances:
+        chunks = procedure.over(weights)
+        return concatenate(Nuisances(fit.predicted, fit.propensity, fit.status) for fit in chunks)
+
+    with float64():
+        padded, used = procedure.padded, procedure.used
+        training = fold_draws(padded, used, n_folds, repeats, seed)
+        found = cross_fit(padded, 1.0 * used, training, fit_each, ite.dropout != "ignore")
+    if status := max(np.asarray(part).max() for part in (found.statuses, found.scores.status)):
+        raise InputError(f"A fold's fit failed: {core.Status(int(status)).explanation}.")
+    typical_propensity(arrays, found)
+    subjects, terms = ScoredSubjects.of(arrays, found.scores), arrays.covariates[:, places]
+    projection = project(subjects, schema, terms, arrays.layout.visit_times, level)
+    return replace(projection, source=Source.of(ite, study))

@@ -1,8 +1,11 @@
 """What the replicates of an `ITE` share."""
 
 from copy import copy
-from typing import Any
+from hashlib import blake2b
+from inspect import signature
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jaxite import core
@@ -13,6 +16,30 @@ from jaxite.estimators.ite_procedure import Procedure
 from jaxite.study.study import Study
 
 MOST_REPLICATES = 1_000_000
+
+
+class Source(NamedTuple):
+    """Which study and which settings a result is about, as digests that hold none of their data."""
+
+    study: str
+    settings: str
+
+    @staticmethod
+    def of(ite: ITE, study: Study) -> "Source":
+        settings = {name: getattr(ite, name) for name in signature(ITE).parameters}
+        described = study.schema.terms, study.schema.arms, study.schema.higher_is_better
+        return Source(_digest([study.arrays(), repr(described)]), _digest(settings))
+
+    def matches(self, ite: ITE, study: Study) -> bool:
+        return self == Source.of(ite, study)
+
+
+def _digest(tree: Any) -> str:
+    digest = blake2b()
+    for leaf in jax.tree.leaves(tree):
+        numeric = hasattr(leaf, "shape") and np.asarray(leaf).dtype.kind in "biuf"
+        digest.update(np.ascontiguousarray(leaf).data if numeric else repr(leaf).encode())
+    return digest.hexdigest()
 
 
 def check_run(ite: Any, name: str, count: Any, seed: Any) -> None:

@@ -12,7 +12,7 @@ MOST_TERMS_SHOWN = 15
 
 @dataclass(frozen=True, repr=False)
 class Validation(Summarized):
-    """A method judged on held-out subjects. Estimates and interval ends are medians over splits.
+    """A method judged on held-out subjects. Estimates and interval ends are means over splits.
 
     Attributes:
         evf: Each split's empirical value function: the mean outcome of those who had the arm that
@@ -37,6 +37,8 @@ class Validation(Summarized):
     profile: pd.DataFrame
     level: float
     n_failed: int
+    source: Any = None
+    """The study and the settings that it came from."""
 
     @property
     def verdict(self) -> str:

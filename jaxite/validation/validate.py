@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple, overload
 
 import jax
@@ -19,25 +20,31 @@ from jaxite.estimators.precision import float64
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.sandwich import Estimates
 from jaxite.study.study import Study
-from jaxite.validation.held_out import Judged, held_out_propensity, judge
-from jaxite.validation.refits import check_run, count_failures, fit_whole
+from jaxite.validation.held_out import Judged, judge
+from jaxite.validation.refits import Source, check_run, count_failures, fit_whole
 from jaxite.validation.results import Comparison, Validation
 
 TRAINING_SHARE = 0.5
+# Splits are judged in batches of about this many subjects' visits, to bound the memory.
+BATCH_VISITS = 2**20
 
 
-def _medians(found: Estimates, index: pd.Index, level: float) -> pd.DataFrame:
-    """Take medians over the splits that give an interval, if at least half of them do."""
+def _means(found: Estimates, index: pd.Index, level: float) -> pd.DataFrame:
+    """Take means over the splits that give an interval, if at least half of them do.
+
+    A mean of estimates errs no more than they do on average, however the splits overlap, so the
+    mean interval covers. Means also add up: a gain is the difference of its two values.
+    """
     columns = dict(
         zip(("estimate", "low", "high"), (found.estimate, *found.bounds(level)), strict=True)
     )
     given = np.isfinite(found.stderr)
     kept = given & (given.mean(axis=0) >= 0.5)
-    medians = {
-        name: pd.DataFrame(np.where(kept, part, np.nan).reshape(len(kept), -1)).median().to_numpy()
+    means = {
+        name: pd.DataFrame(np.where(kept, part, np.nan).reshape(len(kept), -1)).mean().to_numpy()
         for name, part in columns.items()
     }
-    return pd.DataFrame(medians, index)
+    return pd.DataFrame(means, index)
 
 
 def _subgroups(study: Study, rule: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -75,8 +82,10 @@ class _Splits(NamedTuple):
             draws = Draws(draw, self.splits, procedure.padded, procedure.used, self.seed)
             for fits in procedure.over(draws, **self.options):
                 training, start = draws[start : start + len(fits.status)], start + len(fits.status)
-                chances, sized = held_out_propensity(procedure, fits)[0], ite.method != "owl"
-                parts.append(judge(study.arrays(), fits, chances, training, sign, sized))
+                step = max(1, BATCH_VISITS // fits.predicted[0, ..., 0].size)
+                for first in range(0, len(training), step):
+                    batch = jax.tree.map(itemgetter(slice(first, first + step)), (fits, training))
+                    parts.append(judge(study.arrays(), procedure, *batch, sign))
         return concatenate(parts), rule
 
 
@@ -104,18 +113,27 @@ def _validate(ite: ITE, study: Study, splits: _Splits, level: float) -> Validati
     arms = pd.Index(schema.arms.labels, name="recommended")
     policies = pd.Index(["the rule", *(f"all {arm}" for arm in arms)], name="policy")
     value = (
-        _medians(found.gains, policies[1:], level)
+        _means(found.gains, policies[1:], level)
         .rename(columns={"estimate": "gain"})
         .reindex(policies)
     )
-    value.insert(0, "value", np.median(found.values, axis=0))
-    groups = _medians(found.groups, by_contrast(schema, arms), level)
+    value.insert(0, "value", found.values.mean(axis=0))
+    groups = _means(found.groups, by_contrast(schema, arms), level)
     groups.insert(0, "share", np.repeat(found.shares.mean(axis=0), len(arms) - 1))
     thirds = by_contrast(schema, pd.Index(["least", "middle", "most"], name="predicted benefit"))
+    table, profile = _subgroups(study, rule)
     return Validation(
-        evf, _p_value(found), value, groups,
-        _medians(found.quantiles, thirds, level), *_subgroups(study, rule), level, failed,
-    )  # fmt: skip
+        evf=evf,
+        heterogeneity_p_value=_p_value(found),
+        value=value,
+        groups=groups,
+        thirds=_means(found.quantiles, thirds, level),
+        table=table,
+        profile=profile,
+        level=level,
+        n_failed=failed,
+        source=Source.of(ite, study),
+    )
 
 
 @overload

@@ -1,6 +1,5 @@
 """Cross-fitted augmented inverse propensity weighting (AIPW), as a pure function."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,23 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxite.core.arrays import StudyArrays
 from jaxite.core.ate.nuisance import Learner, learn_outcomes, learn_propensity, training_set
 from jaxite.core.ate.outcome_model import COUPLINGS
-from jaxite.core.dropout import fill_arms
+from jaxite.core.cross_fitting import Nuisances, cross_fit
+from jaxite.core.dropout import DROPOUTS
 from jaxite.core.folds import deal_folds
-from jaxite.core.numerics import dot, namespace, root
-from jaxite.core.propensity import by_design, clip
-
-
-class Nuisances(NamedTuple):
-    """Predictions for everyone, from one training set. What was not asked for is None."""
-
-    outcomes: Float[Array, "subjects visits arms"] | None
-    chances: Float[Array, "blocks arms"] | None
-    status: Int[Array, ""]
+from jaxite.core.numerics import dot, floats, root
+from jaxite.core.status import Status
 
 
 class ATEFit(NamedTuple):
@@ -36,90 +28,48 @@ class ATEFit(NamedTuple):
     status: Int[Array, ""]
 
 
-def aipw_scores(
-    outcomes: Float[Any, "subjects visits"],
-    seen: Float[Any, "subjects visits"],
-    in_arm: Bool[Any, "subjects arms"],
-    predicted: Float[Any, "*repeats subjects visits arms"],
-    chances: Float[Any, "*repeats subjects arms"],
-) -> Float[Any, "*repeats subjects visits arms"]:
-    """Return scores whose mean is each arm's mean outcome, if either model is right.
-
-    `seen` weighs each outcome for dropout, and is zero where it is missing.
-    """
-    xp = namespace(outcomes, predicted, chances)
-    weights = seen[:, :, None] * (in_arm / chances)[..., None, :]
-    return predicted + xp.where(weights == 0, 0, weights * (outcomes[:, :, None] - predicted))
-
-
-@jax.jit
-def among_used(
-    arrays: StudyArrays, weights: Float[Array, " blocks"], used: Bool[Array, " blocks"]
-) -> StudyArrays:
-    """Restate a known propensity for those who have outcomes, as the arms may lose unequally."""
-    if arrays.propensity is None:
-        return arrays
-    in_arm = arrays.in_arm.astype(weights.dtype)
-    chances = arrays.propensity * dot(weights * used, in_arm) / dot(weights, in_arm)
-    return replace(arrays, propensity=chances / jnp.sum(chances, axis=1, keepdims=True))
-
-
 def fit_nuisances(
     arrays: StudyArrays,
     learner: Learner,
-    used: Bool[Array, " blocks"],
     weights: Float[Array, " units"],
     *,
     outcomes: bool = True,
     propensity: bool = True,
 ) -> Nuisances:
-    training = training_set(arrays, learner, weights, used)
+    training = training_set(arrays, learner, weights)
     none = None, jnp.int32(0)
     predicted, first = learn_outcomes(arrays, learner, training) if outcomes else none
     chances, second = learn_propensity(arrays, learner, training) if propensity else none
     return Nuisances(predicted, chances, jnp.maximum(first, second))
 
 
-@partial(jax.jit, static_argnames="n_folds")
-def _cross_fit(
-    arrays: StudyArrays, learner: Learner, weights: Any, folds: Any, n_folds: int
+@partial(jax.jit, static_argnames=("n_folds", "dropout"))
+def _fit_ate(
+    arrays: StudyArrays, learner: Learner, weights: Any, folds: Any, n_folds: int, dropout: str
 ) -> ATEFit:
-    layout, counts = arrays.layout, arrays.block_weights(weights)
-    outcomes, seen = layout.by_visit(arrays.outcome.astype(counts.dtype))
-    used = layout.sum_by_block(seen.any(axis=1).astype(counts.dtype)) > 0
-    counts, known = counts * used, by_design(among_used(arrays, counts, used), counts * used)
-    weights = jax.ops.segment_max(counts, arrays.unit, arrays.n_units)
+    layout, dtype = arrays.layout, floats(arrays.outcome, arrays.covariates)
+    weights = jnp.ones(arrays.n_units, dtype) if weights is None else jnp.asarray(weights, dtype)
+    counts = layout.to_subjects(arrays.block_weights(weights))
     if folds is None:
         folds = deal_folds(
             weights, arrays.unit_order, arrays.unit_arm, n_folds, learner.seed, arrays.n_arms
         )
+    training = weights * (jnp.asarray(folds) != jnp.arange(n_folds)[None, :, None])
+    fit = partial(fit_nuisances, arrays, learner, propensity=arrays.estimates_propensity)
+    found = cross_fit(arrays, weights, training, partial(lax.map, fit), dropout != "ignore")
+    scores = jax.tree.map(lambda part: part[0], found.scores)
 
-    def without(fold: Array) -> Nuisances:
-        return fit_nuisances(
-            arrays, learner, used, weights * (folds != fold), propensity=known is None
-        )
-
-    found, fold = lax.map(without, jnp.arange(n_folds)), jnp.asarray(folds)[arrays.unit]
-    assert found.outcomes is not None
-    predicted = found.outcomes[layout.to_subjects(fold), jnp.arange(layout.n_subjects)]
-    if known is None:
-        assert found.chances is not None
-        known = clip(arrays, found.chances[fold, jnp.arange(len(fold))], counts, jnp.int32(0))
-    by_subject = layout.to_subjects(counts) * seen.any(axis=1)
-    scores = aipw_scores(
-        outcomes, fill_arms(seen.astype(counts.dtype), arrays, by_subject),
-        layout.to_subjects(arrays.in_arm), predicted, layout.to_subjects(known.chances),
-    )  # fmt: skip
-
-    effects = jnp.mean(scores[:, :, 1:] - scores[:, :, :1], axis=1)
-    estimate = dot(by_subject, effects) / jnp.sum(by_subject)
-    deviations = (by_subject > 0)[:, None] * (effects - estimate)
+    effects, total = jnp.mean(scores.effects(), axis=1), jnp.sum(counts)
+    estimate, inverse = dot(counts, effects) / total, scores.in_arm / scores.propensity
+    loadings = counts[:, None] * (inverse[:, 1:] - inverse[:, :1]) / layout.n_visits
+    indirect = scores.indirect_influence(jnp.repeat(loadings[:, None], layout.n_visits, axis=1))
+    deviations = jnp.where(counts[:, None] > 0, effects - estimate + indirect, 0)
     by_unit = jax.ops.segment_sum(deviations, layout.to_subjects(arrays.unit), arrays.n_units)
-    stderr = root(dot(weights, jnp.square(by_unit))) / jnp.sum(by_subject)
+    stderr = root(dot(weights, jnp.square(by_unit))) / total
+    status = jnp.maximum(found.statuses.max(), scores.status)
+    status = jnp.where(jnp.isfinite(estimate).all(), status, Status.NOT_FINITE).astype(jnp.int32)
     shown = 0 if arrays.n_arms == 2 else slice(None)
-    return ATEFit(
-        estimate[shown], stderr[shown], scores, jnp.maximum(found.status.max(), known.status)
-    )
+    return ATEFit(estimate[shown], stderr[shown], scores.by_arm(), status)
 
 
 def fit_ate(
@@ -128,16 +78,21 @@ def fit_ate(
     *,
     n_folds: int = 5,
     folds: Int[ArrayLike, " units"] | None = None,
+    dropout: str = "auto",
     **learner: Any,
 ) -> ATEFit:
     """Estimate the average effect from `Study.arrays()`, by one round of cross-fitting.
 
     Args:
         weights: How many times each sampling unit counts.
-        folds: Each unit's fold, numbered from zero. By default they are dealt using `seed`.
+        folds: Each unit's fold, from zero to `n_folds - 1`; any other fails the fit. By default
+            they are dealt using `seed`.
+        dropout: As for `jaxite.ATE`.
         learner: `coupling`, `l1_ratio` and `seed` as for `jaxite.ATE`; `codata`, with a cell for
             each covariate; and `binary=True` for logistic models of a 0/1 outcome.
     """
     if learner.get("coupling", "auto") not in COUPLINGS:
         raise ValueError(f"coupling must be one of {COUPLINGS}, not {learner['coupling']!r}.")
-    return _cross_fit(arrays, Learner.of(arrays, **learner), weights, folds, n_folds)
+    if dropout not in DROPOUTS:
+        raise ValueError(f"dropout must be one of {DROPOUTS}, not {dropout!r}.")
+    return _fit_ate(arrays, Learner.of(arrays, **learner), weights, folds, n_folds, dropout)

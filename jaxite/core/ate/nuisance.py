@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.fit import AUTO_SHRINKAGE, GroupAdaptiveFit, fit_group_adaptive
@@ -23,6 +23,7 @@ from jaxite.core.status import Status
 TUNING_FOLDS = 5
 # With this many blocks for each column, the matched penalties are too light to need retuning.
 AMPLE_BLOCKS_PER_COLUMN = 10
+NO_EVENTS = 1e-6
 
 
 @pytree
@@ -63,13 +64,10 @@ class Training(NamedTuple):
 
 @jax.jit
 def training_set(
-    arrays: StudyArrays,
-    learner: Learner,
-    weights: Float[Array, " units"],
-    used: Bool[Array, " blocks"],
+    arrays: StudyArrays, learner: Learner, weights: Float[Array, " units"]
 ) -> Training:
     layout, width = arrays.layout, arrays.covariates.shape[1]
-    counts = arrays.block_weights(weights) * used
+    counts = arrays.block_weights(weights)
     by_subject = layout.to_subjects(counts)
     features = standardize(arrays.covariates.astype(counts.dtype), by_subject)[0]
     codata = learner.codata or CoData(jnp.zeros(width, jnp.int32), (), 1)
@@ -149,7 +147,10 @@ def learn_outcomes(
         by_arm = in_arm.T * weights * visit[1]
         means = divide(dot(by_arm, visit[0]), jnp.sum(by_arm, axis=1))
         predicted = jax.nn.sigmoid(predictors) if learner.binary else predictors
-        return None, (jnp.where(status == Status.CONVERGED, predicted, means), status)
+        predicted = jnp.where(status == Status.CONVERGED, predicted, means)
+        # With no events in an arm there is nothing to model, and the means are no failure.
+        lopsided = learner.binary & jnp.any((means < NO_EVENTS) | (means > 1 - NO_EVENTS))
+        return None, (predicted, jnp.where(lopsided, 0, status))
 
     outcomes, seen = layout.by_visit(arrays.outcome.astype(dtype))
     predicted, status = in_sequence(of_visit, None, (outcomes.T, seen.T))

@@ -72,6 +72,17 @@ def whitening_by_subject(
     return lax.linalg.triangular_solve(factor, both * identity, left_side=True, lower=True)
 
 
+def _by_visit(matrix: ArrayLike, layout: Layout, dtype: jnp.dtype) -> Array:
+    """Check that the matrix fits the layout. Two rows of a subject at one visit make it NaN."""
+    if layout.visit is None or jnp.shape(matrix) != (layout.n_visits,) * 2:
+        raise ValueError(
+            f"A covariance matrix of shape {jnp.shape(matrix)} needs a layout with a visit for "
+            "each of its rows. Give Layout.of the times, as visits=."
+        )
+    crowded = jnp.sum(layout.seen) < jnp.sum(layout.visit < layout.n_visits)
+    return jnp.where(crowded, jnp.nan, jnp.asarray(matrix, dtype))
+
+
 class Whitener(NamedTuple):
     """Whitening in steps: filter over time, split off each subject's mean, whiten the means.
 
@@ -100,8 +111,7 @@ class Whitener(NamedTuple):
             spread = jnp.sqrt(new if layout.importance is None else new / layout.importance)
             ones = (1 - carried) / spread
         else:
-            seen = layout.by_visit(jnp.ones(len(layout.subject), dtype))[1]
-            carried = whitening_by_subject(jnp.asarray(covariance.matrix, dtype), seen)
+            carried = whitening_by_subject(_by_visit(covariance.matrix, layout, dtype), layout.seen)
             spread = 1 / jnp.diagonal(carried, axis1=1, axis2=2)[layout.cell]
             ones = jnp.sum(carried, axis=2)[layout.cell]
         information = layout.sum_by_subject(jnp.square(ones))

@@ -1,11 +1,12 @@
 """Maximum-likelihood covariance parameters from residuals, by Fisher scoring or EM."""
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxite.core.gls.covariance import Covariance, serial_decay, whitening_by_subject
 from jaxite.core.gls.layout import Layout
@@ -21,9 +22,14 @@ LOG_TIMESCALE_RANGE = (-3.0, 7.0)
 AR1_MARGIN = 2.0
 
 
+class Estimated(NamedTuple):
+    covariance: Covariance
+    status: Int[Array, ""]
+
+
 def _intercepts(
     residuals: Array, layout: Layout, weights: Array, of_subjects: bool
-) -> tuple[Covariance, Array]:
+) -> tuple[Estimated, Array]:
     """Fit random intercepts, as ratios to the residual variance; also return the deviance."""
     clustered = layout.cluster is not None
     subject_weights = layout.to_subjects(weights)
@@ -71,12 +77,12 @@ def _intercepts(
         deviance = rows * jnp.log(variance) + jnp.sum(log_determinant)
         return jnp.clip(ratios + step, 0, LARGEST_VARIANCE_RATIO), deviance
 
-    ratios, deviance = until_settled(score, jnp.zeros(2, residuals.dtype), SCORING_STEPS)
+    ratios, deviance, status = until_settled(score, jnp.zeros(2, residuals.dtype), SCORING_STEPS)
     subject, cluster = ratios / (1 + jnp.sum(ratios))
-    return Covariance(cluster, subject, jnp.zeros_like(subject)), deviance
+    return Estimated(Covariance(cluster, subject, jnp.zeros_like(subject)), status), deviance
 
 
-def _serial(residuals: Array, layout: Layout, weights: Array) -> tuple[Covariance, Array]:
+def _serial(residuals: Array, layout: Layout, weights: Array) -> tuple[Estimated, Array]:
     """Fit AR(1) in real time, on the log of its timescale; also return the deviance."""
     weights, gap = layout.to_rows(weights), jnp.asarray(layout.gap, residuals.dtype)
     earlier, rows = residuals[layout.previous], jnp.sum(weights)
@@ -101,12 +107,14 @@ def _serial(residuals: Array, layout: Layout, weights: Array) -> tuple[Covarianc
         return moved, rows * jnp.log(variance) + log_determinant
 
     zero = jnp.zeros_like(rows)
-    log_timescale, deviance = until_settled(score, zero, SCORING_STEPS)
-    return Covariance(zero, zero, usual_gap * jnp.exp(log_timescale)), deviance
+    log_timescale, deviance, status = until_settled(score, zero, SCORING_STEPS)
+    return Estimated(Covariance(zero, zero, usual_gap * jnp.exp(log_timescale)), status), deviance
 
 
-def _unstructured(residuals: Array, layout: Layout, weights: Array) -> Covariance:
+def _unstructured(residuals: Array, layout: Layout, weights: Array) -> Estimated:
     """Fit a matrix of visits by EM, with one made-up independent subject to keep it definite."""
+    if layout.visit is None:
+        raise ValueError("An unstructured covariance needs a layout with its visits.")
     table, seen = layout.by_visit(residuals)
     weights = layout.to_subjects(weights) * seen.any(axis=1)
     variance = dot(weights, jnp.sum(table**2, axis=1)) / dot(weights, jnp.sum(seen, axis=1))
@@ -121,10 +129,31 @@ def _unstructured(residuals: Array, layout: Layout, weights: Array) -> Covarianc
         expected = jnp.sum(weights) * matrix + dot(dot(matrix, surprise), matrix)
         return (expected + identity) / (jnp.sum(weights) + 1), None
 
-    matrix, _ = until_settled(step, identity, EM_STEPS)
-    return Covariance(
-        0 * variance, 0 * variance, 0 * variance, matrix / jnp.mean(jnp.diagonal(matrix))
-    )
+    matrix, _, status = until_settled(step, identity, EM_STEPS)
+    zero = 0 * variance
+    return Estimated(Covariance(zero, zero, zero, matrix / jnp.mean(jnp.diagonal(matrix))), status)
+
+
+def fit_covariance(
+    residuals: Array, layout: Layout, structure: str, weights: Array | None
+) -> Estimated:
+    if structure not in STRUCTURES:
+        raise ValueError(f"covariance must be one of {STRUCTURES}, not {structure!r}.")
+    weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, residuals.dtype)
+    clustered = layout.cluster is not None
+    if structure == "independence":
+        return Estimated(Covariance(*jnp.zeros(3, residuals.dtype)), jnp.int32(0))
+    if structure == "unstructured":
+        return _unstructured(residuals, layout, weights)
+    if structure == "ar1":
+        return _serial(residuals, layout, weights)[0]
+    of_subjects = not (clustered and structure == "exchangeable")
+    intercepts, deviance = _intercepts(residuals, layout, weights, of_subjects)
+    if clustered or structure != "auto":
+        return intercepts
+    serial, serial_deviance = _serial(residuals, layout, weights)
+    better = serial_deviance < deviance - AR1_MARGIN
+    return jax.tree.map(partial(jnp.where, better), serial, intercepts)
 
 
 @partial(jax.jit, static_argnames="structure")
@@ -141,21 +170,9 @@ def estimate_covariance(
             subject; `"nested"`; or `"unstructured"`, over a subject's scheduled visits. `"auto"` is
             nested where there are clusters, and otherwise exchangeable unless AR(1) is clearly
             more likely.
+
+    Returns:
+        The covariance. Its parts are NaN if they did not converge.
     """
-    if structure not in STRUCTURES:
-        raise ValueError(f"covariance must be one of {STRUCTURES}, not {structure!r}.")
-    weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, residuals.dtype)
-    clustered = layout.cluster is not None
-    if structure == "independence":
-        return Covariance(*jnp.zeros(3, residuals.dtype))
-    if structure == "unstructured":
-        return _unstructured(residuals, layout, weights)
-    if structure == "ar1":
-        return _serial(residuals, layout, weights)[0]
-    of_subjects = not (clustered and structure == "exchangeable")
-    intercepts, deviance = _intercepts(residuals, layout, weights, of_subjects)
-    if clustered or structure != "auto":
-        return intercepts
-    serial, serial_deviance = _serial(residuals, layout, weights)
-    better = serial_deviance < deviance - AR1_MARGIN
-    return jax.tree.map(partial(jnp.where, better), serial, intercepts)
+    covariance, status = fit_covariance(residuals, layout, structure, weights)
+    return jax.tree.map(lambda part: jnp.where(status == 0, part, jnp.nan), covariance)

@@ -85,14 +85,13 @@ class Layout:
         return np.arange(self.n_subjects) if self.cluster is None else np.asarray(self.cluster)
 
     @property
-    def stray(self) -> np.ndarray:
-        """Which rows belong to no visit, for work on the host."""
-        return np.asarray(self.cell[1]) == self.n_visits
-
-    @property
     def cell(self) -> tuple[Any, Any]:
         """Each row's place in a table of subjects by visits."""
         return self.subject, 0 * self.subject if self.visit is None else self.visit
+
+    @property
+    def seen(self) -> Bool[Array, "subjects visits"]:
+        return self.by_visit(jnp.ones(len(self.subject)))[1]
 
     def by_visit(
         self, values: Float[Array, " rows"]
@@ -101,6 +100,16 @@ class Layout:
         empty = jnp.zeros((self.n_subjects, self.n_visits), values.dtype)
         counts = empty.at[self.cell].add(1, mode="drop")
         return divide(empty.at[self.cell].add(values, mode="drop"), counts), counts > 0
+
+    def filled(
+        self, values: Float[Array, " rows"], weights: Float[Array, " subjects"]
+    ) -> Float[Array, "subjects visits"]:
+        """Return `by_visit`'s table, with a gap taking its visit's mean plus the subject's offset."""
+        table, seen = self.by_visit(values)
+        counted = weights[:, None] * seen
+        usual = divide(jnp.sum(counted * table, axis=0), jnp.sum(counted, axis=0))
+        offset = divide(jnp.sum(seen * (table - usual), axis=1), jnp.sum(seen, axis=1))
+        return jnp.where(seen, table, usual + offset[:, None])
 
     def weighted_by_visit(self, weights: Float[Array, "subjects visits"]) -> "Layout":
         by_row = weights[self.cell]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
@@ -23,10 +23,12 @@ from jaxite.core.deferred import (
 from jaxite.core.design import Design, make_design
 from jaxite.core.gls.covariance import Covariance, Whitener
 from jaxite.core.gls.layout import Layout
-from jaxite.core.numerics import divide, dot, epsilon, floats, gram_rows, pin, root
+from jaxite.core.numerics import crossed, divide, dot, epsilon, floats, gram_rows, pin, root
 from jaxite.core.penalties import ElasticNet
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
+from jaxite.core.splines import standardize
+from jaxite.core.status import Status
 
 
 class Columns(NamedTuple):
@@ -97,8 +99,8 @@ def _compress(within: Array, weights: Array, folds: Array, n_folds: int) -> Arra
     """Replace each fold's rows by a few with the same weighted cross-products."""
 
     def sums(rows: Array, marks: Array) -> Array:
-        outer = rows[:, :, None] * (rows * marks[:, :1])[:, None, :]
-        return jax.ops.segment_sum(outer, marks[:, 1].astype(jnp.int32), n_folds)
+        by_fold = marks[:, :1] * (marks[:, 1:] == jnp.arange(n_folds))
+        return dot(crossed(by_fold, rows).T, rows).reshape(n_folds, rows.shape[1], -1)
 
     marks = jnp.column_stack([weights, folds])
     return gram_rows(by_tile(sums, defer_if_large(within), marks).sum(axis=0))
@@ -161,6 +163,29 @@ def gls_design(
     )
 
 
+def solve_gls(
+    y: Array,
+    columns: Columns,
+    layout: Layout,
+    covariance: Covariance,
+    weights: Array | None,
+    solver: Solver,
+    penalty: ArrayLike = 0.0,
+    l1_ratio: ArrayLike = 1.0,
+) -> Solution:
+    """`gls`, for columns that are centred already."""
+    design = gls_design(y, columns, layout, covariance, weights)
+    loss = design.training(design.n_folds)
+    path = solve_path(loss, ElasticNet(l1_ratio), jnp.ones(1), penalty, solver=solver)
+    return Solution(*(part[0] for part in path))
+
+
+def _moments(columns: Array, weights: Array) -> tuple[Array, Array]:
+    """Return each column's mean, and its variance over its mean square."""
+    means, scales = standardize(columns, weights)[1:]
+    return means, jnp.where(scales == 0, 0, 1 / (1 + jnp.square(means * scales)))
+
+
 def gls(
     y: Float[Array, " rows"],
     columns: Columns,
@@ -173,13 +198,37 @@ def gls(
 ) -> Solution:
     """Minimise `gls_loss` plus an elastic net. For an intercept, include a column of ones.
 
+    With no such column, or a penalised one, a column whose variation is lost beside its mean, as a
+    calendar year's is in float32, gives the status `UNDETERMINED`.
+
     >>> layout = Layout.of(subject=[0, 0, 1])
     >>> columns = Columns(by_row=jnp.zeros((3, 0)), by_subject=jnp.ones((2, 1)))
     >>> fit = gls(jnp.array([0.0, 0.0, 7.0]), columns, layout, Covariance(subject=0.5))
     >>> round(float(fit.coef[0]), 4)
     3.0
     """
-    design = gls_design(y, columns, layout, covariance, weights)
-    loss = design.training(design.n_folds)
-    path = solve_path(loss, ElasticNet(l1_ratio), jnp.ones(1), penalty, solver=Solver(**solver))
-    return Solution(*(part[0] for part in path))
+    dtype = floats(y, *jax.tree.leaves(columns))
+    by_row, by_subject = (jnp.asarray(whole(part), dtype) for part in columns[:2])
+    counts = jnp.full(layout.n_blocks, 1 if weights is None else weights, dtype)
+    time = jnp.zeros(len(y), dtype) if columns.time is None else columns.time
+    rows = _moments(jnp.column_stack([y, time, by_row]).astype(dtype), layout.to_rows(counts))
+    means, variation = (
+        lax.stop_gradient(jnp.concatenate(parts))
+        for parts in zip(rows, _moments(by_subject, layout.to_subjects(counts)), strict=True)
+    )
+    # Far from zero, a column's cross-products lose its variation. A free intercept lets it move.
+    free = jnp.broadcast_to(jnp.equal(penalty, 0), sum(columns.widths))[: len(means) - 2]
+    constant = free & (variation[2:] == 0) & (means[2:] != 0)
+    intercept, movable = jnp.argmax(constant), constant.any()
+    shifts = (movable * means).at[1].set(0).at[2 + intercept].set(0)
+    of_y, _, of_rows, of_subjects = jnp.split(shifts, [1, 2, 2 + by_row.shape[1]])
+    moved = columns._replace(by_row=by_row - of_rows, by_subject=by_subject - of_subjects)
+    fit = solve_gls(
+        y - of_y, moved, layout, covariance, weights, Solver(**solver), penalty, l1_ratio
+    )
+    level = divide(of_y[0] - dot(shifts[2:], fit.coef[: len(shifts) - 2]), means[2 + intercept])
+    lost = ((shifts == 0) & (variation > 0) & (variation < 1000 * epsilon(means)))[1:].any()
+    return fit._replace(
+        coef=fit.coef.at[intercept].add(level),
+        status=jnp.maximum(fit.status, lost * Status.UNDETERMINED).astype(fit.status.dtype),
+    )

@@ -1,6 +1,7 @@
 """The methods that Quan's talk proposes, builds on or compares with, each as stated."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -9,74 +10,89 @@ from jax import Array, lax
 from jaxite.core.arms import vertices
 from jaxite.core.design import make_design
 from jaxite.core.gls.covariance import Covariance
-from jaxite.core.gls.regression import gls
+from jaxite.core.gls.regression import solve_gls
 from jaxite.core.ite.joint import effect_of
 from jaxite.core.ite.sample import Sample
 from jaxite.core.ite.settings import Estimate
 from jaxite.core.ite.stages import run_stages
-from jaxite.core.ite.terms import effect_terms, fitted, linear_effect, linear_main_terms
+from jaxite.core.ite.terms import (
+    Terms,
+    effect_terms,
+    fitted_by_visit,
+    linear_effect,
+    linear_main_terms,
+)
 from jaxite.core.ite.tuning import Task
 from jaxite.core.numerics import divide, dot
+from jaxite.core.solver.path import Solver
 
 # How many times a mixed model alternates between its covariance and its mean.
 MIXED_MODEL_ROUNDS = 3
 
 
-def _mixed_model(sample: Sample) -> tuple[Array, Covariance, Array]:
-    """Return the mean of a mixed model that ignores the arm, with its covariance and status."""
+class _FirstStep(NamedTuple):
+    """A standardised main effect, by row and by visit."""
+
+    main: Array
+    by_visit: Array
+    covariance: Covariance
+    status: Array
+
+
+def _mixed_model(sample: Sample) -> _FirstStep:
+    """Fit a mixed model that ignores the arm."""
     columns, layout = linear_main_terms(sample).columns, sample.layout
+    solver = Solver(homotopy=sample.settings.homotopy)
 
-    def round_(mean: Array, _: None) -> tuple[Array, tuple[Covariance, Array]]:
-        covariance = sample.covariance(sample.outcome - mean)
-        fit = gls(
-            sample.outcome,
-            columns,
-            layout,
-            covariance,
-            sample.weights,
-            homotopy=sample.settings.homotopy,
-        )
-        return columns.times(layout, fit.coef), (covariance, fit.status)
+    def round_(coef: Array, _: None) -> tuple[Array, tuple[Covariance, Array]]:
+        covariance, status = sample.covariance(sample.outcome - columns.times(layout, coef))
+        fit = solve_gls(sample.outcome, columns, layout, covariance, sample.weights, solver)
+        return fit.coef, (covariance, jnp.maximum(status, fit.status))
 
-    mean, rounds = lax.scan(round_, jnp.zeros_like(sample.outcome), length=MIXED_MODEL_ROUNDS)
-    return mean, jax.tree.map(lambda part: part[-1], rounds[0]), jnp.max(rounds[1])
+    start = jnp.zeros(sum(columns.widths), sample.outcome.dtype)
+    coef, (covariances, statuses) = lax.scan(round_, start, length=MIXED_MODEL_ROUNDS)
+    return _FirstStep(
+        columns.times(layout, coef),
+        fitted_by_visit(sample, linear_main_terms, coef),
+        jax.tree.map(lambda part: part[-1], covariances),
+        jnp.max(statuses),
+    )
 
 
-def _given_main(sample: Sample, main: Array, covariance: Covariance, status: Array) -> Estimate:
+def _given_main(sample: Sample, first: _FirstStep) -> Estimate:
     """The effect stage: a plain lasso on the outcome less a main effect."""
     terms = effect_terms(sample)
-    task = Task.of(
-        sample.design(sample.outcome - main, terms.columns, covariance), terms.group, sample
-    )
+    design = sample.design(sample.outcome - first.main, terms.columns, first.covariance)
+    task = Task.of(design, terms.group, sample)
     fit = task.fit(task.plain(terms.modifiers), sample.settings.penalty)
     return Estimate(
         linear_effect(sample, fit.coefs[-1]),
-        sample.scaling.outcome(main + fitted(sample, terms, fit.coefs[-1])),
+        sample.scaling.outcome(
+            first.by_visit + fitted_by_visit(sample, effect_terms, fit.coefs[-1])
+        ),
         fit.penalty,
         jnp.asarray(False),
-        covariance,
-        jnp.maximum(status, fit.status),
+        first.covariance,
+        jnp.maximum(first.status, fit.status),
     )
 
 
-def _first_step(sample: Sample) -> tuple[Array, Covariance, Array]:
-    given = sample.settings.given_main_effect
-    if given is None:
+def _first_step(sample: Sample) -> _FirstStep:
+    if sample.settings.given_main_effect is None:
         return _mixed_model(sample)
-    main = sample.scaling.standardize_outcome(jnp.asarray(given))
-    return main, sample.covariance(sample.outcome - main), jnp.int32(0)
+    main, by_visit = sample.given_main_effect()
+    return _FirstStep(main, by_visit, *sample.covariance(sample.outcome - main))
 
 
 def two_step(sample: Sample) -> Estimate:
     """Quan's proposal: a weighted mixed model that ignores the arm, then the effect's lasso."""
-    return _given_main(sample, *_first_step(sample))
+    return _given_main(sample, _first_step(sample))
 
 
 def unaugmented(sample: Sample) -> Estimate:
-    """The same with a main effect of zero."""
-    zero = sample.scaling.standardize_outcome(jnp.zeros_like(sample.outcome))
-    estimate = _given_main(sample, zero, sample.covariance(sample.outcome), jnp.int32(0))
-    return estimate._replace(fitted=estimate.fitted + sample.scaling.outcome_mean)
+    """The same with a main effect of zero. The expected outcome keeps its mean."""
+    zero = sample.scaling.standardize_outcome(jnp.zeros((), sample.outcome.dtype))
+    return _given_main(sample, _FirstStep(zero, 0 * zero, *sample.covariance(sample.outcome)))
 
 
 def a_learning(sample: Sample) -> Estimate:
@@ -87,17 +103,21 @@ def a_learning(sample: Sample) -> Estimate:
     )
 
 
+def _full_terms(sample: Sample) -> Terms:
+    return linear_main_terms(sample).join(effect_terms(sample))
+
+
 def full(sample: Sample) -> Estimate:
     """Linear main effects and interactions in one lasso, with no propensity."""
     sample = sample.unweighted()
-    terms = linear_main_terms(sample).join(effect_terms(sample))
+    terms = _full_terms(sample)
     penalty, factors = sample.settings.penalty, jnp.asarray(~terms.free)
     stages = [lambda task, _: task.plain(factors)] * (penalty is None)
     task, covariance, fits = run_stages(sample, sample.outcome, terms, factors, stages)
     pilot, fit = fits[0], fits[-1] if penalty is None else task.fit(task.plain(factors), penalty)
     return Estimate(
         effect_of(sample, terms, fit.coefs[-1]),
-        sample.scaling.outcome(fitted(sample, terms, fit.coefs[-1])),
+        sample.scaling.outcome(fitted_by_visit(sample, _full_terms, fit.coefs[-1])),
         fit.penalty,
         jnp.asarray(False),
         covariance,
@@ -107,7 +127,7 @@ def full(sample: Sample) -> Estimate:
 
 def outcome_weighted(sample: Sample) -> Estimate:
     """Classify the arm, weighted by each subject's residual. The result ranks arms, in no unit."""
-    (main, covariance, status), layout = _first_step(sample), sample.layout
+    (main, by_visit, covariance, status), layout = _first_step(sample), sample.layout
     residual = layout.mean_by_subject(sample.outcome - main)
     terms, settings = effect_terms(sample), sample.settings
     in_time = terms.columns.widths[0]
@@ -122,7 +142,7 @@ def outcome_weighted(sample: Sample) -> Estimate:
     coef = divide(jnp.pad(fit.coefs[-1], (in_time, 0)), sample.scaling.outcome_spread)
     return Estimate(
         linear_effect(sample, coef),
-        sample.scaling.outcome(main),
+        sample.scaling.outcome(by_visit),
         fit.penalty,
         jnp.asarray(False),
         covariance,

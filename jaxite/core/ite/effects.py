@@ -4,14 +4,17 @@ Each gives every other arm minus control. They take JAX or NumPy arrays, and ans
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import field, replace
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxite.core.course import trend_weights, visit_weights
 from jaxite.core.numerics import dot, namespace, pytree, static
 from jaxite.core.splines import Curves
 
@@ -21,7 +24,11 @@ class Effect:
     fill: Float[Array, " p"]
     """The covariates' means, which stand in for missing values."""
     times: Float[Array, " times"]
-    """What to average over where no time is given."""
+    """The visits: what to average over where no time is given."""
+    course: Float[Array, "times contrasts"] | None = field(default=None, kw_only=True)
+    """What is added for everyone at each of those times."""
+    bound: Float[Array, ""] | None = field(default=None, kw_only=True)
+    """The largest size that an effect can have: one for a difference of risks."""
 
     def predict(
         self,
@@ -33,17 +40,31 @@ class Effect:
 
         `subject` says which row of `covariates` each time belongs to; by default they pair up.
         """
+        if time is None:
+            return self.by_visit(covariates).mean(axis=1)
         xp = namespace(self, covariates, time)
-        values = xp.asarray(covariates)
+        values, time = xp.asarray(covariates), xp.asarray(time)
         if xp is jnp or xp.isnan(values).any():
             values = xp.where(xp.isnan(values), self.fill[: values.shape[1]], values)
-        if time is not None:
-            return self.at(values, xp.asarray(time), slice(None) if subject is None else subject)
-        each = (self.at(values, xp.full(len(values), time), slice(None)) for time in self.times)
-        return xp.mean(xp.stack(list(each)), axis=0)
+        effects = self.at(values, time, slice(None) if subject is None else subject)
+        if self.course is not None:
+            effects = effects + dot(visit_weights(self.times, time), self.course)
+        return effects if self.bound is None else xp.clip(effects, -self.bound, self.bound)
+
+    def by_visit(
+        self, covariates: Float[ArrayLike, "subjects p"]
+    ) -> Float[Array, "subjects times contrasts"]:
+        xp, shape = namespace(self, covariates), (np.shape(covariates)[0], len(self.times))
+        subject = xp.repeat(xp.arange(shape[0]), shape[1])
+        effects = self.predict(covariates, xp.tile(self.times, shape[0]), subject)
+        return effects.reshape(*shape, effects.shape[1])
+
+    def shifted(self, shift: Float[Array, "times contrasts"]) -> Self:
+        """Add this much for everyone at each visit."""
+        return replace(self, course=shift if self.course is None else self.course + shift)
 
     def at(self, covariates: Any, time: Any, subject: Any) -> Any:
-        """Predict from complete covariates."""
+        """Predict from complete covariates, without the course or the bound."""
         raise NotImplementedError
 
     def table(self) -> Float[Array, "terms contrasts"] | None:
@@ -71,6 +92,13 @@ class LinearEffect(Effect):
             slope = (slope + dot(covariates, self.slopes[:width]))[subject]
         return level[subject] + time[:, None] * slope
 
+    def shifted(self, shift: Array) -> Self:
+        """The intercept and the slope in time stay those of the best line through the visits."""
+        slope = dot(trend_weights(self.times), shift)
+        level = shift.mean(axis=0) - self.times.mean() * slope
+        line = replace(self, intercept=self.intercept + level, time=self.time + slope)
+        return Effect.shifted(line, shift - level - self.times[:, None] * slope)
+
     def table(self) -> Array:
         parts = self.intercept[None], self.time[None], self.linear, self.curved, self.slopes
         return namespace(self).concatenate(parts)
@@ -85,7 +113,7 @@ class LogisticEffect(Effect):
 
     def at(self, covariates: Any, time: Any, subject: Any) -> Any:
         base, gain = (
-            part.at(covariates, time, subject) for part in (self.control, self.log_odds_ratio)
+            part.predict(covariates, time, subject) for part in (self.control, self.log_odds_ratio)
         )
         tanh = namespace(base).tanh
         return (tanh((base + gain) / 2) - tanh(base / 2)) / 2
@@ -103,8 +131,8 @@ class VisitEffect(Effect):
     def at(self, covariates: Any, time: Any, subject: Any) -> Any:
         xp = namespace(self, covariates, time)
         by_visit = self.coef[:, 0] + dot(covariates, self.coef[:, 1 : 1 + covariates.shape[1]].T)
-        shares = [xp.interp(time, self.times, unit) for unit in xp.eye(len(self.times))]
-        return xp.sum(by_visit[subject] * xp.stack(shares, axis=1), axis=1, keepdims=True)
+        shares = visit_weights(self.times, xp.clip(time, self.times[0], self.times[-1]))
+        return xp.sum(by_visit[subject] * shares, axis=1, keepdims=True)
 
     def table(self) -> Array:
         return self.coef.reshape(-1, 1)

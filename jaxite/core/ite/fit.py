@@ -1,5 +1,7 @@
 """Individual treatment effects as one pure function of a study and its weights."""
 
+from dataclasses import replace
+from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -10,15 +12,21 @@ from jaxtyping import Bool, Float, Int
 
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.arrays import StudyArrays
+from jaxite.core.dropout import DROPOUTS
 from jaxite.core.gls.covariance import Covariance
 from jaxite.core.gls.estimation import STRUCTURES
 from jaxite.core.ite import comparisons
+from jaxite.core.ite.average import (
+    from_mean_of_arms,
+    largest_effect,
+    over_subjects,
+    with_study_average,
+)
 from jaxite.core.ite.effects import Effect, VisitEffect
 from jaxite.core.ite.fused import fused
 from jaxite.core.ite.joint import joint
 from jaxite.core.ite.sample import prepare
 from jaxite.core.ite.settings import (
-    DROPOUTS,
     EFFECTS,
     LOSSES,
     MAIN_EFFECTS,
@@ -51,6 +59,10 @@ class ITEFit(NamedTuple):
     """The effect at each row's own time."""
     averages: Float[Array, "subjects contrasts"]
     """Each subject's effect, averaged over visits."""
+    by_visit: Float[Array, "visits contrasts"]
+    """The effect at each visit, averaged over subjects."""
+    predicted: Float[Array, "subjects visits arms"]
+    """The outcome expected at every visit under every arm."""
     penalty: Float[Array, ""]
     adaptive: Bool[Array, ""]
     """Whether the modifiers' lasso was the adaptive one."""
@@ -65,25 +77,41 @@ def estimate(arrays: StudyArrays, settings: Settings, weights: Array | None) -> 
     """`fit_ite`, once its arguments are checked."""
     sample = prepare(arrays, weights, settings)
     found = METHODS[settings.method](sample)
-    coef = found.effect.table()
+    effect, status = found.effect, jnp.maximum(found.status, sample.status)
+    in_arm = arrays.layout.to_subjects(arrays.in_arm)[:, None]
+    sized = settings.method != "owl"
+
+    effects = effect.by_visit(arrays.covariates)
+    departures = sized * from_mean_of_arms(jnp.nan_to_num(effects, posinf=0, neginf=0))
+    main = found.expected[..., None] - jnp.sum(in_arm * departures, axis=2, keepdims=True)
+    if settings.by_visit:
+        effect, fault = with_study_average(sample, effect, effects, main + departures)
+        status = jnp.maximum(status, fault)
+    elif sized:
+        effect = replace(effect, bound=largest_effect(sample))
+    effects = effect.by_visit(arrays.covariates)
+    predicted = main + sized * from_mean_of_arms(effects)
+
+    coef = effect.table()
     if coef is not None:
-        if arrays.time is None and not isinstance(found.effect, VisitEffect):
+        if arrays.time is None and not isinstance(effect, VisitEffect):
             coef = jnp.concatenate([coef[:1], coef[2:]])
         coef = coef[:, 0] if arrays.n_arms == 2 else coef
-    covariates, time = arrays.covariates, 0 * arrays.outcome if arrays.time is None else arrays.time
     return ITEFit(
-        coef,
-        found.effect,
-        found.fitted,
-        found.effect.predict(covariates, time, arrays.layout.subject),
-        found.effect.predict(covariates),
-        found.penalty,
-        found.adaptive,
-        found.covariance,
-        sample.propensity.chances,
-        sample.propensity.clipped,
-        sample.layout.importance,
-        jnp.maximum(found.status, sample.status),
+        coef=coef,
+        effect=effect,
+        fitted=arrays.at_rows(jnp.sum(in_arm * predicted, axis=2)),
+        effects=effect.predict(arrays.covariates, sample.time, arrays.layout.subject),
+        averages=jnp.mean(effects, axis=1),
+        by_visit=over_subjects(sample, effects),
+        predicted=predicted,
+        penalty=found.penalty,
+        adaptive=found.adaptive,
+        covariance=found.covariance,
+        propensity=sample.propensity.chances,
+        clipped=sample.propensity.clipped,
+        dropout_weights=sample.layout.importance,
+        status=status,
     )
 
 
@@ -99,7 +127,7 @@ def _split(name: str, value: Any, choices: tuple[str, ...], otherwise: str) -> t
 def _conflict(arrays: StudyArrays, settings: Settings) -> str | None:
     method, given = settings.method, settings.given_main_effect is not None
     independent = settings.covariance is None and settings.structure == "independence"
-    timed, scheduled = arrays.time is not None, arrays.layout.visit is not None
+    timed = arrays.time is not None
     matrix = settings.covariance is not None and settings.covariance.matrix is not None
     logistic = settings.loss == "logistic"
     rules = {
@@ -117,17 +145,13 @@ def _conflict(arrays: StudyArrays, settings: Settings) -> str | None:
             given and method in ("unaugmented", "full", "fused")
         ),
         "method='fused' needs two arms, each visit's time, and effect='linear'.": (
-            method == "fused"
-            and (arrays.n_arms > 2 or not scheduled or settings.effect != "linear")
+            method == "fused" and (arrays.n_arms > 2 or not timed or settings.effect != "linear")
         ),
         "effect='time-varying' needs each visit's time, and a method other than 'owl'.": (
             settings.effect == "time-varying" and (not timed or method == "owl")
         ),
         "A covariance by visit needs each visit's time.": (
-            (matrix or settings.structure == "unstructured") and not scheduled
-        ),
-        "dropout='weight' needs a layout with its visits.": (
-            settings.dropout == "weight" and timed and not scheduled
+            (matrix or settings.structure == "unstructured") and not timed
         ),
     }
     return next((message for message, broken in rules.items() if broken), None)
@@ -150,7 +174,7 @@ def make_settings(
     penalty: ArrayLike | str = "auto",
     main_effect: str | Float[ArrayLike, " rows"] = "auto",
     loss: str = "squared",
-    dropout: str = "ignore",
+    dropout: str = "auto",
     codata: CoData | None = None,
     fusion: ArrayLike | str = "auto",
     n_folds: int = 5,
@@ -172,10 +196,26 @@ def make_settings(
     strength, ratio = (
         _split(*pair, ("auto",), "")[1] for pair in (("penalty", penalty), ("fusion", fusion))
     )
+    classical = main == "linear" and isinstance(strength, Real) and strength == 0
     settings = Settings(
-        method, structure, form, main, loss, dropout, n_folds, fixed, function, given, codata,
-        strength, ratio, folds, seed, tol,
-    )  # fmt: skip
+        method=method,
+        structure=structure,
+        effect=form,
+        main_effect=main,
+        loss=loss,
+        dropout=dropout,
+        by_visit=method == "joint" and not classical,
+        n_folds=n_folds,
+        covariance=fixed,
+        function=function,
+        given_main_effect=given,
+        codata=codata,
+        penalty=strength,
+        fusion=ratio,
+        folds=folds,
+        seed=seed,
+        tol=tol,
+    )
     if message := _conflict(arrays, settings):
         raise ValueError(message)
     return settings
@@ -190,8 +230,9 @@ def fit_ite(
     """Estimate an individual effect `d`, tuning included, from `Study.arrays()`.
 
     With `T = ±1` and `r = y - m - T d / 2`, it minimises half the mean over blocks of
-    `r' V⁻¹ r / P(T | X)`, plus a lasso on all of `d` but its intercept. With more arms, `T / 2` is
-    a vertex of a simplex, and each term is penalised by the norm of its vector.
+    `r' V⁻¹ r / P(T | X)`, plus a lasso on the modifiers. With more arms, `T / 2` is a vertex of a
+    simplex, and each term is penalised by the norm of its vector. The joint method then sets the
+    average of `d` at each visit to the mean of the doubly robust scores.
 
     Args:
         weights: How many times each sampling unit counts. A unit of weight zero has no influence.

@@ -15,22 +15,24 @@ from jaxite.core.numerics import divide, epsilon
 from jaxite.core.status import Status
 
 
-def train(sample: Sample, form: EffectFunction, main_effect: Array, rough: Estimate) -> Estimate:
+def train(
+    sample: Sample, form: EffectFunction, main_effect: Array, main_by_visit: Array, rough: Estimate
+) -> Estimate:
     """Replace the effect of a `rough` estimate, keeping its main effect and covariance."""
     import optax  # It takes a quarter of a second to load, and only this needs it.
 
     arrays, layout, scaling = sample.arrays, sample.layout, sample.scaling
     dtype = main_effect.dtype
     start = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), form.params)
-    effect = FunctionEffect(scaling.means, arrays.averaged_times, start, form.function)
-    time = jnp.zeros_like(main_effect) if arrays.time is None else arrays.time.astype(dtype)
+    effect = FunctionEffect(scaling.means, arrays.visits, start, form.function)
     # An arm's effect less the mean of all arms' effects: with two arms, plus or minus a half.
-    share = layout.to_rows(arrays.in_arm)[:, 1:].astype(dtype) - 1 / arrays.n_arms
+    by_subject = layout.to_subjects(arrays.in_arm)[:, 1:].astype(dtype) - 1 / arrays.n_arms
+    share, time = by_subject[layout.subject], sample.time
     # The function may not be finite on rows that do not count, so they copy one that does.
     counted = layout.to_rows(sample.weights) > 0
     rows = jnp.where(counted, jnp.arange(len(time)), jnp.argmax(counted))
 
-    def mean(params: Any, rows: Array) -> Array:
+    def mean(params: Any) -> Array:
         values = replace(effect, params=params).predict(
             arrays.covariates, time[rows], layout.subject[rows]
         )
@@ -42,9 +44,7 @@ def train(sample: Sample, form: EffectFunction, main_effect: Array, rough: Estim
         return main_effect + divide(jnp.sum(share * values, axis=1), scaling.outcome_spread)
 
     def loss(params: Any) -> Array:
-        misfit = gls_loss(
-            sample.outcome - mean(params, rows), layout, rough.covariance, sample.weights
-        )
+        misfit = gls_loss(sample.outcome - mean(params), layout, rough.covariance, sample.weights)
         return misfit + form.weight_decay * optax.tree.norm(params, squared=True) / 2
 
     optimizer = optax.with_extra_args_support(form.optimizer or optax.lbfgs())
@@ -70,8 +70,12 @@ def train(sample: Sample, form: EffectFunction, main_effect: Array, rough: Estim
     (params, _, value, _), values = lax.scan(unless_done, first, length=form.steps)
     falling = values[-min(10, form.steps)] - value > 1e-4 * value
     status = jnp.maximum((falling & (form.optimizer is None)) * Status.STEP_LIMIT, rough.status)
+    effect = replace(effect, params=params)
+    departures = jnp.sum(by_subject[:, None] * effect.by_visit(arrays.covariates), axis=2)
+    # For the same reason, a subject who does not count may have no finite prediction.
+    known = jnp.isfinite(departures) | (layout.to_subjects(sample.counts) > 0)[:, None]
     return rough._replace(
-        effect=replace(effect, params=params),
-        fitted=scaling.outcome(mean(params, jnp.arange(len(time)))),
+        effect=effect,
+        expected=scaling.outcome(main_by_visit) + jnp.where(known, departures, 0),
         status=jnp.where(jnp.isfinite(loss(params)), status, Status.NOT_FINITE).astype(jnp.int32),
     )

@@ -24,13 +24,14 @@ def fused(sample: Sample) -> Estimate:
     assert layout.visit is not None
     n_visits, dtype = layout.n_visits, sample.outcome.dtype
     terms = jnp.pad(whole(sample.covariates), ((0, 0), (1, 0)), constant_values=1)
-    terms = (terms * layout.to_subjects(sample.code))[layout.subject]
+    by_subject = terms * layout.to_subjects(sample.code)
+    terms = by_subject[layout.subject]
     at_visit = layout.visit[:, None] == jnp.arange(n_visits)
     columns = crossed(at_visit, terms)
 
     # As stated, nothing is subtracted from the outcome, not even its mean.
     outcome = sample.outcome - scaling.standardize_outcome(jnp.zeros((), dtype))
-    covariance = sample.covariance(sample.outcome)
+    covariance, status = sample.covariance(sample.outcome)
     rows = jnp.column_stack([columns, outcome])
     if settings.covariance is not None or settings.structure != "independence":
         rows = covariance.whiten(layout, rows)
@@ -53,10 +54,10 @@ def fused(sample: Sample) -> Estimate:
     slopes = coef[:, 1:] * scaling.inverse_spreads
     coef = jnp.column_stack([coef[:, 0] - dot(slopes, scaling.means), slopes])
     return Estimate(
-        VisitEffect(scaling.means, sample.arrays.averaged_times, coef),
-        scaling.outcome(dot(columns, fit.coefs[-1])),
+        VisitEffect(scaling.means, sample.arrays.visits, coef),
+        scaling.outcome(dot(by_subject, fit.coefs[-1].reshape(n_visits, -1).T)),
         fit.penalty,
         jnp.asarray(False),
         covariance,
-        fit.status,
+        jnp.maximum(status, fit.status),
     )

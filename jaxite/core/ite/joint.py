@@ -25,6 +25,7 @@ from jaxite.core.ite.terms import (
     by_effect_column,
     effect_terms,
     fitted,
+    fitted_by_visit,
     flexible_main_terms,
     in_data_units,
     linear_effect,
@@ -48,7 +49,7 @@ def effect_of(sample: Sample, terms: Terms, coef: Array) -> Effect:
     main, vertex = coef[np.flatnonzero(~terms.effect)], vertices(sample.arrays.n_arms)[0]
     shift = dot(own.reshape(-1, len(vertex)), jnp.asarray(vertex, coef.dtype))
     control = in_data_units(sample, main.at[: len(shift)].add(shift)[:, None])
-    return LogisticEffect(effect.fill, sample.arrays.averaged_times, control, effect)
+    return LogisticEffect(effect.fill, sample.arrays.visits, control, effect)
 
 
 def _blend(fits: list[Tuned]) -> tuple[Tuned, Array]:
@@ -112,13 +113,21 @@ def _fit(
     return fit._replace(status=status), jnp.less(lead, len(adaptives)), covariance
 
 
+def _terms(sample: Sample) -> Terms:
+    if sample.settings.given_main_effect is not None:
+        return effect_terms(sample)
+    main_terms = flexible_main_terms if sample.settings.main_effect == "auto" else linear_main_terms
+    return main_terms(sample).join(effect_terms(sample))
+
+
 def joint(sample: Sample) -> Estimate:
-    settings, terms, offset = sample.settings, effect_terms(sample), 0
-    flexible = settings.main_effect == "auto"
-    if settings.given_main_effect is None:
-        terms = (flexible_main_terms if flexible else linear_main_terms)(sample).join(terms)
-    else:
-        offset = sample.scaling.standardize_outcome(jnp.asarray(settings.given_main_effect))
+    settings, terms, flexible = (
+        sample.settings,
+        _terms(sample),
+        sample.settings.main_effect == "auto",
+    )
+    given = settings.given_main_effect is not None
+    offset, offset_by_visit = sample.given_main_effect() if given else (0, 0)
     outcome, main = sample.outcome - offset, ~terms.effect & ~terms.free & flexible
 
     factors = np.where(terms.bend, BEND_FACTOR, main | terms.modifiers)
@@ -126,14 +135,15 @@ def joint(sample: Sample) -> Estimate:
     status = 0
     if settings.codata is not None:
         _, covariance, (pilot,) = run_stages(sample, outcome, terms, factors, [])
-        status = pilot.status
-        by_column = by_effect_column(
-            sample, codata_factors(sample, outcome, terms, pilot, covariance)
+        by_covariate, status = codata_factors(sample, outcome, terms, pilot, covariance)
+        status, by_column = (
+            jnp.maximum(status, pilot.status),
+            by_effect_column(sample, by_covariate),
         )
         factors = factors.at[:, np.flatnonzero(terms.effect)].multiply(by_column)
     fit, adaptive, covariance = _fit(sample, outcome, terms, factors, main)
     coef = fit.coefs[-1]
-    mean = sample.scaling.outcome(offset + fitted(sample, terms, coef))
+    mean = sample.scaling.outcome(offset_by_visit + fitted_by_visit(sample, _terms, coef))
     estimate = Estimate(
         effect_of(sample, terms, coef),
         mean,
@@ -144,5 +154,7 @@ def joint(sample: Sample) -> Estimate:
     )
     if settings.function is None:
         return estimate
-    main_effect = offset + fitted(sample, terms, jnp.where(terms.effect, 0, coef))
-    return train(sample, settings.function, main_effect, estimate)
+    coef = jnp.where(terms.effect, 0, coef)
+    main_by_visit = offset_by_visit + fitted_by_visit(sample, _terms, coef)
+    main_effect = offset + fitted(sample, terms, coef)
+    return train(sample, settings.function, main_effect, main_by_visit, estimate)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.evidence import RidgeData, search
 from jaxite.core.adaptive.fit import AUTO_SHRINKAGE
@@ -22,8 +22,8 @@ from jaxite.core.numerics import crossed, divide, dot, root
 
 def codata_factors(
     sample: Sample, outcome: Array, terms: Terms, pilot: Tuned, covariance: Covariance
-) -> Float[Array, "lanes p"]:
-    """Return lasso penalties whose priors have the variances that a ridge model finds.
+) -> tuple[Float[Array, "lanes p"], Int[Array, ""]]:
+    """Return lasso penalties whose priors have the variances that a ridge model finds, and a status.
 
     That model is of each subject's whitened mean, less the pilot's fit of all but the covariates'
     modifiers. Each lane learns from its own subjects. As a choice, this has no derivative.
@@ -32,7 +32,7 @@ def codata_factors(
     assert codata is not None
     width, contrasts = sample.covariates.shape[1], sample.code.shape[1]
     others = np.ones(len(terms.effect), bool)
-    others[np.flatnonzero(terms.effect)[contrasts:]] = False
+    others[np.flatnonzero(terms.effect)[contrasts * sample.in_time.shape[1] :]] = False
     residuals = outcome[:, None] - fitted(sample, terms, (pilot.coefs * others).T)
 
     code, whitener = layout.to_subjects(sample.code), Whitener.of(covariance, layout, dtype)
@@ -52,10 +52,12 @@ def codata_factors(
     ).with_kernels()  # fmt: skip
     varies = sample.scaling.inverse_spreads != 0
 
-    def of_lane(shared: tuple[RidgeData, Array], lane: Array) -> Array:
+    def of_lane(shared: tuple[RidgeData, Array], lane: Array) -> tuple[Array, Array]:
         data, kept = replace(shared[0], y=shared[1][lane]), layout.to_subjects(sample.folds) != lane
         found = search(data, data.neutral(), kept, FOLD_SLOPE_TOL)
         variances = jnp.exp(-data.codata.log_ridge_penalties(found.parameters))[codata.cell]
-        return jnp.sqrt(jnp.sum(varies * variances) / jnp.maximum(jnp.sum(varies), 1) / variances)
+        usual = jnp.sum(varies * variances) / jnp.maximum(jnp.sum(varies), 1)
+        return jnp.sqrt(usual / variances), found.status
 
-    return map_lanes(of_lane, held_fixed((data, responses)), len(responses))
+    factors, statuses = map_lanes(of_lane, held_fixed((data, responses)), len(responses))
+    return factors, jnp.max(statuses)

@@ -9,16 +9,17 @@ from jaxtyping import Float, Int
 
 from jaxite.core.arms import vertices
 from jaxite.core.arrays import StudyArrays
+from jaxite.core.course import visit_weights
 from jaxite.core.deferred import Matrix, beside, by_rows, defer_if_large, whole
 from jaxite.core.design import Design, make_design
-from jaxite.core.dropout import dropout_weights
 from jaxite.core.gls.covariance import Covariance
-from jaxite.core.gls.estimation import estimate_covariance
+from jaxite.core.gls.estimation import Estimated, fit_covariance
 from jaxite.core.gls.layout import Layout
 from jaxite.core.gls.regression import Columns, gls_design
 from jaxite.core.ite.settings import Settings
-from jaxite.core.numerics import divide, floats, pytree
+from jaxite.core.numerics import divide, dot, floats, pytree
 from jaxite.core.propensity import Propensity, fit_propensity
+from jaxite.core.scores import score
 from jaxite.core.splines import Curves, bends, standardize
 
 
@@ -45,8 +46,9 @@ class Sample:
     settings: Settings
     outcome: Float[Array, " rows"]
     time: Float[Array, " rows"]
+    """In the data's units."""
     covariates: Matrix
-    bends: Columns
+    bends: Matrix
     curves: Curves | None
     curved: Float[Array, "subjects curved"]
     code: Float[Array, "blocks contrasts"]
@@ -79,10 +81,35 @@ class Sample:
             standardize=True,
         )  # fmt: skip
 
-    def covariance(self, residuals: Array) -> Covariance:
+    def covariance(self, residuals: Array) -> Estimated:
         if self.settings.covariance is not None:
-            return self.settings.covariance
-        return estimate_covariance(residuals, self.layout, self.settings.structure, self.weights)
+            return Estimated(self.settings.covariance, jnp.int32(0))
+        return fit_covariance(residuals, self.layout, self.settings.structure, self.weights)
+
+    @property
+    def standardized_time(self) -> Float[Array, " rows"]:
+        return (self.time - self.scaling.time_mean) * self.scaling.inverse_time_spread
+
+    @property
+    def in_time(self) -> Float[Array, "rows q"]:
+        """The columns of a course over time: contrasts between the visits, or else a line."""
+        if not self.settings.by_visit:
+            return self.standardized_time[:, None]
+        contrasts = jnp.asarray(vertices(self.layout.n_visits), self.time.dtype)
+        return dot(visit_weights(self.arrays.visits, self.time), contrasts)
+
+    @property
+    def on_schedule(self) -> "Sample":
+        """The same subjects with a row at every visit, only to make the columns of predictions."""
+        layout = self.layout
+        subject = jnp.repeat(jnp.arange(layout.n_subjects), layout.n_visits)
+        time = jnp.tile(self.arrays.visits, layout.n_subjects)
+        return replace(self, time=time, layout=replace(layout, subject=subject))
+
+    def given_main_effect(self) -> tuple[Float[Array, " rows"], Float[Array, "subjects visits"]]:
+        """Return it standardised, by row and by visit."""
+        main = self.scaling.standardize_outcome(jnp.asarray(self.settings.given_main_effect))
+        return main, self.layout.filled(main, self.layout.to_subjects(self.counts))
 
     def unweighted(self) -> "Sample":
         """Leave the propensity out of the weights."""
@@ -105,7 +132,7 @@ def prepare(
     counts = arrays.block_weights(weights)
     folds = arrays.block_folds(counts, settings.n_folds, settings.seed, settings.folds)
 
-    time = jnp.zeros_like(arrays.outcome) if arrays.time is None else arrays.time
+    time = arrays.row_times
     row_counts, subject_counts = layout.to_rows(counts), layout.to_subjects(counts)
     by_row = jnp.stack([arrays.outcome, time], axis=1).astype(dtype)
     by_row, row_means, row_scales = standardize(by_row, row_counts)
@@ -124,21 +151,36 @@ def prepare(
         )
 
     continuous = by_rows(_columns_at, covariates, places=arrays.continuous)
-    bent = Columns(bends(by_row[:, 1:], row_counts), bends(continuous, subject_counts))
+    bent = bends(continuous, subject_counts)
     curves, curved = None, jnp.zeros((len(covariates), 0), dtype)
     if settings.effect == "spline":
         filled = jnp.where(jnp.isnan(arrays.covariates), means, arrays.covariates.astype(dtype))
         curves = Curves.of(filled, arrays.continuous, subject_counts)
         curved = curves.columns(filled)
 
-    features = whole(beside(covariates, bent.by_subject))  # Unless a model needs it, XLA drops it.
+    features = whole(beside(covariates, bent))  # Unless a model needs it, XLA drops it.
     propensity = fit_propensity(arrays, features, counts, folds, settings.n_folds)
     inverse, status = divide(counts, propensity.of_arm(arrays.arm)), propensity.status
     if settings.dropout == "weight":
-        by_visit, fault = dropout_weights(arrays, features, counts, folds, settings.n_folds)
-        layout, status = layout.weighted_by_visit(by_visit), jnp.maximum(status, fault)
+        usual = jnp.full((layout.n_subjects, layout.n_visits, arrays.n_arms), row_means[0])
+        scores = score(arrays, usual, propensity.chances, counts)
+        layout = layout.weighted_by_visit(scores.dropout_weights)
+        status = jnp.maximum(status, scores.status)
     return Sample(
-        arrays, settings, outcome, by_row[:, 1], covariates, bent, curves, curved,
-        jnp.asarray(vertices(arrays.n_arms), dtype)[arrays.arm], layout, counts,
-        inverse * jnp.sum(counts) / jnp.sum(inverse), folds, propensity, scaling, status,
-    )  # fmt: skip
+        arrays=arrays,
+        settings=settings,
+        outcome=outcome,
+        time=time,
+        covariates=covariates,
+        bends=bent,
+        curves=curves,
+        curved=curved,
+        code=jnp.asarray(vertices(arrays.n_arms), dtype)[arrays.arm],
+        layout=layout,
+        counts=counts,
+        weights=inverse * jnp.sum(counts) / jnp.sum(inverse),
+        folds=folds,
+        propensity=propensity,
+        scaling=scaling,
+        status=status,
+    )

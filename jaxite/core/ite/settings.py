@@ -15,7 +15,6 @@ from jaxite.core.numerics import pytree, static
 EFFECTS = ("linear", "spline", "time-varying")
 MAIN_EFFECTS = ("auto", "linear")
 LOSSES = ("squared", "logistic")
-DROPOUTS = ("ignore", "weight")
 
 
 @pytree
@@ -49,6 +48,8 @@ class Settings:
     main_effect: str = static()
     loss: str = static()
     dropout: str = static()
+    by_visit: bool = static()
+    """Whether the average effect is the study's at each visit, and not a model's line in time."""
     n_folds: int = static()
     covariance: Covariance | None
     function: EffectFunction | None
@@ -66,7 +67,7 @@ class Settings:
 
 class Estimate(NamedTuple):
     effect: Effect
-    fitted: Float[Array, " rows"]
+    expected: Float[Array, "subjects visits"]
     """The outcome expected under the arm received, in the data's units."""
     penalty: Float[Array, ""]
     adaptive: Bool[Array, ""]

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxite.core.gls.covariance import Covariance
+from jaxite.core.gls.estimation import Estimated
 from jaxite.core.ite.sample import Sample
 from jaxite.core.ite.terms import Terms, fitted
 from jaxite.core.ite.tuning import Lasso, Task, Tuned
@@ -34,13 +35,12 @@ def run_stages(
     """
     layout = sample.layout
 
-    def pose(coefs: Array) -> tuple[Task, Covariance]:
+    def pose(coefs: Array) -> tuple[Task, Estimated]:
         lane = layout.to_rows(sample.folds)[:, None]
         held_out = jnp.take_along_axis(fitted(sample, terms, coefs.T), lane, axis=1)[:, 0]
-        covariance = sample.covariance(outcome - held_out)
-        return Task.of(
-            sample.design(outcome, terms.columns, covariance), terms.group, sample
-        ), covariance
+        found = sample.covariance(outcome - held_out)
+        design = sample.design(outcome, terms.columns, found.covariance)
+        return Task.of(design, terms.group, sample), found
 
     def lasso_of(stage: Stage, task: Task, fits: list[Tuned]) -> Lasso:
         return jax.tree.map(lambda part: jnp.asarray(part, outcome.dtype), stage(task, fits))
@@ -60,6 +60,6 @@ def run_stages(
     fits = Tuned(coefs, coefs[:, 0, 0], coefs[:, 0, 0], jnp.zeros(len(makers), jnp.int32))
     blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(pose, coefs[0]))
     (posed, fits), _ = lax.scan(advance, (blank, fits), jnp.arange(len(makers)))
-    task, covariance = posed if stages else pose(fits.coefs[0])
-    fits = fits._replace(status=task.overall(fits.status, fits.status))
+    task, (covariance, status) = posed if stages else pose(fits.coefs[0])
+    fits = fits._replace(status=jnp.maximum(task.overall(fits.status, fits.status), status))
     return Staged(task, covariance, listed(fits))

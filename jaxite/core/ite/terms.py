@@ -1,5 +1,7 @@
 """The columns of a model, what each is for, and the way from their coefficients to an effect."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -24,7 +26,7 @@ class Terms(NamedTuple):
     effect: np.ndarray
     """Whether it belongs to the effect, and not to the main effect."""
     free: np.ndarray
-    """Never penalised: the intercepts, and the main effect's slope in time."""
+    """Never penalised: the intercepts and the courses over time."""
     bend: np.ndarray
     group: np.ndarray
     """Columns that are selected together share a number."""
@@ -46,13 +48,17 @@ def _base(sample: Sample, slopes: bool) -> Terms:
     """Time; one, the covariates and their curves; and perhaps the covariates times time."""
     covariates, curved = sample.covariates, sample.curved
     by_subject = beside(jnp.ones(len(covariates), covariates.dtype), covariates, curved)
-    columns = Columns(sample.time[:, None], by_subject)
+    columns = Columns(sample.in_time, by_subject)
     if slopes:
-        columns = columns._replace(slopes=covariates, time=sample.time)
-    sizes = [1] * (2 + covariates.shape[1]) + [CURVED_TERMS] * (curved.shape[1] // CURVED_TERMS)
-    sizes += [1] * columns.widths[2]
+        columns = columns._replace(slopes=covariates, time=sample.standardized_time)
+    in_time = columns.widths[0]
+    sizes = [1] * (in_time + 1 + covariates.shape[1])
+    sizes += [CURVED_TERMS] * (curved.shape[1] // CURVED_TERMS) + [1] * columns.widths[2]
     group = np.repeat(np.arange(len(sizes)), sizes)
-    return Terms(columns, group < 0, group < 2, group < 0, group)
+    # Free log odds would be infinite at a visit with no events.
+    penalized_visits = sample.settings.by_visit and sample.settings.loss == "logistic"
+    free = group == in_time if penalized_visits else group <= in_time
+    return Terms(columns, group < 0, free, group < 0, group)
 
 
 def linear_main_terms(sample: Sample) -> Terms:
@@ -63,13 +69,13 @@ def linear_main_terms(sample: Sample) -> Terms:
 def flexible_main_terms(sample: Sample) -> Terms:
     """Add bends; and covariate-by-time terms where subjects' visits differ, as then they matter."""
     terms = _base(sample, sample.settings.effect == "time-varying" or sample.arrays.unbalanced)
-    if (
-        sample.settings.loss == "logistic"
-    ):  # Its predictions need a main effect that they can rebuild.
+    if sample.settings.loss == "logistic":  # Its predictions need a main effect to rebuild.
         return terms
-    count = sum(sample.bends.widths)
-    none = np.zeros(count, bool)
-    return terms.join(Terms(sample.bends, none, none, ~none, np.arange(count)))
+    none, bends = (
+        np.zeros(sample.bends.shape[1], bool),
+        Columns(sample.in_time[:, :0], sample.bends),
+    )
+    return terms.join(Terms(bends, none, none, ~none, np.arange(len(none))))
 
 
 def effect_terms(sample: Sample) -> Terms:
@@ -85,14 +91,16 @@ def effect_terms(sample: Sample) -> Terms:
         time,
     )
     group = np.repeat(base.group, code.shape[1])
-    return Terms(columns, group >= 0, group == 1, group < 0, group)
+    # The published methods penalise their slope in time.
+    free = base.free[group] if sample.settings.by_visit else group == by_row.shape[1]
+    return Terms(columns, group >= 0, free, group < 0, group)
 
 
 def by_effect_column(
     sample: Sample, values: Float[Array, "lanes p"]
 ) -> Float[Array, "lanes columns"]:
     """Give each column of `effect_terms` its covariate's value, or one if it has no covariate."""
-    parts = [jnp.ones((len(values), 2), values.dtype), values]
+    parts = [jnp.ones((len(values), sample.in_time.shape[1] + 1), values.dtype), values]
     if sample.curves is not None:
         parts.append(jnp.repeat(values[:, sample.curves.places], CURVED_TERMS, axis=1))
     parts += [values] * (sample.settings.effect == "time-varying")
@@ -102,17 +110,22 @@ def by_effect_column(
 def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> LinearEffect:
     """Undo the scaling of time and the covariates, for coefficients in the order of the terms."""
     scaling, width = sample.scaling, sample.covariates.shape[1]
-    time, level, linear, curved, slopes = jnp.split(
-        coef, np.cumsum([1, 1, width, sample.curved.shape[1]])
+    in_time, level, linear, curved, slopes = jnp.split(
+        coef, np.cumsum([sample.in_time.shape[1], 1, width, sample.curved.shape[1]])
     )
-    time, linear = time[0] * scaling.inverse_time_spread, linear * scaling.inverse_spreads[:, None]
-    level = level[0] - dot(scaling.means, linear)
+    linear = linear * scaling.inverse_spreads[:, None]
+    level, time = level[0] - dot(scaling.means, linear), jnp.zeros_like(level[0])
     if len(slopes):
         slopes *= scaling.inverse_spreads[:, None] * scaling.inverse_time_spread
-        time, linear = time - dot(scaling.means, slopes), linear - scaling.time_mean * slopes
-    times = jnp.full(1, sample.arrays.mean_time, coef.dtype)
+        time, linear = -dot(scaling.means, slopes), linear - scaling.time_mean * slopes
+    visits, by_visit = sample.arrays.visits, sample.settings.by_visit
+    if not by_visit:
+        time += in_time[0] * scaling.inverse_time_spread
     level -= scaling.time_mean * time
-    return LinearEffect(scaling.means, times, level, time, linear, sample.curves, curved, slopes)
+    effect = LinearEffect(scaling.means, visits, level, time, linear, sample.curves, curved, slopes)
+    return (
+        effect.shifted(dot(replace(sample, time=visits).in_time, in_time)) if by_visit else effect
+    )
 
 
 def linear_effect(sample: Sample, coef: Float[Array, " columns"]) -> LinearEffect:
@@ -127,3 +140,11 @@ def fitted(
 ) -> Float[Array, "rows ..."]:
     predictor = terms.columns.times(sample.layout, coef)
     return jax.nn.sigmoid(predictor) if sample.settings.loss == "logistic" else predictor
+
+
+def fitted_by_visit(
+    sample: Sample, terms_of: Callable[[Sample], Terms], coef: Float[Array, " columns"]
+) -> Float[Array, "subjects visits"]:
+    """Return the fit at every visit, missed or not."""
+    scheduled = sample.on_schedule
+    return fitted(scheduled, terms_of(scheduled), coef).reshape(sample.layout.n_subjects, -1)

@@ -1,0 +1,69 @@
+"""Which outcomes count: those at a scheduled visit at which the arms can be compared."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxite.errors import InputError, examples
+from jaxite.study.cohort import Cohort
+from jaxite.study.schedule import Schedule, comparable_visits, find_schedule
+
+
+class Selection(NamedTuple):
+    used: np.ndarray
+    """For each of the cohort's visits."""
+    schedule: Schedule | None
+    exclusions: list[str]
+    """What was left out, and why. Any second line holds values that are single subjects' own."""
+
+
+def spell_times(times: np.ndarray) -> list[str]:
+    """Give three significant digits, or as many more as tell the times apart."""
+    for digits in range(3, 18):
+        names = [
+            np.format_float_positional(
+                time, max(digits, len(f"{abs(time):.0f}")), fractional=False, trim="-"
+            )
+            for time in times
+        ]
+        if len(set(names)) == len(names):
+            return names
+    return list(map(str, times))
+
+
+def select_outcomes(cohort: Cohort, recorded: np.ndarray) -> Selection:
+    """Choose among the `recorded` visits: those after baseline that have an outcome."""
+    if cohort.visits.time is None:
+        return Selection(recorded, None, [])
+    subject, time = cohort.visits.subjects.codes[recorded], cohort.visits.time[recorded]
+    schedule, exclusions = find_schedule(subject, time), []
+    visit, near = schedule.nearest(time), schedule.holds(time)
+    if not near.all():
+        exclusions.append(
+            f"Outcomes far from every scheduled visit are left out: {np.sum(~near)}.\n"
+            f"They are at the times {examples(np.unique(time[~near]))}."
+        )
+    arm, unit = (
+        cohort.subjects.pick(codes.astype(float)).astype(int)[subject]
+        for codes in (cohort.arm, (cohort.clusters or cohort.subjects).codes)
+    )
+    comparable = comparable_visits(
+        np.where(near, visit, len(schedule.visits)), arm, unit, len(schedule.visits) + 1
+    )[:-1]
+    names = np.array(spell_times(schedule.visits))
+    if not comparable.any():
+        raise InputError(
+            f"The arms cannot be compared at any of the visits {', '.join(names)}: at each, an arm "
+            "has outcomes from fewer than 2 clusters or subjects. Check that time= is counted "
+            "alike in every arm."
+        )
+    if not comparable.all():
+        exclusions.append(
+            f"The arms cannot be compared at the visits {', '.join(names[~comparable])}, where one "
+            "has outcomes from fewer than 2 clusters or subjects. Outcomes there are left out: "
+            f"{np.sum(near & ~comparable[visit])}. Effects are over the visits "
+            f"{', '.join(names[comparable])}."
+        )
+    used = recorded.copy()
+    used[recorded] = near & comparable[visit]
+    return Selection(used, schedule.only(comparable), exclusions)
