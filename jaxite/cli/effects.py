@@ -78,7 +78,9 @@ def ite(
         )
     fields = _about(study) | {
         "coef": model.coef_,
+        "coef_scale": "log odds" if loss == "logistic" else "outcome",
         "mean_effect": model.mean_effect_,
+        "by_visit": model.by_visit_,
         "penalty": model.penalty_,
     }
     results: dict[str, Any] = {}
@@ -155,4 +157,6 @@ def ate(
     summary = model.summary()
     summary.sections.update({f"By {name!r}": [table] for name, table in subgroups.items()})
     shown = in_flags(str(summary), {"dropout"})
-    return Result("\n\n".join([shown, *paragraphs(outputs.write(model, study))]), fields)
+    return Result(
+        "\n\n".join([shown, *paragraphs(outputs.write(model, study, subgroups=names(by)))]), fields
+    )

@@ -167,9 +167,9 @@ def complete(
     # With the last residual, the last prediction makes up the last outcome.
     prognosis = scale * (predicted - attendance.means(predicted, jnp.ones_like(seen)))
     prognosis = prognosis[:, np.maximum(np.arange(n_visits) - 1, 0)]
-    # No weight exceeds half the root of the arm's size, so the cap's bias fades in large studies.
+    # The cap on a weight, a third of the root of the arm's size, fades in large studies.
     sizes = attendance.own(attendance.totals(ones))[:, 0]
-    least_chance = divide(2, root(sizes))
+    least_chance = divide(3, root(sizes))
 
     def visit(state: tuple[Array, ...], now: tuple[Array, ...]) -> tuple[tuple, tuple]:
         filled, completed, chance = state

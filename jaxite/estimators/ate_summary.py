@@ -7,7 +7,7 @@ import pandas as pd
 
 from jaxite.estimators.design_checks import shared_range
 from jaxite.estimators.omitted import describe_setting
-from jaxite.estimators.study_summary import describe_data, describe_question
+from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
 from jaxite.estimators.summary import Block, Summary
 from jaxite.study.arms import Arms
 
@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from jaxite.estimators.ate import ATE
 
 WORST_TERMS_SHOWN = 8
+# The usual bound on a standardised difference that a model can still be trusted to adjust for.
+LARGEST_TOLERABLE_DIFFERENCE = 0.25
+LEAST_EFFECTIVE_SHARE = 0.5
 
 
 def overlap(arm: np.ndarray, chances: np.ndarray, arms: Arms) -> pd.DataFrame:
@@ -28,6 +31,32 @@ def overlap(arm: np.ndarray, chances: np.ndarray, arms: Arms) -> pd.DataFrame:
         for own in (chances[arm == each, each] for each in range(len(arms.labels)))
     ]
     return pd.DataFrame(rows, arms.labels)
+
+
+def _poor_overlap(ate: "ATE") -> list[Block]:
+    if ate.facts_.randomized:
+        return []
+    sizes, left = ate.overlap_[["assigned", "effective sample size"]], ate.balance_.after.abs()
+    arm = (sizes["effective sample size"] / sizes["assigned"]).idxmin()
+    (assigned, effective), faults = sizes.loc[arm], []
+    if effective < LEAST_EFFECTIVE_SHARE * assigned:
+        faults.append(
+            f"the {assigned:,.0f} with {ate.schema_.arms.column} = {arm} count as only "
+            f"{effective:,.0f}"
+        )
+    # Among many terms in a small study, chance alone leaves differences as large as this.
+    chance = np.sqrt(2 * np.log(1 + len(left)) * np.sum(1 / sizes["assigned"]))
+    if left.max() > max(LARGEST_TOLERABLE_DIFFERENCE, chance):
+        faults.append(
+            f"the arms still differ by {left.max():.2f} standard deviations in {left.idxmax()}"
+        )
+    if ate.n_clipped_:
+        faults.append(f"{ate.n_clipped_:,} had almost no chance of another arm")
+    return [
+        f"The overlap between the arms is poor: after weighting, {', and '.join(faults)}. So the "
+        "estimate leans on the model of the outcome, and deserves less trust than its interval "
+        "suggests."
+    ] * bool(faults)
 
 
 def _model(ate: "ATE") -> list[Block]:
@@ -53,11 +82,13 @@ def _model(ate: "ATE") -> list[Block]:
 def summarize(ate: "ATE") -> Summary:
     worst = ate.balance_.loc[ate.balance_.abs().max(axis=1).nlargest(WORST_TERMS_SHOWN).index]
     sections: dict[str, list[Block]] = {
+        "Can the arms be compared?": describe_design(ate.facts_) + _poor_overlap(ate),
         "Average treatment effect": _model(ate),
-        "The effect, with its 95% interval": [ate.overall()],
+        f"The effect, {ate.schema_.scale}, with its 95% interval": [ate.overall()],
         "By visit": [] if ate.visits_ is None else [ate.by_visit()],
-        "Overlap: the chance of the arm received": [ate.overlap_],
-        "Balance: the largest standardised differences, before and after weighting": [worst]
-        * bool(len(worst)),
     }
+    if not ate.facts_.randomized:
+        sections["Overlap: the chance of the arm received"] = [ate.overlap_]
+        heading = "Balance: the largest standardised differences, before and after weighting"
+        sections[heading] = [worst] * bool(len(worst))
     return Summary(sections | describe_data(ate))

@@ -110,7 +110,8 @@ class ITE(Estimator):
         if fit.coef is not None:
             places = name_terms(study, procedure.padded, self.method, self.effect)
             coef = fit.coef[places.to_numpy()].reshape(len(places), -1) + 0.0
-            self.coef_ = arms.by_contrast(coef, places.index, "coefficient")
+            name = "log odds ratio" if self.loss == "logistic" else "coefficient"
+            self.coef_ = arms.by_contrast(coef, places.index, name)
         self.fill_ = pd.Series(
             fit.effect.fill[: arrays.covariates.shape[1]], study.schema.covariate_terms
         )

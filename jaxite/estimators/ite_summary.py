@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite.core import Covariance, Status
-from jaxite.estimators.study_summary import describe_data, describe_question
+from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
 from jaxite.estimators.summary import Block, Summary
 
 if TYPE_CHECKING:
@@ -41,6 +41,8 @@ def _model(ite: "ITE") -> list[Block]:
         f"Propensity: {ite.facts_.propensity}{spread}; {ite.n_clipped_} clipped",
     ]
     blended = "the best fits averaged, led by the " * (ite.method == "joint" and bool(tuned))
+    if np.isinf(ite.penalty_):
+        lasso, blended = "the best fit has no modifier", ""
     if ite.coef_ is not None:
         lines.append(f"Penalty: {blended}{lasso}{tuned}")
     if ite.status_ != Status.CONVERGED:
@@ -58,7 +60,9 @@ def _effect(ite: "ITE") -> list[Block]:
             *[f"{len(coef) - len(chosen)} other terms are zero."] * (len(chosen) < len(coef)),
         ]
     if ite.loss == "logistic":
-        lines.append("The coefficients are log odds ratios. Predictions are risk differences.")
+        lines.append(
+            "The coefficients are log odds ratios. Predictions and averages are risk differences."
+        )
     if ite.method == "owl":
         lines.append(
             "This method gives a rule, not an effect size: only the score's sign has a meaning."
@@ -67,6 +71,9 @@ def _effect(ite: "ITE") -> list[Block]:
         means = ", ".join(f"{mean:.4g}" for mean in np.atleast_1d(ite.mean_effect_))
         visits = "" if ite.schema_.time_term is None else " and visits"
         lines.append(f"Averaged over subjects{visits}, the effect is {means}.")
+        if ite.by_visit_ is not None and len(ite.by_visit_) > 1:
+            by_visit = pd.DataFrame(ite.by_visit_).rename_axis(ite.schema_.time_term)
+            lines += [f"At each visit, averaged over subjects, {ite.schema_.scale}:", by_visit]
     caveat = (
         "These estimates are selected and shrunk; a term's presence is not a test of it. For that, "
         "use jaxite.validate and jaxite.intervals."
@@ -76,5 +83,9 @@ def _effect(ite: "ITE") -> list[Block]:
 
 def summarize(ite: "ITE") -> Summary:
     heading = "The rule's score" if ite.method == "owl" else "The effect, in the data's units"
-    sections = {"Individual treatment effects": _model(ite), heading: _effect(ite)}
-    return Summary(sections | describe_data(ite))
+    sections = {
+        "Can the arms be compared?": describe_design(ite.facts_),
+        "Individual treatment effects": _model(ite),
+        "The effect, as log odds ratios" if ite.loss == "logistic" else heading: _effect(ite),
+    }
+    return Summary(sections | describe_data(ite, by_scores=ite.effect_.course is not None))

@@ -49,6 +49,10 @@ class Projection(Summarized):
     def covariate_terms(self) -> list[str]:
         return self._schema.covariate_terms
 
+    @property
+    def scale(self) -> str:
+        return self._schema.scale
+
     def predict(self, table: Any) -> pd.DataFrame:
         """Return the same columns for the mean effect at each row's values of the terms."""
         terms, times = self._schema.read(Table.of(table))

@@ -10,14 +10,26 @@ from jaxite.study.schema import Schema
 
 MOST_COVARIATES_SHOWN = 60
 DROPOUT_MODELLED = (
-    "Everyone counts, with missed visits predicted from the earlier ones and stood for by those who "
-    "stayed. That assumes that leaving depends only on the arm, the covariates and the outcomes "
-    "seen so far, and not on the outcome that was missed."
+    "Everyone counts, with missed visits predicted from the earlier ones and stood for by those "
+    "who stayed. That assumes that leaving depends only on the arm, the covariates and the "
+    "outcomes seen so far, and not on the outcome that was missed."
+)
+DROPOUT_BY_MODEL = (
+    "This method fits the outcomes that were seen. Where dropout follows earlier outcomes, its "
+    "average is right only if its whole model is; the default method's needs less."
+)
+OBSERVATIONAL = (
+    "This is analysed as an observational study: treatment is not taken as randomised, so a "
+    "difference between the arms that the covariates miss would pass for an effect."
 )
 DROPOUT_IGNORED = (
     "Earlier outcomes are not used for missed visits. That assumes that leaving depends only on "
     "the arm and the covariates."
 )
+
+
+def describe_design(facts: Facts) -> list[Block]:
+    return [OBSERVATIONAL] * facts.propensity.startswith("estimated")
 
 
 def describe_question(schema: Schema, facts: Facts) -> list[Block]:
@@ -49,21 +61,21 @@ def _covariates(schema: Schema) -> list[Block]:
     return [pd.DataFrame.from_dict(rows, orient="index")] * bool(rows) + [more] * bool(rest)
 
 
-def _dropout(facts: Facts, dropout: str) -> list[Block]:
+def _dropout(facts: Facts, assumption: str) -> list[Block]:
     by_visit = facts.missing_by_visit
-    assumption = DROPOUT_IGNORED if dropout == "ignore" else DROPOUT_MODELLED
     if by_visit is not None and by_visit.any(axis=None):
-        return ["Subjects with no outcome, by visit:", by_visit, assumption]
+        return ["Subjects with no outcome, by visit and arm:", by_visit, assumption]
     return [assumption] * bool(facts.counts.loc["outcomes missing"].any())
 
 
-def describe_data(model: Any) -> dict[str, list[Block]]:
+def describe_data(model: Any, by_scores: bool = True) -> dict[str, list[Block]]:
     """Only a model that was fitted in this process knows its study's wild values."""
     facts, wild = model.facts_, getattr(model, "_wild_values", pd.DataFrame())
+    assumption = DROPOUT_IGNORED if model.dropout == "ignore" else DROPOUT_MODELLED
     return {
         "Data, by arm": [facts.counts],
         "Covariates": _covariates(model.schema_),
-        "Missing outcomes": _dropout(facts, model.dropout),
+        "Missing outcomes": _dropout(facts, assumption if by_scores else DROPOUT_BY_MODEL),
         "Notes": list(facts.notes),
         "Values taken as missing, by subject": [wild.head(MOST_COVARIATES_SHOWN)] * bool(len(wild)),
     }

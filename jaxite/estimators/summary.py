@@ -11,9 +11,15 @@ from jaxite.errors import visible
 Block = str | pd.DataFrame
 
 
+def _as_cell(value: object) -> str:
+    if not isinstance(value, float):
+        return visible(value)
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
+
+
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    cells = table.map(lambda cell: f"{cell:.4g}" if isinstance(cell, float) else visible(cell))
-    return cells.rename(index=visible, columns=visible)
+    cells = table.map(_as_cell)
+    return cells.rename(index=_as_cell, columns=visible)
 
 
 @dataclass(frozen=True, repr=False)

@@ -37,7 +37,7 @@ def modifiers(found: Any, ax: Axes | None = None) -> Axes:
         names = list(zip(names, coef.index.get_level_values("arm"), strict=True))
     scaled = coef[["estimate", "low", "high"]].mul(np.nan_to_num(steps, nan=1), axis=0)
     ax = estimates(scaled.set_axis(names), ax)
-    ax.set_xlabel(f"Change in the effect, with its {found.level:.0%} interval")
+    ax.set_xlabel(f"Change in the effect, {found.scale}, with its {found.level:.0%} interval")
     return ax
 
 

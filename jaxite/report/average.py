@@ -1,10 +1,13 @@
-"""The report on an `ATE`."""
+"""The report on an `ATE`, and what every report says of the average effect."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from jaxite import plots
-from jaxite.report.page import Block, Page, picture, table
-from jaxite.report.study import ASSUMPTION, average_effects, data_used, diagnostics, question
+from jaxite.report.page import Block, Page, number, p_value, picture, table
+from jaxite.report.study import ASSUMPTION, arm_name, data_used, diagnostics, opening
 
 METHOD = (
     "One model predicts each subject's outcome under every arm. Another gives the chance of the "
@@ -14,37 +17,102 @@ METHOD = (
 )
 
 
-def average_page(ate: Any, study: Any) -> Page:
-    brief = [question(study), *average_effects(ate)]
+def _events(study: Any) -> dict[Any, str] | None:
+    """Return each arm's observed events, if the outcome is 0 or 1."""
+    arrays = study.arrays()
+    if not np.isin(arrays.outcome, (0, 1)).all():
+        return None
+    arm = study.received.to_numpy()[arrays.layout.subject]
+    return {
+        each: f"{arrays.outcome[arm == each].sum():,.0f} of {np.sum(arm == each):,}"
+        for each in study.schema.arms.labels
+    }
+
+
+def _interval(row: Any, unit: float) -> str:
+    if np.isnan(row.low):
+        return "; the data allow no interval."
+    unclear = " So there may be no difference." * bool(row.low <= 0 <= row.high)
+    low, high = number(unit * row.low), number(unit * row.high)
+    return f" (95% interval for the difference: {low} to {high}); {p_value(row.p_value)}.{unclear}"
+
+
+def average_effects(ate: Any, study: Any) -> list[str]:
+    schema, events = study.schema, _events(study)
+    control, *others = schema.arms.labels
+    failures = f"{ate.n_failed_} fits of the supporting models FAILED, and fell back on means."
+    sentences, visits = [failures] * bool(ate.n_failed_), study.facts.missing_by_visit
+    repeated = visits is not None and len(visits) > 1
+
+    def difference(row: Any, arm: Any) -> str:
+        unit, points = (100, " percentage points") if events else (1, "")
+        return (
+            f"{number(unit * abs(row.estimate))}{points} {'higher' if row.estimate > 0 else 'lower'} "
+            f"with {arm_name(schema, arm)} than with {arm_name(schema, control)}"
+            f"{_interval(row, unit)}"
+        )
+
+    opener = f"On average over the {len(visits)} visits" if repeated else "On average"
+    for arm, row in zip(others, ate.overall().itertuples(), strict=True):
+        if events is None:
+            sentences.append(f"{opener}, the outcome is {difference(row, arm)}")
+            continue
+        sentences.append(
+            f"{opener}, the chance of the outcome is {ate.means_[arm]:.1%} against "
+            f"{ate.means_[control]:.1%}: {difference(row, arm)} Before adjustment, it was seen in "
+            f"{events[arm]} against {events[control]} {'assessments' if repeated else 'subjects'}."
+        )
+    if repeated:
+        last = ate.by_visit().tail(len(others)).itertuples()
+        sentences += [
+            f"At the last visit ({schema.time_term} {visits.index[-1]}), it is {difference(row, arm)}"
+            for arm, row in zip(others, last, strict=True)
+        ]
+    return sentences
+
+
+def effects_by_visit(ate: Any, study: Any) -> list[Block]:
+    if ate.visits_ is None or len(ate.visits_) < 2:
+        return []
+    names = (f"{study.schema.time_term} {name}" for name in study.facts.missing_by_visit.index)
+    by_visit = ate.by_visit().rename(dict(zip(ate.visits_, names, strict=True)), level=0)
+    caption = f"The effect at each visit, {study.schema.scale}, with 95% intervals."
+    return [
+        table(caption, by_visit),
+        picture(caption, plots.estimates, by_visit.rename_axis([None] * by_visit.index.nlevels)),
+    ]
+
+
+def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
+    brief = [opening(study, ate), *average_effects(ate, study)]
     brief.append(
         "This is an average. It says nothing of whether the effect differs between subjects."
     )
+    scale = study.schema.scale
     effect: list[Block] = [
-        table("Each arm minus control, with its 95% interval.", ate.overall()),
-        table("The same among those who had that arm.", ate.on_treated()),
+        table(f"Each arm minus control, {scale}, with its 95% interval.", ate.overall()),
+        *[table("The same among those who had that arm.", ate.on_treated())]
+        * (not study.facts.randomized),
         table("The mean outcome, had everyone been in each arm.", ate.means_.rename("mean")),
+        *effects_by_visit(ate, study),
     ]
-    if ate.visits_ is not None:
-        by_visit = ate.by_visit().rename(
-            lambda time: f"{study.schema.time_term} {time:.4g}", level=0
-        )
-        effect.append(
-            picture("The effect at each visit, with 95% intervals.", plots.estimates, by_visit)
-        )
+    by_subgroup: list[Block] = [
+        table(f"The effect by {name}, {scale}, with 95% intervals.", ate.by_subgroup(name))
+        for name in ([subgroups] if isinstance(subgroups, str) else subgroups)
+    ]
+    caveat = (
+        "Each interval is on its own. That one excludes zero and another does not is no evidence "
+        "that the subgroups differ. A dash marks too few subjects."
+    )
     settings = ate.summary().sections["Average treatment effect"][2:]
     return Page(
         "The average effect of treatment",
         brief,
         {
             "The effect, and how sure we are": effect,
-            "The data used and left out": data_used(ate),
+            "Subgroups": by_subgroup and [*by_subgroup, caveat],
+            "The data used and left out": data_used(ate, study),
             "The method": [METHOD, ASSUMPTION, ". ".join(settings)],
-            "Diagnostics": [
-                *diagnostics(ate, study),
-                table(
-                    "What weighting leaves of each arm.",
-                    ate.overlap_[["assigned", "effective sample size"]],
-                ),
-            ],
+            "Diagnostics": diagnostics(ate, study),
         },
     )

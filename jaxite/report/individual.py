@@ -9,8 +9,9 @@ import pandas as pd
 import jaxite
 from jaxite import plots
 from jaxite.plots.effects import SMALLEST_GROUP
+from jaxite.report.average import average_effects, effects_by_visit
 from jaxite.report.page import Block, Page, p_value, picture, table
-from jaxite.report.study import ASSUMPTION, average_effects, data_used, diagnostics, question
+from jaxite.report.study import ASSUMPTION, arm_name, data_used, diagnostics, opening
 
 MOST_CURVES = 4
 METHODS = {
@@ -55,7 +56,9 @@ def _recommended(ite: Any, study: Any) -> str:
     if study.schema.higher_is_better is None:
         return "Which way the outcome improves was not stated, so no arm is recommended."
     counts = pd.Series(ite.recommend(study)).value_counts()
-    shares = ", ".join(f"{arm!r} for {count:,}" for arm, count in counts.items())
+    shares = ", ".join(
+        f"{arm_name(study.schema, arm)} for {count:,}" for arm, count in counts.items()
+    )
     return f"Of the {counts.sum():,} subjects, the fitted rule recommends {shares}."
 
 
@@ -66,27 +69,17 @@ def _gain(checked: Any) -> str:
     return " On held-out subjects, that does not clearly do better than the best arm for all."
 
 
-def _who_benefits(ite: Any, study: Any, found: Any, obstacle: str) -> list[Block]:
+def _fitted_effects(ite: Any, study: Any) -> list[Block]:
+    """These are in-sample, and so show differences between subjects even where there are none."""
     sign = {None: "", True: " Above zero means benefit.", False: " Below zero means benefit."}
     caption = "The spread of the predicted effects." + sign[study.schema.higher_is_better]
     blocks: list[Block] = [picture(caption, plots.effects, ite, study)]
-    if found is None:
-        blocks.append(f"There are no intervals for the modifiers. {obstacle}")
-    elif found.covariate_terms:
-        caption = (
-            "How the effect changes with each covariate, the others being equal. A category is "
-            "compared with its reference level. Each interval is on its own, so with many "
-            "covariates one may miss zero by chance."
-        )
-        blocks.append(picture(caption, plots.modifiers, found))
     if ite.coef_ is not None:
         coef = pd.DataFrame(ite.coef_)
         coef = coef[coef.any(axis=1)]
-        caption = (
-            "The terms that the model uses, in the data's units. They are shrunk, and no test."
-        )
+        scale = "as log odds ratios" if ite.loss == "logistic" else study.schema.scale
         blocks.append(
-            table(caption + " They are log odds ratios." * (ite.loss == "logistic"), coef)
+            table(f"The terms that the model uses, {scale}. They are shrunk, and no test.", coef)
         )
         curved = [
             each.name for each in study.schema.covariates if f"{each.name}[spline 1]" in coef.index
@@ -100,7 +93,21 @@ def _who_benefits(ite: Any, study: Any, found: Any, obstacle: str) -> list[Block
     return [*blocks, picture(caption, plots.trajectories, ite, study)]
 
 
-def _held_out(checked: Any) -> list[Block]:
+def _modifiers(found: Any, obstacle: str) -> list[Block]:
+    blocks: list[Block] = []
+    if found is None:
+        blocks.append(f"There are no intervals for the modifiers. {obstacle}")
+    elif found.covariate_terms:
+        caption = (
+            "How the effect changes with each covariate, the others being equal. A category is "
+            "compared with its reference level. Each interval is on its own, so with many "
+            "covariates one may miss zero by chance."
+        )
+        blocks.append(picture(caption, plots.modifiers, found))
+    return blocks
+
+
+def _held_out(checked: Any, differs: bool) -> list[Block]:
     level, sizes = f"{checked.level:.0%} intervals", checked.table["subjects"].sum(axis=1)
     blocks: list[Block] = [
         f"The model was refitted on {len(checked.evf)} random parts of the study, and judged each "
@@ -116,6 +123,8 @@ def _held_out(checked: Any) -> list[Block]:
         ),
         table(f"The effect among those recommended each arm, with {level}.", checked.groups),
     ]
+    if not differs:  # Subgroups of noise would only mislead.
+        return [blocks[0], blocks[2]]
     if checked.thirds.estimate.isna().any():  # The predictions hardly differ.
         del blocks[1]
     # The means of a few subjects would all but be their rows.
@@ -139,17 +148,24 @@ def _heterogeneity(ite: Any, study: Any, checked: Any) -> tuple[Any, float | Non
 
 
 def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any = None) -> Page:
+    for name, given in ("validation", validation), ("intervals", intervals):
+        source = getattr(given, "source", None)
+        if given is not None and not (source and source.matches(ite, study)):
+            raise jaxite.InputError(
+                f"{name}= must come from this model's settings and this study, but does not. Leave "
+                "it out, and the report works it out."
+            )
     checked, p, untested = _heterogeneity(ite, study, validation)
     found, unbounded = _attempt(lambda: intervals or jaxite.intervals(ite, study, seed=ite.seed))
     ate = jaxite.ATE(propensity_model=ite.propensity_model, dropout=ite.dropout, seed=ite.seed)
     average, unaveraged = _attempt(lambda: ate.fit(study))
 
     verdict, differs = _verdict(p, untested), p is not None and p < 0.05
-    brief = [question(study)]
+    brief = [opening(study, average or ite)]
     if ite.status_:
         brief.append(f"This fit is NOT to be trusted: {ite.status_.explanation}.")
     brief += (
-        average_effects(average)
+        average_effects(average, study)
         if average
         else [f"The average effect could not be estimated. {unaveraged}"]
     )
@@ -166,14 +182,16 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
         "Who benefits from treatment?",
         brief,
         {
-            "Who benefits": _who_benefits(ite, study, found, unbounded),
-            "How sure we are": [verdict, *([] if checked is None else _held_out(checked))],
-            "The data used and left out": data_used(ite),
+            "The average effect": effects_by_visit(average, study) if average else [],
+            "Who benefits": _modifiers(found, unbounded)
+            + (_fitted_effects(ite, study) if differs else []),
+            "How sure we are": [verdict, *([] if checked is None else _held_out(checked, differs))],
+            "The data used and left out": data_used(ite, study),
             "The method": [
                 f"{method} {METHODS.get(ite.method, BY_PROPENSITY)}",
                 ASSUMPTION,
                 ". ".join(settings),
             ],
-            "Diagnostics": diagnostics(ite, study),
+            "Diagnostics": diagnostics(average or ite, study),
         },
     )

@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from jaxite.errors import visible
 
 MOST_TABLE_ROWS = 40
+HEADINGS = {"p_value": "p-value", "stderr": "standard error", "low": "interval from", "high": "to"}
 
 
 class Picture(NamedTuple):
@@ -66,7 +67,9 @@ def _name(label: Any) -> str:
 
 def table(caption: str, values: Any) -> Table:
     values = pd.DataFrame(values).drop(columns=["df"], errors="ignore")
-    values = values.rename(columns={"p_value": "p-value", "stderr": "standard error"})
+    if "p_value" in values:
+        values["p_value"] = ["< 0.001" if p < 0.001 else float(f"{p:.2g}") for p in values.p_value]
+    values = values.rename(columns=HEADINGS)
     caption += f" The first {MOST_TABLE_ROWS} of {len(values)} are shown." * (
         len(values) > MOST_TABLE_ROWS
     )

@@ -3,8 +3,10 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from jaxite import plots
+from jaxite.plots.effects import SMALLEST_GROUP
 from jaxite.report.page import Block, number, picture, table
 
 ASSUMPTION = (
@@ -13,41 +15,60 @@ ASSUMPTION = (
 )
 
 
-def question(study: Any) -> str:
+def arm_name(schema: Any, arm: Any) -> str:
+    """A bare code, such as 1, would tell a reader nothing."""
+    if isinstance(arm, str):
+        return repr(arm)
+    role = "control" if arm == schema.arms.labels[0] else "treatment"
+    return f"{role} ({schema.arms.column} = {arm})"
+
+
+def opening(study: Any, model: Any) -> str:
+    """State the question, after any reason to doubt that the `model` can answer it."""
     direction = {True: "; higher is better", False: "; lower is better", None: ""}
-    total, (control, *others) = study.facts.counts.sum(axis=1), study.schema.arms.labels
+    schema, total = study.schema, study.facts.counts.sum(axis=1)
+    control, *others = (arm_name(schema, arm) for arm in schema.arms.labels)
     clusters = f" in {total['clusters']:,} clusters" if "clusters" in total else ""
-    return (
-        f"This compares {', '.join(map(repr, others))} with {control!r} (column "
-        f"{study.schema.arms.column!r}) among {total['subjects']:,} subjects{clusters}. The "
-        f"outcome is {study.facts.outcome}{direction[study.schema.higher_is_better]}."
+    question = (
+        f"This compares {', '.join(others)} with {control} among {total['subjects']:,} "
+        f"subjects{clusters}. The outcome is {study.facts.outcome}"
+        f"{direction[schema.higher_is_better]}."
     )
+    return " ".join([*model.summary().sections["Can the arms be compared?"], question])
 
 
-def average_effects(ate: Any) -> list[str]:
-    control, *others = ate.schema_.arms.labels
-    sentences = [
-        f"{ate.n_failed_} fits of the supporting models FAILED, and fell back on means."
-    ] * bool(ate.n_failed_)
-    for arm, row in zip(others, ate.overall().itertuples(), strict=True):
-        sentence = (
-            f"On average, the outcome is {number(abs(row.estimate))} "
-            f"{'higher' if row.estimate > 0 else 'lower'} with {arm!r} than with {control!r}"
+def baseline_characteristics(study: Any) -> list[Block]:
+    terms, columns = study.described(), {}
+    sizes = study.received.value_counts()
+    if terms.empty or sizes.min() < SMALLEST_GROUP:  # A few subjects' means are all but their rows.
+        return []
+    flags = (terms.isin([0, 1]) | terms.isna()).all()
+    for arm in study.schema.arms.labels:
+        own = terms[study.received.to_numpy() == arm]
+        means, spreads, totals = (
+            own.mean().where(own.count() >= SMALLEST_GROUP),
+            own.std(),
+            own.sum(),
         )
-        if np.isnan(row.low):
-            sentences.append(f"{sentence}; the data allow no interval.")
-            continue
-        unclear = ", which allows no effect at all" * bool(row.low <= 0 <= row.high)
-        sentences.append(
-            f"{sentence} (95% interval for the difference: {number(row.low)} to "
-            f"{number(row.high)}{unclear})."
-        )
-    return sentences
+        columns[f"{arm_name(study.schema, arm)}, n = {len(own):,}"] = [
+            "\u2013"
+            if np.isnan(mean)
+            else f"{total:,.0f} ({mean:.0%})"
+            if flag
+            else f"{number(mean)} ({number(spread)})"
+            for mean, spread, total, flag in zip(means, spreads, totals, flags, strict=True)
+        ]
+    caption = "Baseline characteristics: mean (standard deviation), or number (percentage)."
+    return [table(caption, pd.DataFrame(columns, terms.columns))]
 
 
-def data_used(model: Any) -> list[Block]:
-    sections, blocks = model.summary().sections, []
-    for heading in "Data, by arm", "Covariates", "Missing outcomes", "Notes":
+def data_used(model: Any, study: Any) -> list[Block]:
+    sections, blocks = model.summary().sections, baseline_characteristics(study)
+    if any(each.missing for each in study.schema.covariates):
+        filled = {each.name: each.missing for each in study.schema.covariates if each.missing}
+        caption = "Missing covariates, which are filled in with the mean and marked."
+        blocks.append(table(caption, pd.Series(filled, name="subjects")))
+    for heading in "Data, by arm", "Missing outcomes", "Notes":
         caption = f"{heading}."
         for block in sections[heading]:
             if isinstance(block, str) and block.endswith(":"):
@@ -58,6 +79,9 @@ def data_used(model: Any) -> list[Block]:
 
 
 def diagnostics(model: Any, study: Any) -> list[Block]:
+    """In a randomised trial any difference between the arms is chance, so there is none to check."""
+    if study.facts.randomized:
+        return []
     blocks: list[Block] = [
         f"The chance of each arm (the propensity) is {study.facts.propensity}. "
         f"{model.n_clipped_ or 'None'} of those chances had to be moved away from 0 or 1."
@@ -68,4 +92,7 @@ def diagnostics(model: Any, study: Any) -> list[Block]:
     if study.schema.covariate_terms:
         caption = "Differences between the arms' covariates. Those in the grey band are negligible."
         blocks.append(picture(caption, plots.balance, model, study))
+    if hasattr(model, "overlap_"):
+        sizes = model.overlap_[["assigned", "effective sample size"]]
+        blocks.append(table("What weighting leaves of each arm.", sizes))
     return blocks

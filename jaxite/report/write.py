@@ -41,7 +41,8 @@ def write_report(path: str | PathLike[str], model: Any, data: Any, **results: An
     Args:
         model: A fitted `ITE`, `ATE` or group-adaptive estimator.
         data: What it was fitted to: the `Study`, or `(X, y)`.
-        results: For an `ITE`, `validation=` and `intervals=` that you have already. For a
+        results: For an `ITE`, `validation=` and `intervals=` that you have already, of
+            the same settings and study. For an `ATE`, `subgroups=`, a list of covariates. For a
             group-adaptive model, any `sample_weight=` and `offset=` that it was fitted with.
     """
     page = _page(model, data, results)

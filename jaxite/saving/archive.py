@@ -11,10 +11,10 @@ import numpy as np
 from jaxite import __version__
 from jaxite.errors import InputError
 from jaxite.files.writing import replace_file
+from jaxite.saving.migrations import VERSION, migrate
 from jaxite.saving.models import describe, rebuild
 
 FORMAT = "jaxite-model"
-VERSION = 1
 LARGEST_CONTENT = 2**33
 
 
@@ -45,7 +45,9 @@ def _read(archive: ZipFile) -> Any:
         )
     count = sum(name.startswith("arrays/") for name in archive.namelist())
     members = (io.BytesIO(archive.read(f"arrays/{place}.npy")) for place in range(count))
-    return rebuild(description, [np.load(member, allow_pickle=False) for member in members])
+    return rebuild(
+        migrate(description), [np.load(member, allow_pickle=False) for member in members]
+    )
 
 
 def load(path: str | PathLike[str]) -> Any:

@@ -27,7 +27,7 @@ KINDS = {
     "ite": Kind(
         "ITE",
         """schema_ facts_ effect_ coef_ fill_ mean_effect_ covariance_ penalty_ adaptive_ n_folds_
-        propensity_range_ n_clipped_ status_""",
+        by_visit_ propensity_range_ n_clipped_ status_""",
     ),
     "ate": Kind(
         "ATE",

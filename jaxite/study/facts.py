@@ -15,6 +15,8 @@ class Facts:
     assignment: str
     """What was assigned a treatment: "subject" or "cluster"."""
     propensity: str
+    randomized: bool
+    """Whether the design gave everyone, or everyone in a stratum, the same chances."""
     counts: pd.DataFrame
     """By arm: clusters, subjects, subjects with an outcome, and outcomes used, missing and left
     out. A visit that has no row is missing too."""

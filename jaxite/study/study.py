@@ -117,11 +117,14 @@ class Study:
         for concern in assignment.concerns + selection.exclusions:
             self._point_out(concern)
         counts, missing_by_visit = count_outcomes(cohort, recorded, selection)
+        chances = assignment.propensity
         level = "" if event is None else f", as the chance of {event!r}"
         self.facts = Facts(
             outcome=examples(roles.outcomes, 10) + level,
             assignment="subject" if self._arrays.layout.cluster is None else "cluster",
             propensity=assignment.description,
+            randomized=assignment.randomized
+            or (chances is not None and not np.ptp(chances, 0).any()),
             counts=counts,
             missing_by_visit=missing_by_visit,
             notes=tuple(self._notes),

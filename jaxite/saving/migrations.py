@@ -1,0 +1,26 @@
+"""Bringing the description in an older file up to the present format, one version at a time."""
+
+from typing import Any
+
+
+def _from_version_1(description: dict[str, Any]) -> None:
+    """Such a model has no limits, no bound and no course, and so predicts as it always did."""
+    fitted = description["fitted"]
+    if description["kind"] == "ite":
+        fitted["by_visit_"] = None
+    if description["kind"] in ("ite", "ate"):
+        fitted["schema_"]["schema"] |= {"limits": None, "largest_effect": {"number": "inf"}}
+        facts = fitted["facts_"]["facts"]
+        facts["randomized"] = facts["propensity"].startswith(("the arms' shares", "known, "))
+
+
+MIGRATIONS = (_from_version_1,)
+VERSION = len(MIGRATIONS) + 1
+
+
+def migrate(description: dict[str, Any]) -> dict[str, Any]:
+    if description["version"] < 1:
+        raise ValueError("it has no known version")
+    for step in MIGRATIONS[description["version"] - 1 :]:
+        step(description)
+    return description
