@@ -17,7 +17,7 @@ def trend_weights(visits: Float[Any, " visits"]) -> Float[Any, " visits"]:
 
 
 def visit_weights(visits: Float[Any, " visits"], time: Float[Any, " n"]) -> Float[Any, "n visits"]:
-    """Return the weights that give a course's value at each time. Past its ends it follows its line.
+    """Return the weights that give a course at each time. Past its ends it follows its line.
 
     >>> import numpy as np
     >>> visit_weights(np.array([1.0, 2.0, 6.0]), np.array([3.0])).tolist()

@@ -140,7 +140,12 @@ def _chance_of_staying(
         slope = attendance.totals((at_risk * (stays - chance))[:, None] * columns)
         inverse = _inverse_grams(columns, at_risk * chance * (1 - chance), attendance)
         step = modelled * dot(inverse, (slope - coef.at[:, 0].set(0))[..., None])[..., 0]
-        return coef + step / jnp.maximum(1, jnp.max(jnp.abs(step), axis=1, keepdims=True)), None
+        # A step this short in the log odds always gains, and it nears a full one at the optimum.
+        moves = at_risk * (attendance.counts > 0) * jnp.sum(columns * attendance.own(step), axis=1)
+        longest = lax.stop_gradient(jnp.max(jnp.abs(moves)[:, None] * attendance.in_arm, axis=0))
+        return coef + step * jnp.where(longest > 0, divide(jnp.log1p(longest), longest), 1)[
+            :, None
+        ], None
 
     coef, _, status = until_settled(newton, start, NEWTON_STEPS)
     return jnp.where(

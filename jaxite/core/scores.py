@@ -57,7 +57,7 @@ class Scores(NamedTuple):
     def indirect_influence(
         self, loadings: Float[Any, "*repeats subjects visits m"]
     ) -> Float[Any, "*repeats subjects m"]:
-        """Return what each subject adds to `m` sums of the outcomes by helping to complete others'."""
+        """Return what each subject adds to `m` sums of outcomes, by completing the others'."""
         xp, total = namespace(self, loadings), 0 * loadings[..., 0, :]
         if self.linearization is None:
             return total

@@ -37,8 +37,9 @@ from jaxite.study.study import Study
 class ATE(Estimator):
     """The average effect, by cross-fitted augmented inverse propensity weighting (AIPW).
 
-    It is consistent if either the propensity or the outcome's model is right. The effect at a visit is
-    over all subjects, whoever dropped out, and visits count equally. Folds and standard errors keep clusters whole.
+    It is consistent if either the propensity or the outcome's model is right. The effect at a visit
+    is over all subjects, whoever dropped out, and visits count equally. Folds and standard errors
+    keep clusters whole.
 
     Args:
         coupling: How the arms' outcome models share strength: `"homogeneous"`, `"interaction"`,
@@ -51,8 +52,8 @@ class ATE(Estimator):
         propensity_model: The same, a scikit-learn classifier. Predictions go to the `Study`.
         groups, codata, l1_ratio: For the default models, as for `GroupAdaptiveRegressor`.
         weighting: Whether `"subjects"` or `"clusters"` count equally.
-        dropout: `"auto"`, or `"weight"`, allows for dropout that follows the arm, the covariates and
-            earlier outcomes. `"ignore"` leaves earlier outcomes out of it.
+        dropout: `"auto"`, or `"weight"`, allows for dropout that follows the arm, the covariates
+            and earlier outcomes. `"ignore"` leaves earlier outcomes out of it.
         correction: False leaves out the small-sample correction, and uses normal intervals.
         seed: Decides the folds.
 

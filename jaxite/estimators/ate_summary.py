@@ -53,7 +53,7 @@ def _poor_overlap(ate: "ATE") -> list[Block]:
     if ate.n_clipped_:
         faults.append(f"{ate.n_clipped_:,} had almost no chance of another arm")
     return [
-        f"The overlap between the arms is poor: after weighting, {', and '.join(faults)}. So the "
+        f"The overlap between the arms is poor: after weighting, {'; '.join(faults)}. So the "
         "estimate leans on the model of the outcome, and deserves less trust than its interval "
         "suggests."
     ] * bool(faults)

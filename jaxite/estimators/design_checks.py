@@ -83,7 +83,7 @@ def is_binary(study: Study) -> bool:
 
 
 def typical_propensity(arrays: Any, found: CrossFit) -> tuple[np.ndarray, np.ndarray]:
-    """Return each block's median propensity over repeats, and whether it was clipped. Check them."""
+    """Check and return each block's median propensity over repeats, and which were clipped."""
     count = len(arrays.arm)
     typical = np.median(np.asarray(found.propensity)[:, :count], axis=0)
     clipped = np.mean(np.asarray(found.clipped)[:, :count], axis=0) >= 0.5

@@ -69,7 +69,7 @@ def fitted_copy(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, s
     if np.ptp(weights) <= 1e-12 * weights[0]:
         return model.fit(X[rows], y[rows])
     if (name := _weight_argument(model)) is not None:
-        # Routing would demand that each part ask for the weights, which are ours and not the user's.
+        # Routing would have each part ask for the weights, which are ours and not the user's.
         with config_context(enable_metadata_routing=False):
             return model.fit(X[rows], y[rows], **{name: weights / weights.mean()})
     if (weights % 1).any():

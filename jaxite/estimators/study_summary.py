@@ -61,9 +61,10 @@ def _covariates(schema: Schema) -> list[Block]:
     return [pd.DataFrame.from_dict(rows, orient="index")] * bool(rows) + [more] * bool(rest)
 
 
-def _dropout(facts: Facts, assumption: str) -> list[Block]:
+def _dropout(facts: Facts, time: str | None, assumption: str) -> list[Block]:
     by_visit = facts.missing_by_visit
     if by_visit is not None and by_visit.any(axis=None):
+        by_visit = by_visit.rename(lambda visit: f"{time} {visit}")
         return ["Subjects with no outcome, by visit and arm:", by_visit, assumption]
     return [assumption] * bool(facts.counts.loc["outcomes missing"].any())
 
@@ -75,7 +76,9 @@ def describe_data(model: Any, by_scores: bool = True) -> dict[str, list[Block]]:
     return {
         "Data, by arm": [facts.counts],
         "Covariates": _covariates(model.schema_),
-        "Missing outcomes": _dropout(facts, assumption if by_scores else DROPOUT_BY_MODEL),
+        "Missing outcomes": _dropout(
+            facts, model.schema_.time_term, assumption if by_scores else DROPOUT_BY_MODEL
+        ),
         "Notes": list(facts.notes),
         "Values taken as missing, by subject": [wild.head(MOST_COVARIATES_SHOWN)] * bool(len(wild)),
     }

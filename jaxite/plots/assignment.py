@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from jaxite.errors import InputError
-from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, legend, name_rows, text
+from jaxite.plots.canvas import GUIDE, MOST_ROWS, arm_name, axes, legend, name_rows, text
 
 # The usual bound on a negligible standardised difference.
 NEGLIGIBLE = 0.1
@@ -26,8 +26,12 @@ def overlap(model: Any, study: Any, ax: Axes | None = None) -> Axes:
     arms, received = study.schema.arms.labels, study.received.to_numpy()
     shown = int(len(arms) == 2)
     chance, edges = _propensity(model, study).to_numpy()[:, shown], np.linspace(0, 1, 42)
-    ax = axes(ax, f"Chance of {text(arms[shown])}", "Subjects")
-    counts = {f"had {arm}": np.histogram(chance[received == arm], edges)[0] for arm in arms}
+    names = [arm_name(study.schema.arms, arm) for arm in arms]
+    ax = axes(ax, f"Chance of {text(names[shown])}", "Subjects")
+    counts = {
+        f"had {name}": np.histogram(chance[received == arm], edges)[0]
+        for arm, name in zip(arms, names, strict=True)
+    }
     legend(
         ax, {name: ax.stairs(each, edges, fill=True, alpha=0.5) for name, each in counts.items()}
     )

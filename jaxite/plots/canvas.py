@@ -20,6 +20,13 @@ def text(value: Any) -> str:
     )
 
 
+def arm_name(arms: Any, arm: Any) -> str:
+    """A bare code, such as 1, would tell a reader nothing."""
+    if isinstance(arm, str):
+        return arm
+    return f"{'control' if arm == arms.labels[0] else 'treatment'} ({arms.column} = {arm})"
+
+
 def axes(ax: Axes | None, x: str, y: str = "") -> Axes:
     if ax is None:
         from matplotlib import pyplot  # It picks a window system, which a given `ax` does not need.

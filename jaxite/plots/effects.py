@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from jaxite.errors import InputError, examples
-from jaxite.plots.canvas import GUIDE, axes, legend, text
+from jaxite.plots.canvas import GUIDE, arm_name, axes, legend, text
 
 SMALLEST_GROUP = 5
 STYLES = "--", "-", ":", "-."
 
 
 def _scale(ite: Any) -> str:
-    control, *others = ite.schema_.arms.labels
+    control, *others = (arm_name(ite.schema_.arms, arm) for arm in ite.schema_.arms.labels)
     what = "Score" if ite.method == "owl" else "Effect"
     return f"{what}: {text(others[0]) if len(others) == 1 else 'each arm'} minus {text(control)}"
 
@@ -59,7 +59,7 @@ def _subgroups(ite: Any, study: Any) -> np.ndarray:
     if study.schema.higher_is_better is not None:
         best = pd.Series(ite.recommend(study))
         if best.value_counts(normalize=True).max() <= 0.9:
-            return np.array([f"recommended {arm}" for arm in best])
+            return np.array([f"recommended {arm_name(study.schema.arms, arm)}" for arm in best])
     effect = ite.decision_function(study).reshape(len(study.subjects), -1).mean(axis=1)
     effect = np.round(effect / (np.abs(effect).max() or 1), 9)
     upper = (
@@ -100,7 +100,7 @@ def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
                 arrays.layout.visit_times[part.index.get_level_values("visit")],
                 STYLES[place % 4],
             )
-            (lines[f"{name}; had {arm}"],) = ax.plot(
+            (lines[f"{name}; had {arm_name(schema.arms, arm)}"],) = ax.plot(
                 times, part, style, color=colour, marker="osD^vPX"[place % 7]
             )
         else:
@@ -108,7 +108,10 @@ def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
     if timed:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
-        ax.set_xticks(range(len(schema.arms.labels)), [text(arm) for arm in schema.arms.labels])
+        ax.set_xticks(
+            range(len(schema.arms.labels)),
+            [text(arm_name(schema.arms, arm)) for arm in schema.arms.labels],
+        )
         ax.margins(x=0.4)
     legend(ax, lines)
     return ax

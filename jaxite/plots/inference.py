@@ -30,7 +30,7 @@ def modifiers(found: Any, ax: Axes | None = None) -> Axes:
     terms = coef.index.get_level_values("term")
     steps = found.spreads.reindex(terms).to_numpy(float)
     names = [
-        term if np.isnan(step) else f"{term}, per {step:.2g}"
+        term if np.isnan(step) else f"{term}, per {float(f'{step:.2g}'):,.15g}"
         for term, step in zip(terms, steps, strict=True)
     ]
     if coef.index.nlevels > 1:

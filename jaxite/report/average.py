@@ -1,13 +1,13 @@
 """The report on an `ATE`, and what every report says of the average effect."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from jaxite import plots
 from jaxite.report.page import Block, Page, number, p_value, picture, table
-from jaxite.report.study import ASSUMPTION, arm_name, data_used, diagnostics, opening
+from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, in_words, opening
 
 METHOD = (
     "One model predicts each subject's outcome under every arm. Another gives the chance of the "
@@ -29,11 +29,15 @@ def _events(study: Any) -> dict[Any, str] | None:
     }
 
 
-def _interval(row: Any, unit: float) -> str:
+def _percent(share: float) -> str:
+    return f"{100 * share:.{1 if abs(share) >= 0.001 else 3}f}"
+
+
+def _interval(row: Any, spell: Callable[[float], str]) -> str:
     if np.isnan(row.low):
         return "; the data allow no interval."
     unclear = " So there may be no difference." * bool(row.low <= 0 <= row.high)
-    low, high = number(unit * row.low), number(unit * row.high)
+    low, high = spell(row.low), spell(row.high)
     return f" (95% interval for the difference: {low} to {high}); {p_value(row.p_value)}.{unclear}"
 
 
@@ -45,11 +49,11 @@ def average_effects(ate: Any, study: Any) -> list[str]:
     repeated = visits is not None and len(visits) > 1
 
     def difference(row: Any, arm: Any) -> str:
-        unit, points = (100, " percentage points") if events else (1, "")
+        spell, points = (_percent, " percentage points") if events else (number, "")
         return (
-            f"{number(unit * abs(row.estimate))}{points} {'higher' if row.estimate > 0 else 'lower'} "
-            f"with {arm_name(schema, arm)} than with {arm_name(schema, control)}"
-            f"{_interval(row, unit)}"
+            f"{spell(abs(row.estimate))}{points} {'higher' if row.estimate > 0 else 'lower'} "
+            f"with {in_words(study, arm)} than with {in_words(study, control)}"
+            f"{_interval(row, spell)}"
         )
 
     opener = f"On average over the {len(visits)} visits" if repeated else "On average"
@@ -58,14 +62,16 @@ def average_effects(ate: Any, study: Any) -> list[str]:
             sentences.append(f"{opener}, the outcome is {difference(row, arm)}")
             continue
         sentences.append(
-            f"{opener}, the chance of the outcome is {ate.means_[arm]:.1%} against "
-            f"{ate.means_[control]:.1%}: {difference(row, arm)} Before adjustment, it was seen in "
-            f"{events[arm]} against {events[control]} {'assessments' if repeated else 'subjects'}."
+            f"{opener}, the chance of the outcome is {_percent(ate.means_[arm])}% against "
+            f"{_percent(ate.means_[control])}%: {difference(row, arm)} Before adjustment, it was "
+            f"seen in {events[arm]} against {events[control]} "
+            f"{'assessments' if repeated else 'subjects'}."
         )
     if repeated:
         last = ate.by_visit().tail(len(others)).itertuples()
         sentences += [
-            f"At the last visit ({schema.time_term} {visits.index[-1]}), it is {difference(row, arm)}"
+            f"At the last visit ({schema.time_term} {visits.index[-1]}), it is "
+            f"{difference(row, arm)}"
             for arm, row in zip(others, last, strict=True)
         ]
     return sentences
@@ -79,7 +85,11 @@ def effects_by_visit(ate: Any, study: Any) -> list[Block]:
     caption = f"The effect at each visit, {study.schema.scale}, with 95% intervals."
     return [
         table(caption, by_visit),
-        picture(caption, plots.estimates, by_visit.rename_axis([None] * by_visit.index.nlevels)),
+        picture(
+            "The same, as a figure.",
+            plots.estimates,
+            by_visit.rename_axis([None] * by_visit.index.nlevels),
+        ),
     ]
 
 
@@ -88,12 +98,17 @@ def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
     brief.append(
         "This is an average. It says nothing of whether the effect differs between subjects."
     )
-    scale = study.schema.scale
+    scale, names = study.schema.scale, arm_names(study)
     effect: list[Block] = [
-        table(f"Each arm minus control, {scale}, with its 95% interval.", ate.overall()),
-        *[table("The same among those who had that arm.", ate.on_treated())]
+        table(
+            f"Each arm minus control, {scale}, with its 95% interval.", ate.overall().rename(names)
+        ),
+        *[table("The same among those who had that arm.", ate.on_treated().rename(names))]
         * (not study.facts.randomized),
-        table("The mean outcome, had everyone been in each arm.", ate.means_.rename("mean")),
+        table(
+            "The mean outcome, had everyone been in each arm.",
+            ate.means_.rename(names).rename("mean"),
+        ),
         *effects_by_visit(ate, study),
     ]
     by_subgroup: list[Block] = [

@@ -1,6 +1,7 @@
 """The report on an `ITE`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from jaxite import plots
 from jaxite.plots.effects import SMALLEST_GROUP
 from jaxite.report.average import average_effects, effects_by_visit
 from jaxite.report.page import Block, Page, p_value, picture, table
-from jaxite.report.study import ASSUMPTION, arm_name, data_used, diagnostics, opening
+from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, in_words, opening
 
 MOST_CURVES = 4
 METHODS = {
@@ -43,10 +44,13 @@ def _verdict(p: float | None, obstacle: str) -> str:
     )
 
 
+def _covariate_rows(found: Any) -> pd.DataFrame:
+    return found.coef[found.coef.index.get_level_values("term").isin(found.covariate_terms)]
+
+
 def _clearest(found: Any) -> list[str]:
     """Name the modifiers that stand after Bonferroni's correction."""
-    terms = found.coef.index.get_level_values("term")
-    modifiers = found.coef[terms.isin(found.covariate_terms)]
+    modifiers = _covariate_rows(found)
     clear = modifiers[modifiers.p_value * len(modifiers) < 0.05].sort_values("p_value")
     names = clear.index.get_level_values("term").unique()[:5]
     return [f"It varies most clearly with {', '.join(names)}."] * bool(len(names))
@@ -56,9 +60,7 @@ def _recommended(ite: Any, study: Any) -> str:
     if study.schema.higher_is_better is None:
         return "Which way the outcome improves was not stated, so no arm is recommended."
     counts = pd.Series(ite.recommend(study)).value_counts()
-    shares = ", ".join(
-        f"{arm_name(study.schema, arm)} for {count:,}" for arm, count in counts.items()
-    )
+    shares = ", ".join(f"{in_words(study, arm)} for {count:,}" for arm, count in counts.items())
     return f"Of the {counts.sum():,} subjects, the fitted rule recommends {shares}."
 
 
@@ -103,15 +105,24 @@ def _modifiers(found: Any, obstacle: str) -> list[Block]:
             "compared with its reference level. Each interval is on its own, so with many "
             "covariates one may miss zero by chance."
         )
-        blocks.append(picture(caption, plots.modifiers, found))
+        blocks.append(
+            picture(caption, plots.modifiers, replace(found, coef=_covariate_rows(found)))
+        )
     return blocks
 
 
-def _held_out(checked: Any, differs: bool) -> list[Block]:
+def _held_out(checked: Any, study: Any, differs: bool) -> list[Block]:
     level, sizes = f"{checked.level:.0%} intervals", checked.table["subjects"].sum(axis=1)
+    names = arm_names(study)
+    value = checked.value.set_axis(
+        ["The fitted rule", *(f"Everyone has {name}" for name in names.values())]
+    ).astype(object)
+    value.iloc[0, 1:] = ""
     blocks: list[Block] = [
         f"The model was refitted on {len(checked.evf)} random parts of the study, and judged each "
-        f"time on the rest; {checked.n_failed or 'none'} failed. A dash marks too few subjects.",
+        f"time on the rest; {checked.n_failed or 'none'} failed."
+        + " A dash marks too few subjects."
+        * differs,
         picture(
             f"The effect in held-out subjects by third of predicted benefit, with {level}.",
             plots.estimates,
@@ -119,9 +130,12 @@ def _held_out(checked: Any, differs: bool) -> list[Block]:
         ),
         table(
             f"The mean outcome under each policy, and the rule's gain over it, with {level}.",
-            checked.value,
+            value.rename(columns={"value": "mean outcome", "gain": "the rule's gain"}),
         ),
-        table(f"The effect among those recommended each arm, with {level}.", checked.groups),
+        table(
+            f"The effect among those recommended each arm, with {level}.",
+            checked.groups.rename(names),
+        ),
     ]
     if not differs:  # Subgroups of noise would only mislead.
         return [blocks[0], blocks[2]]
@@ -133,7 +147,9 @@ def _held_out(checked: Any, differs: bool) -> list[Block]:
         and not sizes.between(1, SMALLEST_GROUP - 1).any()
         and np.count_nonzero(sizes) > 1
     ):
-        blocks.append(table("Covariate means, by recommended arm.", checked.profile))
+        blocks.append(
+            table("Covariate means, by recommended arm.", checked.profile.rename(columns=names))
+        )
     return blocks
 
 
@@ -185,7 +201,10 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
             "The average effect": effects_by_visit(average, study) if average else [],
             "Who benefits": _modifiers(found, unbounded)
             + (_fitted_effects(ite, study) if differs else []),
-            "How sure we are": [verdict, *([] if checked is None else _held_out(checked, differs))],
+            "How sure we are": [
+                verdict,
+                *([] if checked is None else _held_out(checked, study, differs)),
+            ],
             "The data used and left out": data_used(ite, study),
             "The method": [
                 f"{method} {METHODS.get(ite.method, BY_PROPENSITY)}",

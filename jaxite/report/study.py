@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite import plots
+from jaxite.plots.canvas import arm_name
 from jaxite.plots.effects import SMALLEST_GROUP
 from jaxite.report.page import Block, number, picture, table
 
@@ -15,19 +16,20 @@ ASSUMPTION = (
 )
 
 
-def arm_name(schema: Any, arm: Any) -> str:
-    """A bare code, such as 1, would tell a reader nothing."""
-    if isinstance(arm, str):
-        return repr(arm)
-    role = "control" if arm == schema.arms.labels[0] else "treatment"
-    return f"{role} ({schema.arms.column} = {arm})"
+def arm_names(study: Any) -> dict[Any, str]:
+    """Return a name for each arm, for the headings of a table."""
+    return {arm: arm_name(study.schema.arms, arm) for arm in study.schema.arms.labels}
+
+
+def in_words(study: Any, arm: Any) -> str:
+    return repr(arm) if isinstance(arm, str) else arm_names(study)[arm]
 
 
 def opening(study: Any, model: Any) -> str:
     """State the question, after any reason to doubt that the `model` can answer it."""
     direction = {True: "; higher is better", False: "; lower is better", None: ""}
     schema, total = study.schema, study.facts.counts.sum(axis=1)
-    control, *others = (arm_name(schema, arm) for arm in schema.arms.labels)
+    control, *others = (in_words(study, arm) for arm in schema.arms.labels)
     clusters = f" in {total['clusters']:,} clusters" if "clusters" in total else ""
     question = (
         f"This compares {', '.join(others)} with {control} among {total['subjects']:,} "
@@ -50,7 +52,7 @@ def baseline_characteristics(study: Any) -> list[Block]:
             own.std(),
             own.sum(),
         )
-        columns[f"{arm_name(study.schema, arm)}, n = {len(own):,}"] = [
+        columns[f"{arm_names(study)[arm]}, n = {len(own):,}"] = [
             "\u2013"
             if np.isnan(mean)
             else f"{total:,.0f} ({mean:.0%})"
@@ -73,13 +75,15 @@ def data_used(model: Any, study: Any) -> list[Block]:
         for block in sections[heading]:
             if isinstance(block, str) and block.endswith(":"):
                 caption = block
+            elif isinstance(block, str):
+                blocks.append(block)
             else:
-                blocks.append(block if isinstance(block, str) else table(caption, block))
+                blocks.append(table(caption, block.rename(columns=arm_names(study))))
     return blocks
 
 
 def diagnostics(model: Any, study: Any) -> list[Block]:
-    """In a randomised trial any difference between the arms is chance, so there is none to check."""
+    """In a randomised trial any difference between the arms is chance, and needs no check."""
     if study.facts.randomized:
         return []
     blocks: list[Block] = [
@@ -93,6 +97,6 @@ def diagnostics(model: Any, study: Any) -> list[Block]:
         caption = "Differences between the arms' covariates. Those in the grey band are negligible."
         blocks.append(picture(caption, plots.balance, model, study))
     if hasattr(model, "overlap_"):
-        sizes = model.overlap_[["assigned", "effective sample size"]]
+        sizes = model.overlap_[["assigned", "effective sample size"]].rename(arm_names(study))
         blocks.append(table("What weighting leaves of each arm.", sizes))
     return blocks

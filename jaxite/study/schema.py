@@ -98,7 +98,7 @@ class Schema:
         return terms, self.within_limits(times[:, None], [self.time_term], rows)[:, 0]
 
     def within_limits(self, values: np.ndarray, terms: list[Any], rows: Any) -> np.ndarray:
-        """Move values that are far outside the study's to its limits, and point out their `rows`."""
+        """Move values far outside the study's to its limits, and point out their `rows`."""
         limits = [(self.limits or {}).get(term, (-np.inf, np.inf)) for term in terms]
         low, high = np.reshape(limits, (-1, 2)).T
         beyond = (values < low) | (values > high)
@@ -112,7 +112,7 @@ class Schema:
         )
         warn(
             f"The study cannot tell the effect far outside its own range, where {len(set(row))} of "
-            f"these rows lie: {cells}{', ...' * (len(row) > 3)}. Check those values and their units.",
+            f"these rows lie: {cells}{', ...' * (len(row) > 3)}. Check them and their units.",
             DataWarning,
         )
         return np.clip(values, low, high)

@@ -41,7 +41,7 @@ def select_outcomes(cohort: Cohort, recorded: np.ndarray) -> Selection:
     if not near.all():
         exclusions.append(
             f"Outcomes far from every scheduled visit are left out: {np.sum(~near)}.\n"
-            f"They are {np.sum(~near)} outcomes, at the times {examples(np.unique(time[~near]))}."
+            f"They are at the times {examples(np.unique(time[~near]))}."
         )
     arm, unit = (
         cohort.subjects.pick(codes.astype(float)).astype(int)[subject]

@@ -231,9 +231,9 @@ class Study:
                 for who, name, value in wild.head(5).itertuples()
             )
             self._point_out(
-                f"Values of {examples(wild.covariate.unique())} lie so far from the rest that they "
-                f"would decide the fit, and are taken as missing: {len(wild)}. Correct them if they "
-                f"are errors; if not, take the logarithm.\n{'; '.join(cells)}."
+                f"Values of {examples(wild.covariate.unique())} that lie so far from the rest that "
+                f"they would decide the fit are taken as missing: {len(wild)}. Correct them if "
+                f"they are errors; if not, take the logarithm.\n{'; '.join(cells)}."
             )
         low, high = np.fmin.reduce(terms), np.fmax.reduce(terms)
         for column in np.flatnonzero(high - low <= ROUNDING_STEPS * np.spacing(np.abs(high))):

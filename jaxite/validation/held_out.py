@@ -39,7 +39,7 @@ class Judged(NamedTuple):
 def _score_split(
     arrays: core.StudyArrays, used: Any, split: tuple[Any, Any, Any], model_dropout: bool
 ) -> Scores:
-    """Randomised shares are the whole study's, since a training set's would err against the rest."""
+    """Randomised shares are the whole study's, as in cross-fitting."""
     training, predicted, estimated = split
     known = by_design(arrays, arrays.block_weights(used))
     held = arrays.block_weights(used * (training == 0))

@@ -32,18 +32,16 @@ BATCH_VISITS = 2**20
 def _means(found: Estimates, index: pd.Index, level: float) -> pd.DataFrame:
     """Take means over the splits that give an interval, if at least half of them do.
 
-    A mean of estimates errs no more than they do on average, however the splits overlap, so the
-    mean interval covers. Means also add up: a gain is the difference of its two values.
+    However the splits overlap, their mean has no more squared error than they have on average, so
+    that sets the interval's width. Means also add up: a gain is the difference of its two values.
     """
-    columns = dict(
-        zip(("estimate", "low", "high"), (found.estimate, *found.bounds(level)), strict=True)
-    )
     given = np.isfinite(found.stderr)
     kept = given & (given.mean(axis=0) >= 0.5)
-    means = {
-        name: pd.DataFrame(np.where(kept, part, np.nan).reshape(len(kept), -1)).mean().to_numpy()
-        for name, part in columns.items()
-    }
+    estimate, square = (
+        pd.DataFrame(np.where(kept, part, np.nan).reshape(len(kept), -1)).mean().to_numpy()
+        for part in (found.estimate, (found.bounds(level)[1] - found.estimate) ** 2)
+    )
+    means = dict(estimate=estimate, low=estimate - square**0.5, high=estimate + square**0.5)
     return pd.DataFrame(means, index)
 
 

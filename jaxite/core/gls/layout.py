@@ -104,7 +104,7 @@ class Layout:
     def filled(
         self, values: Float[Array, " rows"], weights: Float[Array, " subjects"]
     ) -> Float[Array, "subjects visits"]:
-        """Return `by_visit`'s table, with a gap taking its visit's mean plus the subject's offset."""
+        """As `by_visit`, but a gap takes its visit's mean plus the subject's own offset."""
         table, seen = self.by_visit(values)
         counted = weights[:, None] * seen
         usual = divide(jnp.sum(counted * table, axis=0), jnp.sum(counted, axis=0))

@@ -23,7 +23,7 @@ from jaxite.core.numerics import crossed, divide, dot, root
 def codata_factors(
     sample: Sample, outcome: Array, terms: Terms, pilot: Tuned, covariance: Covariance
 ) -> tuple[Float[Array, "lanes p"], Int[Array, ""]]:
-    """Return lasso penalties whose priors have the variances that a ridge model finds, and a status.
+    """Return lasso penalties whose priors have a ridge model's variances, and its status.
 
     That model is of each subject's whitened mean, less the pilot's fit of all but the covariates'
     modifiers. Each lane learns from its own subjects. As a choice, this has no derivative.
