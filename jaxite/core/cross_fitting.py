@@ -66,8 +66,8 @@ def _score_repeats(
         scores = scores._replace(status=jnp.maximum(scores.status, status))
         return scores, propensity.chances, propensity.clipped
 
-    repeats = lax.map(of_repeat, (predicted, estimated, training))
-    return CrossFit(*repeats, found.status.reshape(training.shape[:2]))
+    scores, propensity, clipped = lax.map(of_repeat, (predicted, estimated, training))
+    return CrossFit(scores, propensity, clipped, found.status.reshape(training.shape[:2]))
 
 
 def cross_fit(

@@ -153,6 +153,22 @@ def _chance_of_staying(
     ), status
 
 
+def _linearize(
+    influence: Float[Array, "visits subjects d"],
+    sensitivity: Float[Array, "visits 2 subjects d"],
+    carried: Float[Array, "visits arms visits"],
+) -> Linearization:
+    """A visit's coefficients act twice: on that visit, and through the history on later ones."""
+    (n_visits, n_subjects, size), carried = influence.shape, carried.swapaxes(0, 1)
+    direct = jnp.broadcast_to(jnp.eye(n_visits, dtype=carried.dtype), carried.shape)
+    later = lax.linalg.triangular_solve(direct - carried, carried, left_side=True, lower=True)
+    return Linearization(
+        influence=jnp.tile(influence.swapaxes(0, 1).reshape(n_subjects, -1), 2),
+        sensitivity=sensitivity.transpose(2, 1, 0, 3).reshape(n_subjects, -1),
+        reach=jnp.repeat(jnp.concatenate([direct, later.mT], axis=1), size, axis=1),
+    )
+
+
 def complete(
     residuals: Float[Array, "subjects visits"],
     predicted: Float[Array, "subjects visits"],
@@ -177,49 +193,42 @@ def complete(
     least_chance = divide(3, root(sizes))
 
     def visit(state: tuple[Array, ...], now: tuple[Array, ...]) -> tuple[tuple, tuple]:
-        filled, completed, chance = state
+        # The past is `filled` for those still there, and `weighted` so that they stand for all.
+        filled, weighted, chance = state
         number, history, prognosis, residual, seen, stays, at_risk = now
-        columns, completed_columns = (
+        columns, weighted_columns = (
             jnp.column_stack([ones, dot(past, history.T), prognosis, modelled * covariates])
-            for past in (filled, completed)
+            for past in (filled, weighted)
         )
         staying, status = _chance_of_staying(columns, stays, at_risk, attendance)
         chance = chance * staying
-        weights = seen / jnp.maximum(chance, least_chance)
-        weights = divide(weights, attendance.means(weights[:, None], ones)[:, 0])
+        # Someone who misses this visit but comes back still counts for themselves at later ones.
+        weights = jnp.stack([seen, stays], axis=1) / jnp.maximum(chance, least_chance)[:, None]
+        weights = divide(weights, attendance.means(weights, ones)).T
 
         inverse = _inverse_grams(columns, seen, attendance)
         products = attendance.totals((seen * residual)[:, None] * columns)
         coef = dot(inverse, products[..., None])[..., 0]
-        expected, completed_expected = (
-            jnp.sum(each * attendance.own(coef), axis=1) for each in (columns, completed_columns)
+        expected, weighted_expected = (
+            jnp.sum(each * attendance.own(coef), axis=1) for each in (columns, weighted_columns)
         )
         error = seen * (residual - expected)
         pull = jnp.sum(dot(columns, inverse) * attendance.in_arm.T[..., None], axis=0)
         leverage = jnp.minimum(jnp.sum(pull * columns, axis=1), LARGEST_LEVERAGE)
         # What stands for others, or moves a coefficient, must be as large as a new subject's error.
         inflated = error / jnp.sqrt(1 - leverage)
-        state = (
-            filled.at[:, number].set(expected + error),
-            completed.at[:, number].set(completed_expected + error + (weights - 1) * inflated),
-            chance,
-        )
-        sensitivity = completed_columns - weights[:, None] * columns
+        completed, passed_on = weighted_expected + error + (weights - 1) * inflated
+
+        state = filled.at[:, number].set(expected + error), weighted.at[:, number].set(passed_on)
+        sensitivity = weighted_columns - weights[..., None] * columns
         carried = dot(coef[:, 1 : 1 + len(history)], history)
-        return state, (weights, pull * inflated[:, None], sensitivity, carried, status)
+        results = completed, weights[0], pull * inflated[:, None], sensitivity, carried, status
+        return (*state, chance), results
 
     tables = prognosis, residuals, seen, attendance.staying, attendance.at_risk
-    (_, completed, _), (weights, influence, sensitivity, carried, status) = lax.scan(
+    _, (completed, weights, *parts, status) = lax.scan(
         visit,
         (0 * seen, 0 * seen, ones[:, 0]),
         (jnp.arange(n_visits), histories, *(table.T for table in tables)),
     )
-    # What changes at one visit is carried on to the later ones by their regressions.
-    carried = carried.swapaxes(0, 1)
-    identity = jnp.broadcast_to(jnp.eye(n_visits, dtype=dtype), carried.shape)
-    reach = lax.linalg.triangular_solve(identity - carried, identity, left_side=True, lower=True)
-    linearization = Linearization(
-        *(part.swapaxes(0, 1).reshape(len(seen), -1) for part in (influence, sensitivity)),
-        jnp.repeat(reach.mT, influence.shape[2], axis=1),
-    )
-    return Completed(completed, weights.T, linearization, jnp.max(status))
+    return Completed(completed.T, weights.T, _linearize(*parts), jnp.max(status))

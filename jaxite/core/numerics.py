@@ -23,7 +23,7 @@ def static(**options: Any) -> Any:
     return field(metadata={"static": True}, **options)
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static,))
+@dataclass_transform(frozen_default=True, field_specifiers=(static, field))
 def pytree(cls: type[T]) -> type[T]:
     """Make a frozen dataclass that passes through `jit`, `vmap` and `grad`."""
     return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))

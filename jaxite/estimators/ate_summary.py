@@ -36,7 +36,8 @@ def overlap(arm: np.ndarray, chances: np.ndarray, arms: Arms) -> pd.DataFrame:
 def _poor_overlap(ate: "ATE") -> list[Block]:
     if ate.facts_.randomized:
         return []
-    sizes, left = ate.overlap_[["assigned", "effective sample size"]], ate.balance_.after.abs()
+    sizes: Any = ate.overlap_[["assigned", "effective sample size"]]
+    left = ate.balance_.after.abs()
     arm = (sizes["effective sample size"] / sizes["assigned"]).idxmin()
     (assigned, effective), faults = sizes.loc[arm], []
     if effective < LEAST_EFFECTIVE_SHARE * assigned:

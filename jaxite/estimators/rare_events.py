@@ -52,11 +52,11 @@ class RareEvents(NamedTuple):
         inflation = np.maximum(counted.mT @ scores.dropout_weights**2 / totals, 1)
         risks = (scores.outcomes - events.none) / events.size @ visits.T
         inverse_counts = scores.in_arm @ inflation @ visits.T**2
-        return RareEvents(
-            events.size * loadings,
-            *(part.reshape(len(part), 1, 1, -1) for part in (risks, inverse_counts)),
-            np.repeat(scores.in_arm[0], len(visits), axis=0),
+        risks, inverse_counts = (
+            part.reshape(len(part), 1, 1, -1) for part in (risks, inverse_counts)
         )
+        in_arm = np.repeat(scores.in_arm[0], len(visits), axis=0)
+        return RareEvents(events.size * loadings, risks, inverse_counts, in_arm)
 
     def widen(self, stderr: np.ndarray, directions: np.ndarray) -> np.ndarray:
         step = max(1, BATCH_VALUES // self.loadings[..., 0].size)

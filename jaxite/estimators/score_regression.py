@@ -70,7 +70,7 @@ class ScoredSubjects:
         X: np.ndarray,
         arms: np.ndarray | None = None,
         visits: np.ndarray | None = None,
-        values: np.ndarray | None = None,
+        values: Any = None,
     ) -> ScoreRegression:
         """Regress weighted sums of each subject's scores, of which a subject may have `m`.
 

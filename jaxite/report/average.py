@@ -45,8 +45,8 @@ def average_effects(ate: Any, study: Any) -> list[str]:
     schema, events = study.schema, _events(study)
     control, *others = schema.arms.labels
     failures = f"{ate.n_failed_} fits of the supporting models FAILED, and fell back on means."
-    sentences, visits = [failures] * bool(ate.n_failed_), study.facts.missing_by_visit
-    repeated = visits is not None and len(visits) > 1
+    visits = [] if ate.visits_ is None else list(study.facts.missing_by_visit.index)
+    sentences, repeated = [failures] * bool(ate.n_failed_), len(visits) > 1
 
     def difference(row: Any, arm: Any) -> str:
         spell, points = (_percent, " percentage points") if events else (number, "")
@@ -70,8 +70,7 @@ def average_effects(ate: Any, study: Any) -> list[str]:
     if repeated:
         last = ate.by_visit().tail(len(others)).itertuples()
         sentences += [
-            f"At the last visit ({schema.time_term} {visits.index[-1]}), it is "
-            f"{difference(row, arm)}"
+            f"At the last visit ({schema.time_term} {visits[-1]}), it is {difference(row, arm)}"
             for arm, row in zip(others, last, strict=True)
         ]
     return sentences

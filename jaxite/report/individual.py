@@ -44,7 +44,7 @@ def _verdict(p: float | None, obstacle: str) -> str:
     )
 
 
-def _covariate_rows(found: Any) -> pd.DataFrame:
+def _covariate_rows(found: Any) -> Any:
     return found.coef[found.coef.index.get_level_values("term").isin(found.covariate_terms)]
 
 

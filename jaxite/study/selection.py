@@ -37,6 +37,8 @@ def select_outcomes(cohort: Cohort, recorded: np.ndarray) -> Selection:
         return Selection(recorded, None, [])
     subject, time = cohort.visits.subjects.codes[recorded], cohort.visits.time[recorded]
     schedule, exclusions = find_schedule(subject, time), []
+    if not (near := schedule.holds(time)).all():  # They must not move the visits either.
+        schedule = find_schedule(subject[near], time[near])
     visit, near = schedule.nearest(time), schedule.holds(time)
     if not near.all():
         exclusions.append(

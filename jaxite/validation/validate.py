@@ -82,8 +82,9 @@ class _Splits(NamedTuple):
                 training, start = draws[start : start + len(fits.status)], start + len(fits.status)
                 step = max(1, BATCH_VISITS // fits.predicted[0, ..., 0].size)
                 for first in range(0, len(training), step):
-                    batch = jax.tree.map(itemgetter(slice(first, first + step)), (fits, training))
-                    parts.append(judge(study.arrays(), procedure, *batch, sign))
+                    part = itemgetter(slice(first, first + step))
+                    batch = jax.tree.map(part, fits)
+                    parts.append(judge(study.arrays(), procedure, batch, part(training), sign))
         return concatenate(parts), rule
 
 

@@ -82,7 +82,10 @@ def test_curves_span_the_natural_b_splines():
     assert_allclose(np.diff(terms[:3], 2, axis=0), 0, atol=1e-6)
     basis = np.column_stack([np.ones(197), (x - x.mean()) / x.std(), terms[3:, :5]])
     assert_allclose(basis.T @ basis / 197, np.eye(7), atol=1e-8)
-    knots = np.quantile(x, [0, 0.1, 0.3, 0.5, 0.7, 0.9, 1], method="inverted_cdf")
+    knots = curves.low[0] + np.append(curves.knots[:, 0], 1) / curves.inverse_range[0]
+    assert_allclose(knots[1:-1], np.quantile(x, [0.1, 0.3, 0.5, 0.7, 0.9]), rtol=0.1)
+    assert knots[0] < x.min() < x.max() < knots[-1] < x.max() + x.std() / 2
+    assert abs(knots[:, None] - x).min() > 1e-6  # They are saved, so none is a subject's own.
     splines = make_interp_spline(knots, np.eye(7), bc_type="natural")(x)
     assert_allclose(basis @ (basis.T @ splines / 197), splines, atol=1e-7)
 

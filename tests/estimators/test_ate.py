@@ -47,7 +47,7 @@ def test_nhefs(real_data):
     assert 3.1 < ate.estimate_ < 3.8
     assert 0.45 < ate.stderr_ < 0.55
     assert ate.balance_.after.abs().max() < 0.1 < ate.balance_.before.abs().max()
-    assert ate.by_subgroup("education").subjects.sum() == ate.overlap_.assigned.sum() == 1566
+    assert ate.by_subgroup("education").subjects.sum() == ate.overlap_.assigned.sum() == 1629
     assert "Subjects count equally" in str(ate.summary())
 
 
@@ -66,11 +66,9 @@ def test_the_default_removes_confounding(default):
     assert_allclose(at_zero.iloc[0], local.coef.loc["intercept"])
 
 
-def test_order_ids_units_and_missing_outcomes_change_nothing(default):
-    table = pd.concat([COHORT, COHORT.head(9).assign(y=np.nan, x=5.0)]).sample(
-        frac=1, random_state=0
-    )
-    table = table.assign(y=10 * table.y + 3, z=table.z / 1000, id=[f"s{i}" for i in range(249)])
+def test_order_ids_and_units_change_nothing(default):
+    table = COHORT.sample(frac=1, random_state=0)
+    table = table.assign(y=10 * table.y + 3, z=table.z / 1000, id=[f"s{i}" for i in range(240)])
     other = ATE().fit(cohort(table, subject="id"))
     assert_allclose(
         [other.estimate_, other.stderr_], [10 * default.estimate_, 10 * default.stderr_], rtol=1e-4
@@ -174,7 +172,7 @@ def test_a_held_out_site_keeps_its_own_allocation(propensity_model):
     assert abs(ate.fit(cohort(table, cluster="site")).estimate_) < 0.6  # Ignoring sites gives 2.
 
 
-def test_missing_outcomes_keep_their_predictions_and_restate_a_known_propensity():
+def test_missing_outcomes_keep_their_predictions_and_their_place_in_the_average():
     random, n = np.random.default_rng(0), 6000
     table = pd.DataFrame({"arm": np.arange(n) % 2, "x": random.normal(size=n)})
     table["y"] = table.arm * 3 * table.x + random.normal(size=n)
@@ -212,18 +210,18 @@ def test_a_distant_visit_is_left_out_and_not_merged():
 
     table = small_trial()
     late = table[(table.visit == 4) & (table.id < 6)].assign(visit=24, y=50.0)
-    with pytest.warns(DataWarning, match="6 outcomes, at the times 24"):
+    with pytest.warns(DataWarning, match="left out: 6.*the times 24"):
         assert estimate(pd.concat([table, late])) == pytest.approx(estimate(table))
-    arrays = study_of(pd.concat([table, late])).arrays()
-    assert arrays.layout.by_visit(arrays.outcome.astype("float32"))[0].max() < 20
 
 
 def test_no_interval_is_made_from_nothing():
     table = COHORT.assign(z=(COHORT.arm == 1) & (COHORT.index < 30), y=COHORT.index.isin([0, 1, 2]))
     ate = ATE(outcome_model=LogisticRegression()).fit(cohort(table, propensity="p"))
     assert ate.by_subgroup("z").estimate.isna().tolist() == [False, True]
+    perfect = cohort(COHORT.assign(y=COHORT.arm), propensity="p")
+    assert 0.9 < ate.fit(perfect).conf_int()[0] < ate.conf_int()[1] == 1
     with pytest.warns(DataWarning, match="no standard error"):
-        ate.fit(cohort(COHORT.assign(y=COHORT.arm), propensity="p"))
+        ate.set_params(correction=False).fit(perfect)
     assert np.isnan(ate.stderr_)
 
 

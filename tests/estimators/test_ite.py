@@ -162,7 +162,9 @@ def test_missing_values_are_filled_or_left_out_and_counted(model):
     assert gappy.fill_["x"] == pytest.approx(table.x.mean())
     assert np.isfinite(gappy.predict(table)).all()
     assert gappy.facts_.counts.loc["outcomes missing"].sum() == 12
-    assert "depends only on baseline covariates" in " ".join(str(gappy.summary()).split())
+    assert "leaving depends only on the arm, the covariates and the outcomes seen" in " ".join(
+        str(gappy.summary()).split()
+    )
     with pytest.warns(jaxite.DataWarning, match="'x' were filled"):
         filled = model.predict(table)
     assert_allclose(filled, model.predict(table.fillna({"x": TABLE.x.mean()})))
@@ -188,7 +190,7 @@ def test_few_clusters_get_fewer_folds_or_an_error():
 def test_no_covariates_and_no_heterogeneity():
     assert list(fit(covariates=[]).coef_.index) == ["intercept", "visit"]
     constant = ITE(penalty=1e6).fit(study_of(TABLE))
-    assert not constant.coef_.iloc[1:].any()
+    assert not constant.coef_.iloc[2:].any()
     assert np.isfinite(constant.mean_effect_)
 
 

@@ -88,7 +88,10 @@ def test_weights_undo_dropout_that_follows_the_outcome():
         dropout_study(lambda _, first: 0.7 * first),
         pd.DataFrame({"x": [0.0], "visit": 2}),
     )
-    assert abs(ITE(covariance="independence").fit(study).predict(last)[0] - 1) > 0.3
+    assert (
+        abs(ITE(covariance="independence", dropout="ignore").fit(study).predict(last)[0] - 1) > 0.3
+    )
+    assert abs(ITE(covariance="independence").fit(study).predict(last)[0] - 1) < 0.1
     assert abs(ITE(dropout="weight").fit(study).predict(last)[0] - 1) < 0.1
 
 

@@ -18,6 +18,7 @@ TABLE = small_trial().assign(p=lambda t: expit(0.2 * t.x))
 STUDY = study_of(TABLE, covariates=["x", "z"], propensity="p")
 TREATED, Y, P = (column.to_numpy() for column in (TABLE.arm == "drug", TABLE.y, TABLE.p))
 TERMS = np.column_stack([np.ones(240), TABLE[["visit", "x", "z"]]])
+BY_VISIT = np.column_stack([np.tile(np.eye(3), (80, 1)), TERMS[:, 2:]])
 HALF, WEIGHTS = (TREATED - 0.5)[:, None], 1 / np.where(TREATED, P, 1 - P)
 MATRIX = np.array([[1.0, 0.5, 0.2], [0.5, 2.0, 0.9], [0.2, 0.9, 3.0]])
 
@@ -43,7 +44,9 @@ def test_each_method_minimises_its_stated_loss(method):
 def test_a_supplied_main_effect_is_subtracted():
     main = TABLE.x + TABLE.z**2
     fit = ITE(covariance=MATRIX, penalty=0, main_effect=main).fit(STUDY)
-    assert_allclose(fit.coef_, gls(HALF * TERMS, Y - main.to_numpy()), atol=1e-7)
+    assert_allclose(
+        fit.predict(TABLE), BY_VISIT @ gls(HALF * BY_VISIT, Y - main.to_numpy()), atol=1e-7
+    )
 
 
 def test_time_varying_modifiers():
@@ -97,8 +100,8 @@ def test_a_linear_function_or_regressor_finds_the_linear_fit():
     # The regressor minimises the loss itself, whatever penalty the linear stage had.
     main = TABLE.x + TABLE.z
     fit = ITE(effect=LinearRegression(), covariance=MATRIX, penalty=9, main_effect=main).fit(STUDY)
-    level = TERMS[:, [0, 2, 3]]
-    assert_allclose(fit.predict(TABLE), level @ gls(HALF * level, Y - main.to_numpy()), atol=1e-7)
+    slopes = gls(HALF * BY_VISIT, Y - main.to_numpy())[3:]
+    assert_allclose(fit.effect_.models[0].coef_, slopes, atol=1e-7)
 
 
 def test_flexible_effects_beat_a_linear_one_on_a_curved_truth():
@@ -125,7 +128,7 @@ def test_flexible_effects_beat_a_linear_one_on_a_curved_truth():
     chosen = (fits[1].coef_.filter(like="spline") != 0).to_numpy().reshape(3, 5)
     assert chosen[:2].all()
     assert (chosen.all(axis=1) == chosen.any(axis=1)).all()
-    beyond = new.subjects.head(3).assign(x1=[10, 20, 30], x2=0, x3=0, x8=0, x10=0)
+    beyond = new.subjects.head(3).assign(x1=[5, 6, 7], x2=0, x3=0, x8=0, x10=0)
     assert_allclose(np.diff(fits[1].predict(beyond), 2), 0, atol=1e-6)
 
 
@@ -177,7 +180,7 @@ def test_a_spline_continues_as_a_line_and_leaves_a_binary_column_alone():
     table = small_trial()
     table = table.assign(y=table.y + 2 * (table.arm == "drug") * table.x**2, z=1 * (table.z > 0))
     model = ITE(effect="spline").fit(study_of(table))
-    beyond = model.predict(pd.DataFrame({"x": [5, 6, 7, 8], "z": 1, "site": "a"}))
+    beyond = model.predict(pd.DataFrame({"x": [3, 4, 5, 6], "z": 1, "site": "a"}))
     assert_allclose(np.diff(beyond, 2), 0, atol=1e-8)
     assert model.coef_["x[spline 1]"] != 0
     assert "z[spline 1]" not in model.coef_

@@ -152,10 +152,9 @@ def test_a_pair_is_picked_from_several_arms():
 
 def test_stray_visits_do_not_move_the_mean_time():
     late = (TABLE.visit == 4) & (TABLE.id < 8)
-    assert (
-        study_of(TABLE.assign(visit=TABLE.visit + late * (1 + TABLE.id) / 9)).schema.mean_time
-        == 7 / 3
-    )
+    with pytest.warns(DataWarning, match="left out: 4"):
+        study = study_of(TABLE.assign(visit=TABLE.visit + late * (1 + TABLE.id) / 9))
+    assert study.schema.mean_time == 7 / 3
 
 
 def test_a_missed_visit_needs_no_time():

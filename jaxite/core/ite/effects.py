@@ -5,7 +5,7 @@ Each gives every other arm minus control. They take JAX or NumPy arrays, and ans
 
 from collections.abc import Callable
 from dataclasses import field, replace
-from typing import Any, Self
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -59,7 +59,7 @@ class Effect:
         effects = self.predict(covariates, xp.tile(self.times, shape[0]), subject)
         return effects.reshape(*shape, effects.shape[1])
 
-    def shifted(self, shift: Float[Array, "times contrasts"]) -> Self:
+    def shifted(self, shift: Float[Array, "times contrasts"]) -> "Effect":
         """Add this much for everyone at each visit."""
         return replace(self, course=shift if self.course is None else self.course + shift)
 
@@ -92,7 +92,7 @@ class LinearEffect(Effect):
             slope = (slope + dot(covariates, self.slopes[:width]))[subject]
         return level[subject] + time[:, None] * slope
 
-    def shifted(self, shift: Array) -> Self:
+    def shifted(self, shift: Array) -> Effect:
         """The intercept and the slope in time stay those of the best line through the visits."""
         slope = dot(trend_weights(self.times), shift)
         level = shift.mean(axis=0) - self.times.mean() * slope
@@ -108,8 +108,8 @@ class LinearEffect(Effect):
 class LogisticEffect(Effect):
     """Risk differences from a model of the log odds."""
 
-    control: LinearEffect
-    log_odds_ratio: LinearEffect
+    control: Effect
+    log_odds_ratio: Effect
 
     def at(self, covariates: Any, time: Any, subject: Any) -> Any:
         base, gain = (
@@ -118,7 +118,7 @@ class LogisticEffect(Effect):
         tanh = namespace(base).tanh
         return (tanh((base + gain) / 2) - tanh(base / 2)) / 2
 
-    def table(self) -> Array:
+    def table(self) -> Array | None:
         return self.log_odds_ratio.table()
 
 

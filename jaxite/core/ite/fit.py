@@ -1,7 +1,6 @@
 """Individual treatment effects as one pure function of a study and its weights."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any, NamedTuple
 
 import jax
@@ -196,7 +195,7 @@ def make_settings(
     strength, ratio = (
         _split(*pair, ("auto",), "")[1] for pair in (("penalty", penalty), ("fusion", fusion))
     )
-    classical = main == "linear" and isinstance(strength, Real) and strength == 0
+    classical = main == "linear" and isinstance(penalty, int | float) and penalty == 0
     settings = Settings(
         method=method,
         structure=structure,

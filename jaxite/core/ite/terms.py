@@ -13,7 +13,7 @@ from jaxtyping import Float
 from jaxite.core.arms import to_contrasts
 from jaxite.core.deferred import beside, by_rows
 from jaxite.core.gls.regression import Columns
-from jaxite.core.ite.effects import LinearEffect
+from jaxite.core.ite.effects import Effect, LinearEffect
 from jaxite.core.ite.sample import Sample
 from jaxite.core.numerics import crossed, dot
 from jaxite.core.splines import CURVED_TERMS
@@ -107,7 +107,7 @@ def by_effect_column(
     return jnp.repeat(jnp.concatenate(parts, axis=1), sample.code.shape[1], axis=1)
 
 
-def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> LinearEffect:
+def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> Effect:
     """Undo the scaling of time and the covariates, for coefficients in the order of the terms."""
     scaling, width = sample.scaling, sample.covariates.shape[1]
     in_time, level, linear, curved, slopes = jnp.split(
@@ -128,7 +128,7 @@ def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> LinearEffect
     )
 
 
-def linear_effect(sample: Sample, coef: Float[Array, " columns"]) -> LinearEffect:
+def linear_effect(sample: Sample, coef: Float[Array, " columns"]) -> Effect:
     """Return the effect that these coefficients of `effect_terms` stand for."""
     contrasts = jnp.asarray(to_contrasts(sample.arrays.n_arms), coef.dtype)
     by_term = dot(coef.reshape(-1, len(contrasts)), contrasts)
