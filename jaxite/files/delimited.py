@@ -16,7 +16,9 @@ from jaxite.files.decimals import has_decimal_commas, read_decimals
 from jaxite.files.request import MOST_TITLE_ROWS, Request
 
 SNIFFED_CHARACTERS = 2**16
-_ZERO_PADDED = re.compile(r"0\d+")
+_ZERO_PADDED = r"\s*0\d+\s*"
+# The look behind comes after the zero, so that the search can skip from one zero to the next.
+_LEADING_ZERO = re.compile(rb"0(?<![\w.:/-]0)\d")
 
 
 def _refuse_ragged(rows: Iterator[list[str]], first: int, names: pd.Index) -> None:
@@ -30,17 +32,32 @@ def _refuse_ragged(rows: Iterator[list[str]], first: int, names: pd.Index) -> No
             )
 
 
+def _whole_number_columns(table: pd.DataFrame) -> list[int]:
+    numeric = np.flatnonzero([dtype.kind in "iuf" for dtype in table.dtypes])
+    values = table.iloc[:, numeric].to_numpy(float)
+    return numeric[~(values > np.floor(values)).any(axis=0)].tolist()
+
+
+def _zero_padded(cells: pd.DataFrame) -> np.ndarray:
+    """Say of each column of text whether a cell is digits with a leading zero."""
+    flat = pd.Series(cells.to_numpy(object).ravel(), dtype="string[pyarrow]")
+    padded = flat.str.fullmatch(_ZERO_PADDED).to_numpy(bool, na_value=False)
+    return padded.reshape(cells.shape).any(axis=0)
+
+
 def read_delimited(text: str, request: Request) -> pd.DataFrame:
     text = text.removeprefix("\ufeff").replace("\0", "")
-    sample = "\n".join(text[:SNIFFED_CHARACTERS].splitlines()[: 2 * MOST_TITLE_ROWS])
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    sample = "\n".join(text[:SNIFFED_CHARACTERS].split("\n")[: 2 * MOST_TITLE_ROWS])
     dialect = Detector().detect(sample, delimiters=list(",;\t|"), method="consistency")
     form: Any = dict(delimiter=(dialect and dialect.delimiter) or ",", skipinitialspace=True)
     data = text.encode()
 
+    def reader() -> Any:
+        return csv.reader(map(bytes.decode, io.BytesIO(data)), **form)
+
     def rows(start: int, stop: int | None = None) -> Iterator[list[str]]:
-        return islice(
-            csv.reader(io.TextIOWrapper(io.BytesIO(data), "utf-8", newline=""), **form), start, stop
-        )
+        return islice(reader(), start, stop)
 
     place = request.header_row(top := list(rows(0, MOST_TITLE_ROWS)))
     header, top = top[place], [row for row in top[place + 1 :] if row]
@@ -55,29 +72,39 @@ def read_delimited(text: str, request: Request) -> pd.DataFrame:
     names = request.names(header)
     _refuse_ragged(rows(place + 1, MOST_TITLE_ROWS), place + 2, names)
 
-    def parse(dtype: Any) -> pd.DataFrame:
-        table = pd.read_csv(
-            io.BytesIO(data), **form, skiprows=place + 1, header=None, names=range(len(names)),
-            index_col=False, dtype=dtype, skip_blank_lines=False, keep_default_na=False,
-            na_values=[""], low_memory=False,
-        )  # fmt: skip
-        table = table.copy()  # It joins the columns, which are slow one by one if there are many.
-        return table.set_axis(names, axis=1).set_axis(table.index + place + 2)
+    # pandas counts the rows to skip in its own way, so it is handed only those under the header.
+    next(islice(heading := reader(), place, None))
+    start = sum(map(len, islice(io.BytesIO(data), heading.line_num)))
 
-    codes = {
-        column
-        for row in top
-        for column, cell in enumerate(row[: len(names)])
-        if _ZERO_PADDED.fullmatch(cell)
-    }
-    codes.update(np.flatnonzero(names.isin(request.text)).tolist())
+    def parse(dtype: Any, columns: list[int] | None = None) -> pd.DataFrame:
+        (body := io.BytesIO(data)).seek(start)
+        table = pd.read_csv(
+            body,
+            **form,
+            header=None,
+            names=range(len(names)),
+            usecols=columns,
+            index_col=False,
+            dtype=dtype,
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=[""],
+            low_memory=False,
+        )
+        table = table.copy()  # It joins the columns, which are slow one by one if there are many.
+        return table.set_axis(names[table.columns], axis=1).set_axis(table.index + place + 2)
+
     try:
-        table = parse(dict.fromkeys(codes, str))
+        table = parse(dict.fromkeys(np.flatnonzero(names.isin(request.text)).tolist(), str))
     except pd.errors.ParserError:
         _refuse_ragged(rows(place + 1), place + 2, names)
         raise
     if table.iloc[:, np.flatnonzero(names != "")[-1]].hasnans:
         _refuse_ragged(rows(place + 1), place + 2, names)
+    if _LEADING_ZERO.search(data, start) and (whole := _whole_number_columns(table)):
+        typed = parse(object, whole)
+        for own in np.flatnonzero(_zero_padded(typed)).tolist():
+            table.isetitem(whole[own], typed.iloc[:, own].infer_objects().array)
     # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
     continental, open_to = form["delimiter"] == ";", request.may_be_numbers(names)
     if continental or request.decimal == "," or has_decimal_commas(table.loc[:, open_to]):

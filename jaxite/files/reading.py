@@ -5,31 +5,29 @@ import io
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from jaxite.errors import InputError, examples
 from jaxite.files.decimals import read_decimals
 from jaxite.files.delimited import read_delimited
+from jaxite.files.labelled import READERS, read_labelled
 from jaxite.files.request import MOST_TITLE_ROWS, ROW_NAMES, Request
 from jaxite.study.cells import number
 
 LARGEST_FILE = 2**32
 SUMMED_COLUMNS = 50
-# What spreadsheets write in Western locales. Any other must be named.
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+# What spreadsheets write in Western locales; UTF-16 has a byte-order mark. Others must be named.
+ENCODINGS = ["utf-8", "windows-1252"]
 WORKBOOKS = ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"
-LABELLED = {
-    ".dta": "read_dta",
-    ".sas7bdat": "read_sas7bdat",
-    ".xpt": "read_xport",
-    ".sav": "read_sav",
-}
 
 
 def _require_size(size: int) -> None:
+    if not size:
+        raise InputError("it is empty")
     if size > LARGEST_FILE:
         raise InputError(f"it is past the limit of {LARGEST_FILE // 2**30} GiB")
 
@@ -40,13 +38,7 @@ def _decode(path: Path, encoding: str | None) -> str:
         _require_size(len(data := gzip.GzipFile(fileobj=io.BytesIO(data)).read(LARGEST_FILE + 1)))
     if encoding is not None:
         return data.decode(encoding)
-    text = from_bytes(data, threshold=1, cp_isolation=ENCODINGS).best()
-    if text is None:
-        raise InputError(
-            "it is not a CSV, Excel, Parquet, Stata, SAS or SPSS file. If it is text, give its "
-            "encoding="
-        )
-    return str(text)
+    return UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup or ""
 
 
 def _read_workbook(path: Path, sheet: str | None, request: Request) -> pd.DataFrame:
@@ -64,19 +56,6 @@ def _read_workbook(path: Path, sheet: str | None, request: Request) -> pd.DataFr
     cells = cells.mask(cells == "").set_axis(names, axis=1).set_axis(cells.index + 1)
     open_to = request.may_be_numbers(names)
     return read_decimals(cells.infer_objects(), cells, open_to, request.decimal, False)
-
-
-def _read_labelled(path: Path, encoding: str | None, request: Request) -> pd.DataFrame:
-    """A column whose every value has a label becomes a category, in the order of its codes."""
-    import pyreadstat
-
-    table, about = getattr(pyreadstat, LABELLED[path.suffix.lower()])(path, encoding=encoding)
-    names = dict(zip(table.columns, request.names(table.columns), strict=True))
-    for name, labels in about.variable_value_labels.items():
-        if names[name] not in request.numeric and table[name].dropna().isin(labels).all():
-            levels = list(dict.fromkeys(labels.values()))
-            table[name] = pd.Categorical(table[name].map(labels), levels)
-    return table.rename(columns=names).set_axis(table.index + 1)
 
 
 def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
@@ -129,6 +108,7 @@ def read_table(
     *,
     text: Collection[str] = (),
     numeric: Collection[str] = (),
+    missing: Any = None,
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
@@ -143,20 +123,22 @@ def read_table(
             need be unambiguous. All columns are returned.
         text: Columns to keep as typed, such as ids with leading zeros.
         numeric: Columns to keep as codes, where Stata or SPSS labels their values.
+        missing: The labelled codes of a Stata or SPSS file that mean missing, such as 999: a list,
+            or a mapping by column. `"none"` among them says that all others are real values.
         sheet: Needed if several sheets have as many of the columns.
         decimal: `"."` or `","`. It is needed where the file does not show which `1,234` means.
         encoding: Needed for text in anything but UTF-8, UTF-16 or Windows-1252.
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
-    path, request = Path(path), Request(list(columns), list(text), list(numeric), decimal)
+    path, request = Path(path), Request(list(columns), list(text), list(numeric), decimal, missing)
     suffix = path.suffix.lower()
     try:
         _require_size(path.stat().st_size)
         if suffix in WORKBOOKS:
             table = _read_workbook(path, sheet, request)
-        elif suffix in LABELLED:
-            table = _read_labelled(path, encoding, request)
+        elif suffix in READERS:
+            table = read_labelled(path, encoding, request)
         elif suffix in (".parquet", ".pq"):
             table = _read_parquet(path, request)
         else:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxite.errors import InputError
 from jaxite.study.cells import label
+from jaxite.study.roles import marks_of
 
 MOST_TITLE_ROWS = 50
 ROW_NAMES = "rownames"
@@ -18,21 +19,26 @@ class Request(NamedTuple):
     text: list[str]
     numeric: list[str]
     decimal: str | None
+    missing: Any
 
     @property
     def wanted(self) -> set[str]:
         return {*self.columns, *self.text, *self.numeric}
+
+    def marks(self, column: str) -> tuple[Any, ...]:
+        return marks_of(self.missing, column)
 
     def names(self, header: Iterable[Any]) -> pd.Index:
         """Tidy a header, and spell as asked a name that differs from the request only by case."""
         names = [label(name) for name in header]
         if not names[0] and ROW_NAMES not in names:  # As R and pandas write their rows' names.
             names[0] = ROW_NAMES
-        asked = {name.casefold(): name for name in self.wanted - {*names}}
+        wanted = self.wanted
+        asked = {name.casefold(): name for name in wanted - {*names}}
         shared = pd.Index([name.casefold() for name in names]).duplicated(keep=False)
         return pd.Index(
             [
-                name if repeated else asked.get(name.casefold(), name)
+                name if repeated or name in wanted else asked.get(name.casefold(), name)
                 for name, repeated in zip(names, shared, strict=True)
             ]
         )

@@ -17,6 +17,11 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
+def marks_of(missing: Any, column: Hashable) -> tuple[Any, ...]:
+    """Return a column's marks for a missing value, from a list for all or a mapping by column."""
+    return as_tuple(missing.get(column) if isinstance(missing, Mapping) else missing)
+
+
 @dataclass(frozen=True)
 class Roles:
     outcome: Hashable | Mapping[Any, Hashable]
@@ -76,9 +81,7 @@ class Roles:
 
     def marks(self, column: Hashable) -> tuple[Any, ...]:
         """Return the user's own marks for a missing value in this column."""
-        return as_tuple(
-            self.missing.get(column) if isinstance(self.missing, Mapping) else self.missing
-        )
+        return marks_of(self.missing, column)
 
     def refuse_leaks(self, measured_at_baseline: Hashable | None) -> None:
         later = {self.treatment, *self.outcomes} - {measured_at_baseline}

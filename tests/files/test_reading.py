@@ -154,6 +154,89 @@ def test_value_labels_make_categories_except_where_numbers_are_wanted(tmp_path):
     assert list(found.arm.cat.categories) == ["placebo", "drug"]
 
 
+@pytest.mark.parametrize("rows", [1, 30, 3000])
+@pytest.mark.parametrize("level", ["≥30", "Δ", "µg", "é"])
+def test_valid_utf8_is_utf8(tmp_path, level, rows):
+    table = read(tmp_path, "site,y\n" + "low,1\n" * rows + f"{level},2\n")
+    assert table.site.iloc[-1] == level
+
+
+@pytest.mark.parametrize("end", ["\n", "\r", "\r\n", "\r\r\n"])
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "title\n\nid,arm,y\n",
+        "\n\nid,arm,y\n\n",
+        'id,arm,"y\n(mg)"\n',
+        'id, arm, "y\n(mg)"\n',
+        '"two\nlines"\n5" tall\nid,arm,y\n',
+    ],
+)
+def test_every_row_is_read_whatever_the_line_ends(tmp_path, heading, end):
+    table = read(tmp_path, f"{heading}01,0,2.5\n2,1,3.5\n".replace("\n", end), text=[])
+    assert table.to_numpy().tolist() == [["01", 0, 2.5], ["2", 1, 3.5]]
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_leading_zeros_are_kept_wherever_they_first_appear(tmp_path, separator):
+    content = "site,x,y\n" + "7,100,1\n" * 500 + ",200,2\n007,300,3\n"
+    table = read(tmp_path, content.replace(",", separator))
+    assert table.site.dropna().unique().tolist() == ["7", "007"]
+    assert table.x.sum() == 50_500
+
+
+def test_a_column_keeps_a_name_that_is_asked_for_in_two_cases(tmp_path):
+    table = read(tmp_path, "baseline,y\n1,2\n", columns=["baseline", "Baseline"])
+    assert list(table) == ["baseline", "y"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "shown", "stored"),
+    [
+        ("dta", "%tdDD/NN/CCYY", 23_407),
+        ("dta", "%-tdMon_dd,_CCYY", 23_407),
+        ("dta", "%dD_m_Y", 23_407),
+        ("dta", "%tcDDmonCCYY_HH:MM", 23_407 * 86_400_000),
+        ("dta", "%tm", 769),
+        ("xpt", "DATE11.", 23_407),
+        ("xpt", "YYMMDDN8.", 23_407),
+        ("xpt", "E8601DT19.", 23_407 * 86_400),
+        ("sav", "SDATE8", 161_182 * 86_400),
+        ("sav", "MOYR8", 161_182 * 86_400),
+    ],
+)
+def test_a_date_is_a_date_however_it_is_shown(tmp_path, suffix, shown, stored):
+    write = getattr(pyreadstat, f"write_{suffix.replace('xpt', 'xport')}")
+    table = pd.DataFrame({"seen": [float(stored), None], "y": 2.5})
+    write(table, path := tmp_path / f"study.{suffix}", variable_format={"seen": shown})
+    found = read_table(path)
+    assert pd.to_datetime(found.seen).tolist() == [pd.Timestamp("2024-02-01"), pd.NaT]
+    assert found.y.tolist() == [2.5, 2.5]
+
+
+@pytest.mark.parametrize("suffix", ["dta", "sav"])
+@pytest.mark.parametrize(
+    ("code", "meaning"), [(999, "Unknown"), (0, "Not recorded"), (98, "weiß nicht"), (-1, "k. A.")]
+)
+def test_a_labelled_code_among_numbers_is_asked_about(tmp_path, suffix, code, meaning):
+    table = pd.DataFrame({"age": [code, *range(40, 60)], "y": 1.5})
+    path, labels = tmp_path / f"study.{suffix}", {"age": {code: meaning}}
+    getattr(pyreadstat, f"write_{suffix}")(table, path, variable_value_labels=labels)
+    for options in {}, dict(numeric=["age"]), dict(missing={"age": 997, "y": code}):
+        with pytest.raises(InputError, match=f"'age' has {code} labelled '{meaning}'.*missing="):
+            read_table(path, **options)
+    assert read_table(path, missing=[code]).age.mean() == 49.5
+    assert read_table(path, missing={"age": "none"}).age.iloc[0] == code
+    assert len(read_table(path, ["y"])) == 21
+
+
+def test_the_labelled_ends_of_a_scale_are_numbers(tmp_path):
+    table = pd.DataFrame({"pain": range(10), "change": range(-4, 6)})
+    labels = {"pain": {0: "none", 9: "worst"}, "change": {-4: "much worse", 5: "much better"}}
+    pyreadstat.write_sav(table, path := tmp_path / "study.sav", variable_value_labels=labels)
+    assert read_table(path).to_numpy().tolist() == table.to_numpy().tolist()
+
+
 @pytest.mark.parametrize("name", ["a.xlsx", "a.parquet", "a.dta", "a.sas7bdat", "a.csv.gz"])
 def test_a_damaged_or_absent_file(tmp_path, name):
     with pytest.raises(InputError, match="No such file"):
