@@ -2,6 +2,8 @@
 
 import csv
 import os
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -19,6 +21,12 @@ def option(panel: str, explanation: str, metavar: str | None = None) -> Any:
 
 Text = str | None
 Listed = list[str] | None
+MissingCodes = Annotated[
+    Listed,
+    option(
+        "File", "Labelled Stata or SPSS codes that mean missing, as in 999 or age=999.", "CODES"
+    ),
+]
 Seed = Annotated[int, option("Model", "Decides every random choice.")]
 
 
@@ -26,6 +34,24 @@ def names(listed: Listed) -> list[str]:
     """Split each use of a flag at commas. A name that holds one goes in double quotes."""
     rows = csv.reader(listed or [], skipinitialspace=True)
     return [name.strip() for row in rows for name in row if name.strip()]
+
+
+def marks_by_column(listed: Listed, columns: Iterable[str] | None = None) -> dict[Any, list[Any]]:
+    """Read `--missing`, in which a mark with no column's name is for all of `columns`.
+
+    Where those are not known yet, the result gives such marks for any name.
+    """
+    entries = [entry.rpartition("=")[::2] for entry in names(listed)]
+
+    def marks(name: str = "") -> list[str]:
+        return [mark for column, mark in entries if column in ("", name)]
+
+    named = {column: marks(column) for column, _ in entries if column}
+    return (
+        defaultdict(marks, named)
+        if columns is None
+        else {name: marks(name) for name in columns} | named
+    )
 
 
 def columns_of(table: Any, wanted: list[str]) -> Any:
@@ -44,6 +70,11 @@ def number_or_text(value: str) -> Any:
         return float(value)
     except ValueError:
         return value
+
+
+def is_word(value: Text) -> bool:
+    """Say whether a level is named by its label, where a file may have both labels and codes."""
+    return bool(value and isinstance(number_or_text(value), str))
 
 
 @dataclass(frozen=True)

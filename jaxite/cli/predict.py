@@ -8,7 +8,16 @@ import typer
 
 import jaxite
 from jaxite.cli.command import Result
-from jaxite.cli.options import Listed, Source, check_outputs, columns_of, names, option
+from jaxite.cli.options import (
+    Listed,
+    MissingCodes,
+    Source,
+    check_outputs,
+    columns_of,
+    marks_by_column,
+    names,
+    option,
+)
 from jaxite.cli.samples import SampleId, SamplesFile, with_samples
 from jaxite.errors import InputError, examples
 
@@ -17,11 +26,14 @@ def _columns_needed(model: Any) -> tuple[list[Any], list[Any]]:
     """Return those to read as numbers, and those to keep as typed."""
     if hasattr(model, "effect_"):
         schema, clock = model.schema_, model.schema_.clock
-        numeric = [each.name for each in schema.covariates if each.levels is None]
-        numeric += filter(
-            None, [schema.baseline_outcome, clock and clock.column, clock and clock.origin]
-        )
-        return numeric, [*schema.subject, *(each.name for each in schema.covariates if each.levels)]
+        is_label = {each.name: each.levels is not None for each in schema.covariates}
+        if schema.baseline_outcome is not None:
+            is_label[schema.baseline_outcome] = schema.covariates[-1].levels is not None
+        if clock is not None:
+            is_label[clock.column] = clock.wording is not None
+            is_label |= dict.fromkeys(filter(None, [clock.origin]), False)
+        numeric = [name for name in is_label if not is_label[name]]
+        return numeric, [*schema.subject, *filter(is_label.get, is_label)]
     features = model.features if hasattr(model, "best_index") else getattr(model, "columns_", None)
     if features is None:
         raise InputError(
@@ -29,6 +41,18 @@ def _columns_needed(model: Any) -> tuple[list[Any], list[Any]]:
             "individual effects, or a tuned elastic net whose features have names."
         )
     return list(features), []
+
+
+def _marks(model: Any, listed: Listed, columns: list[str]) -> dict[str, list[Any]]:
+    """Return the marks for a missing value that are given now, with the study's own."""
+    marks: dict[str, list[Any]] = marks_by_column(listed, columns)
+    if hasattr(model, "effect_"):
+        schema = model.schema_
+        for each in schema.covariates:
+            marks[each.name] += each.marks
+        if schema.baseline_outcome is not None:
+            marks[schema.baseline_outcome] += schema.covariates[-1].marks
+    return marks
 
 
 def _effects(model: Any, table: Any) -> dict[str, Any]:
@@ -79,6 +103,7 @@ def predict(
     source: Source,
     samples: SamplesFile = None,
     subject: SampleId = None,
+    missing: MissingCodes = None,
     keep: Annotated[Listed, option("Output", "Columns to copy to the output.", "A,B")] = None,
     output: Annotated[
         Path | None, option("Output", "Write the CSV here, not to the terminal.", "FILE.csv")
@@ -98,7 +123,10 @@ def predict(
     if not all(isinstance(name, str) for name in numeric + labels):
         raise InputError("This model's columns are not named by text. Use it from Python.")
     roles: dict[str, Any] = dict(
-        columns=numeric + labels, text={*labels, *kept} - {*numeric}, numeric=numeric
+        columns=numeric + labels,
+        text={*labels, *kept} - {*numeric},
+        numeric=numeric,
+        missing=_marks(fitted, missing, numeric + labels),
     )
     table = with_samples(source.read(**roles), source, samples, subject, **roles)
     columns = (_effects if hasattr(fitted, "effect_") else _responses)(fitted, table)

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import jaxite
-from jaxite.cli.options import Listed, Source, Text, names, number_or_text, option
+from jaxite.cli.options import (
+    Listed,
+    Source,
+    Text,
+    is_word,
+    marks_by_column,
+    names,
+    number_or_text,
+    option,
+)
 from jaxite.errors import InputError
 
 
@@ -52,6 +61,9 @@ class StudyOptions:
     control: Annotated[
         Text, option("Study", "With --treated it picks a pair; alone it keeps every arm.", "LABEL")
     ] = None
+    event: Annotated[
+        Text, option("Study", "Of an outcome with two levels, the one that counts as 1.", "LABEL")
+    ] = None
     categorical: Annotated[
         Listed, option("Study", "Covariates whose numbers are codes.", "A,B")
     ] = None
@@ -66,8 +78,8 @@ class StudyOptions:
         Text,
         option(
             "Study",
-            "The time of the visit before treatment, or none. With dates, the column of baseline "
-            "dates.",
+            "The time or label of the visit before treatment, or none. With dates, the column of "
+            "baseline dates.",
             "TIME",
         ),
     ] = None
@@ -100,14 +112,6 @@ class StudyOptions:
         option("Study", "Fill them in, drop those subjects, or stop."),
     ] = "fill"
 
-    def _marks(self, columns: list[str]) -> dict[str, list[str]]:
-        entries = [entry.rpartition("=")[::2] for entry in names(self.missing)]
-        named = {column for column, _ in entries if column}
-        return {
-            name: [mark for column, mark in entries if column in ("", name)]
-            for name in {*columns, *named}
-        }
-
     def read(self, source: Source) -> Any:
         outcome, chance = _outcome(self.outcome), _propensity(self.propensity)
         baseline = self.baseline and number_or_text(self.baseline)
@@ -130,11 +134,29 @@ class StudyOptions:
             for name in lists[role]
             if name not in lists["covariates"]
         ]
-        table = source.read(columns, text=text + lists["categorical"], numeric=numeric)
+        if is_word(self.event):
+            numeric = [name for name in numeric if name not in outcomes]
+        if is_word(self.baseline) and self.baseline != "none":
+            numeric = [name for name in numeric if name != self.time]
+        measured = outcomes + lists["covariates"]
+        marks = marks_by_column(self.missing, measured)
+        table = source.read(
+            columns, text=text + lists["categorical"], numeric=numeric, missing=marks
+        )
         arguments: dict[str, Any] = dict(
-            lists, treated=self.treated, control=self.control, time=self.time, baseline=baseline,
-            propensity=chance, higher_is_better=self.better and self.better == "higher",
-            time_unit=self.time_unit, missing=self._marks(outcomes + lists["covariates"]),
+            lists,
+            treated=self.treated,
+            control=self.control,
+            event=self.event,
+            time=self.time,
+            baseline=baseline,
+            propensity=chance,
+            higher_is_better=self.better and self.better == "higher",
+            time_unit=self.time_unit,
+            # Of any other column, such as the time, "none" only answers the file's reader.
+            missing={
+                name: own for name, own in marks.items() if name in measured or "none" not in own
+            },
             missing_covariates=self.missing_covariates,
-        )  # fmt: skip
+        )
         return jaxite.Study(table, outcome, self.treatment, **arguments)

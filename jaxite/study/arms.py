@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError, examples
-from jaxite.study.cells import Labels, label, number, read_labels, require_present
+from jaxite.study.cells import find_label, number, read_labels, require_present
+from jaxite.study.groups import Groups
 
 
 @dataclass(frozen=True)
@@ -35,23 +36,17 @@ class Arms:
         )
 
 
-def _find(found: Labels, wanted: Any, column: pd.Series, argument: str) -> int:
-    for place, (name, value) in enumerate(zip(found.names, found.values, strict=True)):
-        if name == label(wanted) or value == wanted:
-            return place
-    raise InputError(
-        f"{argument}={wanted!r} is not in column {column.name!r}, which has "
-        f"{examples(found.values, 10)}."
-    )
-
-
-def read_arms(column: pd.Series, treated: Any, control: Any) -> tuple[Arms, np.ndarray, np.ndarray]:
+def read_arms(
+    column: pd.Series, treated: Any, control: Any, subjects: Groups
+) -> tuple[Arms, np.ndarray, np.ndarray]:
     """Return the arms in use, each row's arm among all arms, and each row's among those in use.
 
-    The last is -1 for a row of an arm that is left out.
+    The last is -1 for a row of an arm that is left out. One of a subject's rows may give the
+    arm for them all.
     """
     found = read_labels(column)
-    require_present(column, found.codes < 0, "arm")
+    given = subjects.fill(found.codes)
+    require_present(column, given < 0, "arm")
     count, listed = len(found.names), examples(found.values, 10)
     if count < 2:
         raise InputError(
@@ -72,12 +67,14 @@ def read_arms(column: pd.Series, treated: Any, control: Any) -> tuple[Arms, np.n
             f"Name the one to compare {treated!r} against with control=."
         )
 
-    chosen = None if treated is None else _find(found, treated, column, "treated")
-    base = 1 - (chosen or 0) if control is None else _find(found, control, column, "control")
+    chosen = None if treated is None else find_label(found, treated, column.name, "treated")
+    base = (
+        1 - (chosen or 0) if control is None else find_label(found, control, column.name, "control")
+    )
     if chosen == base:
         raise InputError(f"treated and control are both {treated!r}. They must differ.")
     order = [base, *(arm for arm in range(count) if arm != base and chosen in (None, arm))]
     recoded = np.full(count, -1)
     recoded[order] = np.arange(len(order))
     arms = Arms(column.name, tuple(found.values[arm] for arm in order))
-    return arms, found.codes, recoded[found.codes]
+    return arms, given, recoded[given]

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from datetime import date, timedelta
 from numbers import Real
 from typing import Any, NamedTuple
@@ -16,6 +16,11 @@ MISSING_MARKS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<
 # Whole numbers stored as text are codes when they have at most this many values.
 MOST_CODES = 10
 _NUMBER_LIKE = re.compile(r"[-+\u2212$€£ ]*[.,]?\d[\d.,' ]*([eE][-+]?\d+)? ?%?")
+_DATE_LIKE = (
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[A-Za-z]{3,9}[- ]?\d{2}|[A-Za-z]{3,9} \d\d?,"
+)
+# What pandas.read_sas makes of a zero in a transport file.
+SAS_ZERO = 2.0**-260
 
 
 class Labels(NamedTuple):
@@ -41,6 +46,7 @@ def _distinct(column: pd.Series, missing: Collection[Any], known: Collection[str
     found: dict[str, tuple[int, Any]] = {}
     places = []
     for value in values:
+        value = 0.0 if isinstance(value, float) and value == SAS_ZERO else value
         name = label(value)
         own = name if isinstance(value, str) else plain(value)
         places.append(-1 if name in marks else found.setdefault(name, (len(found), own))[0])
@@ -101,6 +107,17 @@ def read_labels(
     return Labels(codes, [cells.names[i] for i in order], [cells.values[i] for i in order])
 
 
+def find_label(found: Labels, wanted: Any, column: Hashable, argument: str) -> int:
+    """Return the place of the label that an argument names."""
+    for place, (name, value) in enumerate(zip(found.names, found.values, strict=True)):
+        if name == label(wanted) or value == wanted:
+            return place
+    raise InputError(
+        f"{argument}={wanted!r} is not in column {column!r}, which has "
+        f"{examples(found.values, 10)}."
+    )
+
+
 def _refuse_mixed_case(column: pd.Series, names: list[str]) -> None:
     """Such labels are not merged, because genotypes like `Aa` and `AA` really differ."""
     folded = pd.Index([name.casefold() for name in names])
@@ -110,6 +127,34 @@ def _refuse_mixed_case(column: pd.Series, names: list[str]) -> None:
             f"Column {column.name!r} has labels that differ only by case: {examples(alike, 6)}. "
             "Spell them alike, or give the column a categorical dtype if they really differ."
         )
+
+
+def holds_dates(column: pd.Series) -> bool:
+    if column.dtype.kind not in "OU":
+        return column.dtype.kind == "M"
+    some = column.dropna().iloc[:100].astype(object)
+    spelled = some.map(label).astype(str).str.match(_DATE_LIKE)
+    return bool(spelled.mean() > 0.5 or any(isinstance(value, date) for value in some))
+
+
+def in_days(column: pd.Series) -> pd.Series | None:
+    """Return durations as numbers of days, or None if the column holds anything else."""
+    column = column.infer_objects() if column.dtype == object else column
+    return column / pd.Timedelta(days=1) if column.dtype.kind == "m" else None
+
+
+def advice_on_type(column: pd.Series) -> str | None:
+    """Say what to do with a column whose cells are neither numbers nor labels."""
+    if holds_dates(column):
+        return "These are dates. Give a number in their place, such as days since a fixed date."
+    if in_days(column) is not None:
+        return "These are durations. Give them as numbers, such as of days."
+    if any(isinstance(value, bytes) for value in column.dropna().iloc[:100]):
+        return (
+            "These are bytes, not text. Decode them with the column's .str.decode('utf-8'), or "
+            "give pandas.read_sas an encoding."
+        )
+    return None
 
 
 def read_numbers(column: pd.Series, missing: Collection[Any] = (), advice: str = "") -> np.ndarray:
@@ -124,10 +169,13 @@ def read_numbers(column: pd.Series, missing: Collection[Any] = (), advice: str =
         numbers = np.append(_parse(cells), np.nan)[cells.codes]
         stray = np.isnan(numbers) & (cells.codes >= 0)
         if stray.any():
+            advice = advice_on_type(column.loc[stray]) or advice
             raise InputError(
                 f"Column {column.name!r} must hold numbers, but has {cited(column, stray)}. "
                 + (advice or "Correct those cells, or name marks for missing values in missing=.")
             )
+    if (zeros := numbers == SAS_ZERO).any():
+        numbers = np.where(zeros, 0, numbers)
     if np.isinf(numbers).any():
         raise InputError(
             f"Column {column.name!r} has {cited(column, np.isinf(numbers))}. "

@@ -1,23 +1,30 @@
-"""Time: numbers, durations or dates, and which rows come before treatment."""
+"""Time: numbers, labels, durations or dates, and which rows come before treatment."""
 
 import warnings
 from collections.abc import Hashable
-from dataclasses import dataclass
-from datetime import date
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError
-from jaxite.study.cells import cited, label, number, read_labels, read_numbers, require_present
+from jaxite.study.cells import (
+    cited,
+    holds_dates,
+    in_days,
+    number,
+    read_labels,
+    read_numbers,
+    require_present,
+)
 from jaxite.study.groups import Groups
 from jaxite.study.table import Table
+from jaxite.study.visit_labels import OtherVisits, label_times, learn_labels
 
 DAYS_PER_UNIT = {"hours": 1 / 24, "days": 1.0, "weeks": 7.0, "months": 30.4375, "years": 365.25}
-_DATE_LIKE = (
-    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ]?[A-Za-z]{3,9}[- ]?\d{2}|[A-Za-z]{3,9} \d\d?,"
-)
+# A time this near to zero is a rounding error, and must not pass for a visit after baseline.
+ROUNDING = 1e-12
 
 
 @dataclass(frozen=True)
@@ -30,14 +37,23 @@ class Clock:
     """Where times are dates, the column with each subject's baseline date."""
     unit: str | None = None
     """Set where times are dates or durations."""
+    wording: str | None = None
+    """Where visits have labels, the words around their numbers, such as `week`."""
+    other_visits: OtherVisits = ()
+    """The labels of another wording, each with its time if it has one."""
 
     @staticmethod
-    def of(table: Table, column: Hashable, baseline: Any, unit: str) -> "Clock":
+    def of(
+        table: Table, column: Hashable, baseline: Any, unit: str, measured: np.ndarray
+    ) -> "Clock":
+        """Learn from a study's table, in which `measured` marks the rows with an outcome."""
         if unit not in DAYS_PER_UNIT:
             raise InputError(f"time_unit must be one of {tuple(DAYS_PER_UNIT)}, not {unit!r}.")
-        if not _holds_dates(table[column]):
-            durations = table[column].dtype.kind == "m"
-            return Clock(column, baseline_time(baseline), None, unit if durations else None)
+        if in_days(table[column]) is not None:
+            return Clock(column, _baseline_time(baseline), None, unit)
+        if not holds_dates(table[column]):
+            return Clock.of_visits(table[column], baseline, measured)
+        table.refuse_index(baseline)
         if baseline not in table:
             raise InputError(
                 f"Column {column!r} holds dates. Name the column with each subject's baseline date "
@@ -45,19 +61,38 @@ class Clock:
             )
         return Clock(column, 0.0, baseline, unit)
 
+    @staticmethod
+    def of_visits(column: pd.Series, baseline: Any, measured: np.ndarray) -> "Clock":
+        """Learn from times that are numbers or labels."""
+        if column.dtype.kind in "biuf":
+            return Clock(column.name, _baseline_time(baseline))
+        codes, names, _ = read_labels(column, check_case=False)
+        if not any(np.isnan(number(name)) for name in names):
+            return Clock(column.name, _baseline_time(baseline))
+        used = np.isin(np.arange(len(names)), codes[measured])
+        wording, others = learn_labels(column.name, names, used, baseline)
+        clock = Clock(column.name, wording=wording, other_visits=others)
+        if isinstance(baseline, str) and baseline != "none":
+            baseline = label_times(column.name, [baseline], wording, others).item()
+        return replace(clock, baseline=_baseline_time(baseline))
+
     def read(self, table: Table, subjects: Groups) -> np.ndarray:
-        column = table[self.column]
+        column, days_per_unit = table[self.column], DAYS_PER_UNIT[self.unit or "days"]
         if self.origin is not None:
-            days = _days_since(column, table[self.origin], subjects)
-        elif self.unit is not None and column.dtype.kind == "m":
-            days = (column / pd.Timedelta(days=1)).to_numpy(float)
-        else:
-            days = None
-        if days is None:
+            return _days_since(column, table[self.origin], subjects) / days_per_unit
+        if self.unit is not None and (days := in_days(column)) is not None:
+            return read_numbers(days) / days_per_unit
+        return self.read_visits(column)
+
+    def read_visits(self, column: pd.Series) -> np.ndarray:
+        """Read times that are numbers or labels."""
+        if self.wording is None:
             times = read_numbers(column, advice="Give each visit as a number, such as its week.")
         else:
-            times = days / DAYS_PER_UNIT[self.unit or "days"]
-        return times
+            codes, names, _ = read_labels(column, check_case=False)
+            times = label_times(self.column, names, self.wording, self.other_visits)
+            times = np.append(times, np.nan)[codes]
+        return np.where(np.abs(times) < ROUNDING, 0, times)
 
     def after_baseline(self, times: np.ndarray) -> np.ndarray:
         return ~(times <= (-np.inf if self.baseline is None else self.baseline))
@@ -71,7 +106,7 @@ class Clock:
         return times == latest[subjects.codes]
 
 
-def baseline_time(baseline: Any) -> float | None:
+def _baseline_time(baseline: Any) -> float | None:
     if baseline is None or baseline == "none":
         return None
     if np.isnan(number(baseline)) or isinstance(baseline, bool):
@@ -82,18 +117,10 @@ def baseline_time(baseline: Any) -> float | None:
     return number(baseline)
 
 
-def _holds_dates(column: pd.Series) -> bool:
-    if column.dtype.kind != "O":
-        return column.dtype.kind == "M"
-    some = column.dropna().iloc[:100]
-    spelled = some.map(label).astype(str).str.match(_DATE_LIKE)
-    return bool(spelled.mean() > 0.5 or any(isinstance(value, date) for value in some))
-
-
 def _read_dates(column: pd.Series) -> pd.DatetimeIndex:
     if column.dtype.kind == "M":
         return pd.DatetimeIndex(column)
-    if not _holds_dates(column):
+    if not holds_dates(column):
         raise InputError(
             f"Column {column.name!r} must hold dates. Convert it with pandas.to_datetime."
         )

@@ -1,6 +1,5 @@
 """Reading a table into subjects, with their arms, covariates and visits."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,13 +7,13 @@ import numpy as np
 
 from jaxite.errors import InputError, examples
 from jaxite.study.arms import Arms, read_arms
+from jaxite.study.baseline import check_baseline
 from jaxite.study.cells import read_labels
-from jaxite.study.clock import Clock
 from jaxite.study.covariates import Covariate, at_baseline, inspect
 from jaxite.study.groups import Groups
 from jaxite.study.roles import Roles
 from jaxite.study.table import Table
-from jaxite.study.visits import Visits, check_baseline, read_long, read_wide
+from jaxite.study.visits import Visits, read_visits
 
 MOST_ROWS = 50_000_000
 MOST_CELLS = 200_000_000
@@ -53,10 +52,20 @@ def _without_empty_rows(table: Table, roles: Roles) -> Table:
 
 
 def _read_covariate(
-    table: Table, roles: Roles, name: Any, subjects: Groups, baseline_rows: np.ndarray
+    table: Table,
+    roles: Roles,
+    name: Any,
+    subjects: Groups,
+    baseline_rows: np.ndarray,
+    levels: tuple[str, ...] | None,
 ) -> tuple[Covariate, np.ndarray]:
-    column = table[name]
-    covariate = inspect(column, name in roles.categorical, roles.marks(name))
+    """Read a covariate, whose `levels` are known only if it is the outcome at baseline."""
+    column, marks = table[name], roles.marks(name)
+    covariate = (
+        inspect(column, name in roles.categorical, marks)
+        if levels is None
+        else Covariate(name, levels, marks)
+    )
     values = covariate.read(column)
     changing = subjects.varying(values) if len(subjects) < len(table) else []
     if len(changing) and not baseline_rows.any():
@@ -66,6 +75,9 @@ def _read_covariate(
             "baseline= to take them from the baseline visit, or correct those rows."
         )
     varies = len(changing) > 0
+    if varies:
+        torn = subjects.varying(np.where(baseline_rows, values, np.nan))
+        subjects.refuse(torn, f"have several values of {name!r} at baseline", "Keep one for each.")
     values = at_baseline(values, subjects, baseline_rows, varies)
     if covariate.levels is not None and varies:
         # A level seen only after baseline is no level of the covariate.
@@ -95,8 +107,8 @@ def read_cohort(
     table = _without_empty_rows(table, roles)
     if not len(table):
         raise InputError("The table has no rows.")
-    arms, any_arm, arm = read_arms(table[roles.treatment], treated, control)
     subjects = _subjects(table, roles)
+    arms, any_arm, arm = read_arms(table[roles.treatment], treated, control, subjects)
     torn = np.intersect1d(subjects.varying(any_arm.astype(float)), subjects.codes[arm >= 0])
     subjects.refuse(torn, f"are in two arms of column {roles.treatment!r}")
     if (arm < 0).any():
@@ -104,15 +116,11 @@ def read_cohort(
         subjects = _subjects(table, roles)
     _refuse_oversize(len(subjects), len(roles.covariates))
 
-    clusters = Groups.read(table, roles.cluster, "cluster") if roles.cluster else None
+    clusters = Groups.read(table, roles.cluster, "cluster", subjects) if roles.cluster else None
     if clusters is not None:
         subjects.refuse(subjects.varying(clusters.codes.astype(float)), "are in two clusters")
 
-    if isinstance(roles.outcome, Mapping):
-        visits = read_wide(table, subjects, roles.outcome, baseline, roles.marks)
-    else:
-        clock = None if roles.time is None else Clock.of(table, roles.time, baseline, time_unit)
-        visits = read_long(table, subjects, roles.outcome, clock, roles.marks)
+    visits = read_visits(table, roles, subjects, baseline, time_unit)
     check_baseline(visits, baseline)
 
     at_start = visits.baseline()
@@ -125,15 +133,18 @@ def read_cohort(
     elif at_start.any() and not roles.subject:
         raise InputError("baseline= needs subject=, to link each baseline row to the later visits.")
     roles.refuse_leaks(baseline_column)
-    read = [_read_covariate(table, roles, name, subjects, baseline_rows) for name in names]
+    levels = {baseline_column: visits.levels}
+    read = [
+        _read_covariate(table, roles, name, subjects, baseline_rows, levels.get(name))
+        for name in names
+    ]
 
     first_outcome = at_baseline(visits.outcome, visits.subjects, at_start, True)
     derived = not roles.wide and not np.isnan(first_outcome).all()
     if derived:
         name, absent = f"baseline_{roles.outcome}", int(np.isnan(first_outcome).sum())
-        read.append(
-            (Covariate(name, None, roles.marks(roles.outcomes[0]), absent, True), first_outcome)
-        )
+        marks = roles.marks(roles.outcomes[0])
+        read.append((Covariate(name, visits.levels, marks, absent, True), first_outcome))
     covariates, values = tuple(pair[0] for pair in read), [pair[1] for pair in read]
     _refuse_oversize(len(subjects), sum(len(covariate.terms) for covariate in covariates))
     return Cohort(table, arms, subjects, clusters, arm, visits, covariates, values, derived)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError, examples
-from jaxite.study.cells import means_numbers, read_labels, read_numbers
+from jaxite.study.cells import advice_on_type, holds_dates, means_numbers, read_labels, read_numbers
 from jaxite.study.groups import Groups
 
 MOST_UNDECLARED_LEVELS = 50
@@ -52,9 +52,12 @@ class Covariate:
         places = [known.get(name, folded.get(name.casefold())) for name in names]
         if None in places:
             unseen = (name for name, place in zip(names, places, strict=True) if place is None)
+            advice = f"It had {examples(self.levels, 10)}."
+            if not holds_dates(column):  # Dates may well have been the categories.
+                advice = advice_on_type(column) or advice
             raise InputError(
                 f"Column {self.name!r} has categories that were not in the fitted study: "
-                f"{examples(unseen)}. It had {examples(self.levels, 10)}."
+                f"{examples(unseen)}. {advice}"
             )
         return np.array([*places, np.nan], float)[codes]
 
@@ -74,7 +77,7 @@ def inspect(column: pd.Series, declared: bool, marks: tuple[Any, ...]) -> Covari
     levels = read_labels(column, marks).names
     declared = declared or isinstance(column.dtype, pd.CategoricalDtype)
     if len(levels) > (MOST_LEVELS if declared else MOST_UNDECLARED_LEVELS):
-        advice = "If it really is a category, list it in categorical=."
+        advice = advice_on_type(column) or "If it really is a category, list it in categorical=."
         raise InputError(
             f"Column {column.name!r} has {len(levels)} different labels, such as "
             f"{examples(levels)}. "

@@ -19,7 +19,10 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 
 def marks_of(missing: Any, column: Hashable) -> tuple[Any, ...]:
     """Return a column's marks for a missing value, from a list for all or a mapping by column."""
-    return as_tuple(missing.get(column) if isinstance(missing, Mapping) else missing)
+    try:
+        return as_tuple(missing[column] if isinstance(missing, Mapping) else missing)
+    except KeyError:
+        return ()
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,10 @@ class Roles:
                 "A wide table takes its times from the keys of outcome=. Leave out time=."
             )
         if self.time is not None and not (self.wide or self.subject or self.cluster):
-            raise InputError("time= needs subject=, to say whose visits the rows are.")
+            raise InputError(
+                "time= needs subject=, to say whose visits the rows are. It is not for a censored "
+                "time to an event."
+            )
         ids = self.subject if len(self.subject) == 1 else ()
         for name in {self.time, *ids} & set(self.covariates):
             raise InputError(

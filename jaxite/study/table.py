@@ -1,4 +1,4 @@
-"""Columns by name, from a pandas or polars table."""
+"""Columns by name, from a pandas, polars or pyarrow table."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
@@ -35,6 +35,19 @@ class Table:
     def __contains__(self, name: Hashable) -> bool:
         return name in self.source.columns
 
+    @property
+    def names(self) -> list[Any]:
+        return list(self.source.columns)
+
+    def refuse_index(self, name: Hashable) -> None:
+        """Raise if what should be a column is in the index."""
+        in_index = isinstance(self.source, pd.DataFrame) and name in self.source.index.names
+        if in_index and name is not None and name not in self:
+            raise InputError(
+                f"{name!r} is in the table's index, not among its columns. Pass "
+                "table.reset_index()."
+            )
+
     def where(self, keep: np.ndarray) -> "Table":
         if keep.all():
             return self
@@ -42,6 +55,7 @@ class Table:
 
     def __getitem__(self, name: Hashable) -> pd.Series:
         if name not in self:
+            self.refuse_index(name)
             raise no_column(name, self.source.columns)
         column = self.source[name]
         if isinstance(column, pd.DataFrame):

@@ -1,21 +1,20 @@
 """The outcome as one list of visits, from a long or a wide table."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jaxite.errors import DataWarning, InputError, examples, warn
-from jaxite.study.cells import read_numbers, require_present
-from jaxite.study.clock import Clock, baseline_time
+from jaxite.errors import InputError, examples
+from jaxite.study.cells import require_present
+from jaxite.study.censoring import refuse_censored_times
+from jaxite.study.clock import Clock
 from jaxite.study.groups import Groups
+from jaxite.study.outcomes import read_outcomes
+from jaxite.study.repeats import refuse_repeats, spare_rows
+from jaxite.study.roles import Roles
 from jaxite.study.table import Table
-
-Marks = Callable[[Hashable], tuple[Any, ...]]
-_ADVICE = (
-    "Correct those cells, or name marks for missing values in missing=. Code yes and no as 1 and 0."
-)
 
 
 class Visits(NamedTuple):
@@ -25,11 +24,15 @@ class Visits(NamedTuple):
     outcome: np.ndarray
     time: np.ndarray | None
     clock: Clock | None
+    spare: np.ndarray
+    """The rows with no outcome that are no missed visit either. They may still give covariates."""
+    levels: tuple[str, str] | None
+    """Where an event was named, the outcome's labels of zero and of one."""
 
     def follow_up(self) -> np.ndarray:
         if self.clock is None or self.time is None:
-            return np.ones(len(self.outcome), bool)
-        return self.clock.after_baseline(self.time)
+            return ~self.spare
+        return self.clock.after_baseline(self.time) & ~self.spare
 
     def baseline(self) -> np.ndarray:
         if self.clock is None or self.time is None:
@@ -37,70 +40,40 @@ class Visits(NamedTuple):
         return self.clock.at_baseline(self.time, self.subjects)
 
 
-def read_long(
-    table: Table, subjects: Groups, outcome: Hashable, clock: Clock | None, marks: Marks
-) -> Visits:
-    values = read_numbers(table[outcome], marks(outcome), _ADVICE)
-    if clock is None:
-        return Visits(subjects, values, None, None)
+def _long_times(
+    table: Table, roles: Roles, subjects: Groups, outcome: np.ndarray, baseline: Any, unit: str
+) -> tuple[Clock, np.ndarray]:
+    clock = Clock.of(table, roles.time, baseline, unit, ~np.isnan(outcome))
     times = clock.read(table, subjects)
     # A missed visit often has neither a time nor an outcome.
-    require_present(table[clock.column], np.isnan(times) & ~np.isnan(values), "time")
-    visits = pd.DataFrame({"subject": subjects.codes, "time": times})
-    repeated = visits.duplicated().to_numpy() & ~np.isnan(times)
-    subjects.refuse(
-        np.unique(subjects.codes[repeated]), f"have a time repeated in column {clock.column!r}"
-    )
-    return Visits(subjects, values, times, clock)
+    require_present(table[clock.column], np.isnan(times) & ~np.isnan(outcome), "time")
+    names = roles.outcomes[0], roles.time
+    refuse_censored_times(subjects.codes, outcome, times, names, bool(roles.cluster))
+    return clock, times
 
 
-def read_wide(
-    table: Table, subjects: Groups, outcome: Mapping[Any, Hashable], baseline: Any, marks: Marks
-) -> Visits:
-    times = np.asarray(pd.to_numeric(pd.Series(list(outcome)), errors="coerce"), float)
-    distinct = len(set(times)) == len(set(outcome.values())) == len(outcome)
-    if not outcome or not distinct or not np.isfinite(times).all():
+def _wide_times(columns: Mapping[Any, Any], baseline: Any) -> tuple[Clock, np.ndarray]:
+    keys = pd.Series(list(columns), name="time")
+    clock = Clock.of_visits(keys, baseline, np.ones(len(keys), bool))
+    times = clock.read_visits(keys)
+    distinct = len(set(times)) == len(set(columns.values())) == len(columns)
+    if not columns or not distinct or np.isnan(times).any():
         raise InputError(
-            "outcome must map each time, a number, to its own column; got "
-            f"{examples(outcome.items())}."
+            "outcome must map each time, a number or a label such as 'Week 4', to its own "
+            f"column; got {examples(columns.items())}."
         )
-    subjects.refuse(
-        np.flatnonzero(np.bincount(subjects.codes) > 1), "have several rows in a wide table"
-    )
-    values = np.concatenate(
-        [read_numbers(table[name], marks(name), _ADVICE) for name in outcome.values()]
-    )
-    stacked = Groups(np.tile(subjects.codes, len(times)), subjects.ids)
-    return Visits(
-        stacked, values, np.repeat(times, len(table)), Clock("time", baseline_time(baseline))
-    )
+    return clock, times
 
 
-def check_baseline(visits: Visits, baseline: Any) -> None:
-    """A baseline visit left among the outcomes would dilute the effect, so it is never guessed."""
-    if visits.time is None or visits.clock is None:
-        if baseline not in (None, "none"):
-            raise InputError("baseline= picks out a visit by its time, so it needs time= as well.")
-        return
-    if baseline is None and np.sum(visits.time == 0) >= len(visits.subjects) / 2:
-        raise InputError(
-            f"Subjects have a visit at {visits.clock.column!r} 0. If it comes before treatment, "
-            "pass baseline=0 to use it as a covariate. If it follows treatment, pass "
-            "baseline='none'."
-        )
-    if baseline is None and np.sum(visits.time <= 0) >= len(visits.subjects) / 10:
-        warn(
-            f"{np.sum(visits.time <= 0)} visits at {visits.clock.column!r} 0 or before count as "
-            "outcomes. If they come before treatment, give their time as baseline=; if not, pass "
-            "baseline='none'.",
-            DataWarning,
-        )
-    if (
-        visits.clock.baseline is not None
-        and visits.clock.origin is None
-        and not visits.baseline().any()
-    ):
-        raise InputError(
-            f"No visit is at baseline={baseline!r}. The times are "
-            f"{examples(np.unique(visits.time), 10)}."
-        )
+def read_visits(table: Table, roles: Roles, subjects: Groups, baseline: Any, unit: str) -> Visits:
+    clock, times = None, None
+    if isinstance(roles.outcome, Mapping):
+        clock, keys = _wide_times(roles.outcome, baseline)
+        subjects = Groups(np.tile(subjects.codes, len(keys)), subjects.ids)
+        times = np.repeat(keys, len(table))
+    outcome, levels = read_outcomes(table, roles)
+    if roles.time is not None and not roles.wide:
+        clock, times = _long_times(table, roles, subjects, outcome, baseline, unit)
+    if times is not None:
+        refuse_repeats(table, roles, subjects, outcome, times)
+    return Visits(subjects, outcome, times, clock, spare_rows(subjects, outcome, times), levels)

@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 import jaxite
 from jaxite.cli.main import app
 from jaxite.cli.study import StudyOptions
-from tests.study.test_study import DATED, REFUSED
+from tests.study.test_study import DATED, REFUSED, visits_named
 from tests.support import HOSTILE, hostile_trial, regression, small_trial, study_of
 
 TABLE = small_trial()
@@ -70,6 +70,9 @@ FORMS = {
     "arms as booleans": (TABLE.assign(arm=TABLE.arm == "drug"), dict(treated=None)),
     "padded labels": (TABLE.assign(site=TABLE.site + np.resize([" ", ""], 240)), {}),
     "wide": (WIDE, dict(outcome="1=y1,2=y2,4=y4", time=None)),
+    "labelled visits": (visits_named("Week 1", "Week 2", "Week 4"), {}),
+    "labelled and wide": (WIDE, dict(outcome="Week 1=y1,Week 2=y2,Week 4=y4", time=None)),
+    "the arm on first rows": (TABLE.assign(arm=TABLE.arm.where(TABLE.visit == 1)), {}),
     "compound ids": (TABLE.assign(id=TABLE.id % 9, c=TABLE.id // 9), dict(subject="c, id")),
     "propensity by arm": (TABLE.assign(p=0.5), dict(propensity="drug=p,placebo=0.5")),
     "dates": (DATED, dict(baseline="start", time_unit="weeks", csv=dict(date_format="%d.%m.%Y"))),
@@ -96,6 +99,10 @@ NOT_FOR_FILES = (
     "baseline as a switch",
     "a column itself",
     "not a table",
+    "bytes",
+    "duration covariate",
+    "id in the index",
+    "time in the index",
 )
 
 

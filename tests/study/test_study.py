@@ -14,6 +14,11 @@ TABLE = small_trial()
 THREE_ARMS = TABLE.assign(arm=TABLE.arm.mask(TABLE.id < 10, "other"))
 START = pd.Timestamp("2024-01-01") + pd.to_timedelta(TABLE.id, "D")
 DATED = TABLE.assign(start=START, visit=START + pd.to_timedelta(TABLE.visit, "W"))
+YES_OR_NO = TABLE.assign(y=np.where(TABLE.y > 0.5, "yes", "no"))
+
+
+def visits_named(*names):
+    return TABLE.assign(visit=TABLE.visit.map(dict(zip((1, 2, 4), names, strict=True))))
 
 
 def with_cell(column, value, row=4, table=TABLE):
@@ -26,7 +31,11 @@ REFUSED = {
     "unknown arm": (TABLE, dict(treated="Drug"), "'Drug' is not in column 'arm'"),
     "three arms": (THREE_ARMS, {}, "3 arms.*control="),
     "one arm": (TABLE.assign(arm="drug"), {}, "only one arm"),
-    "missing arm": (with_cell("arm", "  "), {}, "'arm' gives the arm.*: 4"),
+    "missing arm": (
+        TABLE.assign(arm=TABLE.arm.mask(TABLE.id == 1, "  ")),
+        {},
+        "gives the arm.*: 3, 4, 5",
+    ),
     "missing id": (with_cell("id", None), {}, "'id' gives the subject"),
     "missing time": (with_cell("visit", None), {}, "'visit' gives the time"),
     "rounded ids": (TABLE.assign(id=1e17 + TABLE.id), {}, "too large"),
@@ -39,7 +48,19 @@ REFUSED = {
         "decimal point",
     ),
     "free text": (TABLE.assign(site="note " + TABLE.id.astype(str)), {}, "80 different labels"),
-    "date covariate": (DATED.assign(x=START, visit=TABLE.visit), {}, "'x' must hold numbers"),
+    "date covariate": (DATED.assign(x=START, visit=TABLE.visit), {}, "'x' must hold.*are dates"),
+    "dates as text": (TABLE.assign(x=START.astype(str)), {}, "'x' has 80.*are dates"),
+    "dates with points": (TABLE.assign(x=START.dt.strftime("%d.%m.%Y")), {}, "are dates"),
+    "duration covariate": (TABLE.assign(x=START - START[0]), {}, "are durations"),
+    "bytes": (TABLE.assign(site=TABLE.site.map(str.encode)), {}, "b'.' in row 0.*are bytes"),
+    "id in the index": (TABLE.set_index("id"), {}, "'id' is in the table's index.*reset_index"),
+    "time in the index": (TABLE.set_index("visit"), {}, "'visit' is in the table's index"),
+    "stacked parameters": (
+        pd.concat([TABLE.assign(PARAMCD="SBP"), TABLE.assign(PARAMCD="DBP", y=TABLE.y - 4)]),
+        {},
+        "differ in column 'PARAMCD', which has 'SBP', 'DBP'. If these are parameters stacked",
+    ),
+    "copied rows": (pd.concat([TABLE, TABLE]), {}, "drop the copies"),
     "mixed case": (with_cell("site", "A"), {}, "only by case: '[Aa]', '[Aa]'"),
     "mistyped column": (TABLE, dict(outcome="Y"), "Did you mean 'y'"),
     "repeated column": (pd.concat([TABLE, TABLE.x], axis=1), {}, "several columns named 'x'"),
@@ -61,7 +82,32 @@ REFUSED = {
     "arm in disguise": (TABLE.assign(z=TABLE.arm == "drug"), {}, "'z' is the arm"),
     "time zero": (TABLE.assign(visit=TABLE.visit - 1), {}, "baseline=0.*baseline='none'"),
     "absent baseline": (TABLE, dict(baseline=0), "No visit is at baseline=0"),
-    "named visits": (TABLE.assign(visit="V" + TABLE.visit.astype(str)), {}, "'V1' in row 0"),
+    "study day 1": (visits_named(1, 29, 57), {}, "'visit' 1.*baseline=1.*baseline='none'"),
+    "day 1 by label": (visits_named("Day 1", "Day 4", "Day 8"), {}, "baseline=1"),
+    "CDISC's day 1": (TABLE.assign(ADY=TABLE.visit), dict(time="ADY"), "baseline=1"),
+    "SAS's zero": (visits_named(5.397605346934028e-79, 4, 8), {}, "baseline=0"),
+    "a rounded zero": (visits_named(0.1 + 0.2 - 0.3, 4, 8), {}, "baseline=0"),
+    "a visit before zero": (visits_named(-7, 14, 28), {}, "baseline=-7"),
+    "a visit named baseline": (visits_named("Baseline", "Week 2", "Week 4"), {}, "baseline=0"),
+    "mixed units": (visits_named("Day 3", "Week 2", "Week 4"), {}, "mix units.*'Day 3', 'Week 4'"),
+    "a doubtful minus": (visits_named("Day-7", "Day7", "Day14"), {}, "mix units or wordings"),
+    "no number": (visits_named("Week 1", "Week 2", "End"), {}, "'End' of 'visit' have no single"),
+    "a word among times": (visits_named(1, 2, "EOT"), {}, "'EOT' of 'visit' have no single"),
+    "two numbers": (visits_named("C1 D8", "C2 D1", "C2 D8"), {}, "'C1 D8'.*no single number"),
+    "two visits at zero": (visits_named("Baseline", "Week 0", "Week 4"), {}, "would share time 0"),
+    "baseline in another unit": (
+        visits_named("V1", "V2", "V4"),
+        dict(baseline="Day 1"),
+        "'Day 1' is not named like",
+    ),
+    "text outcome": (YES_OR_NO, {}, "levels 'no', 'yes'. Say which counts as 1 with event="),
+    "unknown event": (YES_OR_NO, dict(event="dead"), "event='dead' is not in column 'y'"),
+    "three levels": (with_cell("y", "maybe", table=YES_OR_NO), dict(event="yes"), "has 3: 'maybe'"),
+    "censored times": (
+        TABLE.query("visit == 1").assign(y=TABLE.id % 2, visit=TABLE.id + 0.5),
+        {},
+        "censored times.*fixed horizon.*GroupAdaptiveCox",
+    ),
     "dates alone": (DATED, {}, "baseline date"),
     "no subject": (TABLE, dict(subject=None), "needs subject="),
     "constant outcome": (TABLE.assign(y=3), {}, "3 in all 240 rows"),
