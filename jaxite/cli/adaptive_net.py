@@ -7,7 +7,20 @@ from typing import Annotated, Any, Literal
 import jaxite
 from jaxite.cli.command import Result, paragraphs, working
 from jaxite.cli.effects import FITTING
-from jaxite.cli.options import Listed, Outputs, Seed, Source, Text, columns_of, names, option
+from jaxite.cli.options import (
+    Listed,
+    MissingCodes,
+    Outputs,
+    Seed,
+    Source,
+    Text,
+    columns_of,
+    is_word,
+    marks_by_column,
+    names,
+    number_or_text,
+    option,
+)
 from jaxite.cli.samples import ROW_NAMES, SampleId, SamplesFile, with_samples
 from jaxite.errors import DataWarning, InputError, examples, warn
 
@@ -29,9 +42,23 @@ def _holds_classes(column: Any) -> bool:
     return column.nunique() == 2 or (column.nunique() < 5 and column.dtype.kind == "O")
 
 
-def _codata(source: Source, listed: dict[str, list[str]], features: list[str]) -> dict[str, Any]:
+def _events(status: Any, code: str) -> Any:
+    """Return a column named `event`, which is 1 where the status has this code."""
+    cells = status.dropna().astype(str).str.strip().map(number_or_text)
+    levels, wanted = cells.unique().tolist(), number_or_text(code.strip())
+    if wanted not in levels or len(levels) > 2:
+        raise InputError(
+            f"--event needs a column with {code!r} and at most one other value, but "
+            f"{status.name!r} has {examples(status.dropna().unique())}."
+        )
+    return (cells == wanted).astype(float).reindex(status.index).rename("event")
+
+
+def _codata(
+    source: Source, listed: dict[str, list[str]], features: list[str], missing: Any
+) -> dict[str, Any]:
     """The column that names the features becomes the index, so that they are matched by name."""
-    table = source.read([name for each in listed.values() for name in each])
+    table = source.read([name for each in listed.values() for name in each], missing=missing)
     keys = [
         name for name, column in table.items() if column.astype(str).isin(features).mean() > 0.5
     ]
@@ -49,7 +76,13 @@ def adaptive_net(
     outputs: Outputs,
     outcome: Annotated[str, option("Data", "The response; for survival, the time.", "COLUMN")],
     event: Annotated[
-        Text, option("Data", "For survival: 1 if the event was seen, 0 if censored.", "COLUMN")
+        Text,
+        option(
+            "Data",
+            "For survival: 1 if the event was seen, 0 if censored; or with the event's code, as "
+            "in CNSR=0.",
+            "COLUMN",
+        ),
     ] = None,
     features: Annotated[
         Listed, option("Data", "By default, every column of FILE with no other role.", "A,B")
@@ -60,6 +93,7 @@ def adaptive_net(
     ] = None,
     samples: SamplesFile = None,
     subject: SampleId = None,
+    missing: MissingCodes = None,
     codata_file: Annotated[
         Path | None,
         option("Co-data", "A row for each feature, with a column of their names.", "FILE"),
@@ -92,9 +126,14 @@ def adaptive_net(
         )
     if event and family != "auto":
         raise InputError("--event makes this a Cox model. Leave out --family.")
-    responses, free = [outcome, *filter(None, [event])], names(unpenalized)
+    status, _, code = (event or "").partition("=")
+    responses, free = [outcome, *filter(None, [status])], names(unpenalized)
     listed, skipped = names(features), [*filter(None, [subject]), *names(ignore)]
-    roles = dict(text=skipped, numeric=responses + free)
+    roles: dict[str, Any] = dict(
+        text=skipped + [status] * is_word(code),
+        numeric=[outcome, *free] if is_word(code) else responses + free,
+        missing=marks_by_column(missing),
+    )
     table = source.read(listed, **roles)
     chosen = _features(table, listed, {*skipped, *([] if listed else [*responses, ROW_NAMES])})
     table = with_samples(table, source, samples, subject, columns=responses, **roles)
@@ -108,7 +147,9 @@ def adaptive_net(
     )
     if codata_file is not None:
         columns = dict(groups=names(groups), codata=names(codata))
-        settings |= _codata(replace(source, file=codata_file, sheet=None), columns, chosen)
+        settings |= _codata(
+            replace(source, file=codata_file, sheet=None), columns, chosen, roles["missing"]
+        )
     if event:
         model = jaxite.GroupAdaptiveCox(**settings)
     elif family == "logistic" or (family == "auto" and _holds_classes(y[outcome])):
@@ -117,7 +158,10 @@ def adaptive_net(
         model = jaxite.GroupAdaptiveRegressor(
             family="gaussian" if family == "auto" else family, **settings
         )
-    y = y.set_axis(["time", "event"], axis=1) if event else y[outcome]
+    if code:
+        y = y[outcome].to_frame("time").join(_events(y[status], code))
+    elif not event:
+        y = y[outcome]
     with working(FITTING):
         model.fit(X, y)
     fields = {

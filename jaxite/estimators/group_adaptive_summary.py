@@ -25,6 +25,18 @@ def _first(table: pd.DataFrame, kind: str) -> list[Block]:
     return [table.head(MOST_SHOWN)] * bool(len(table)) + [f"And {more} more {kind}."] * (more > 0)
 
 
+def _groups(model: Any) -> pd.DataFrame:
+    columns = {"ridge penalty": model.ridge_penalties_, "penalty": model.penalties_}
+    # Models saved in format 1 lack the sizes.
+    if len(sizes := getattr(model, "group_sizes_", ())):
+        columns["features"] = sizes
+        if not np.isnan(shares := model.group_shares_).all():
+            columns["members matched"] = [
+                "" if np.isnan(each) else f"{each:.0%}" for each in shares
+            ]
+    return pd.DataFrame(columns, [str(name) for name in model.groups_]).sort_values("ridge penalty")
+
+
 def summarize(model: Any) -> Summary:
     names = model.columns_
     coef = pd.DataFrame(
@@ -41,16 +53,10 @@ def summarize(model: Any) -> Summary:
     ]
     if model.status_ != Status.CONVERGED:
         lines.append(f"NOT CONVERGED: {model.status_.explanation}.")
-    groups = pd.DataFrame(
-        {"ridge penalty": model.ridge_penalties_, "penalty": model.penalties_},
-        [str(name) for name in model.groups_],
-    )
     return Summary(
         {
             "Group-adaptive elastic net": lines,
-            "Groups, from the lightest penalty": _first(
-                groups.sort_values("ridge penalty"), "groups"
-            ),
+            "Groups, from the lightest penalty": _first(_groups(model), "groups"),
             "Selected features, from the strongest": _first(
                 coef[coef.coefficient != 0], "features"
             ),

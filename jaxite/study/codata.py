@@ -9,8 +9,9 @@ from scipy.special import ndtri
 
 from jaxite.core import CoData, Grouping, Smooth
 from jaxite.errors import InputError, examples
-from jaxite.study.cells import read_labels, read_numbers
+from jaxite.study.cells import means_numbers, read_labels, read_numbers
 from jaxite.study.matrix import Features, as_column, is_table
+from jaxite.study.sets import match_sets
 from jaxite.study.table import Table
 
 MOST_GROUPS = 50_000
@@ -22,6 +23,10 @@ class EncodedCoData(NamedTuple):
     codata: CoData
     labels: list[Any]
     """One for each group; with several groupings, a pair of the grouping and the group."""
+    sizes: np.ndarray
+    """The number of penalised features in each group."""
+    shares: np.ndarray
+    """The share of a listed group's members that are columns of X; NaN for other groups."""
 
 
 class _Memberships(NamedTuple):
@@ -30,12 +35,33 @@ class _Memberships(NamedTuple):
     pattern: np.ndarray
     groups_of: list[tuple[int, ...]]
     labels: list[Any]
+    shares: np.ndarray
+
+    @property
+    def sizes(self) -> np.ndarray:
+        counts = np.bincount(self.pattern, minlength=len(self.groups_of))
+        groups = np.fromiter((group for each in self.groups_of for group in each), int)
+        return np.bincount(groups, np.repeat(counts, list(map(len, self.groups_of)))).astype(int)
 
 
 def _is_collection(value: Any) -> bool:
     return isinstance(
         value, list | tuple | set | frozenset | range | np.ndarray | pd.Index | pd.Series
     )
+
+
+def _key_column(columns: dict[Any, pd.Series], features: Features) -> Any:
+    """Return the name of the column of co-data that holds the features' names, or None."""
+    text = {name: column for name, column in columns.items() if column.dtype.kind == "O"}
+    for name, column in text.items():
+        if column.isin(features.names or []).mean() > 0.5:
+            return name
+    # Text that never repeats is no grouping: it names the features, though not as X does.
+    for name, column in text.items():
+        keyless = len(columns) > 1 and column.index.dtype.kind in "iu"
+        if keyless and column.is_unique and not means_numbers(column):
+            return name
+    return None
 
 
 def _sources(argument: str, given: Any, features: Features) -> dict[Any, Any]:
@@ -47,13 +73,10 @@ def _sources(argument: str, given: Any, features: Features) -> dict[Any, Any]:
     if not is_table(given):
         return {argument: given}
     table = Table.of(given)
-    columns = {name: table[name] for name in table.source.columns}
-    for name, column in columns.items():
-        if column.dtype.kind == "O" and features.names and column.isin(features.names).mean() > 0.5:
-            return {
-                other: part.set_axis(column) for other, part in columns.items() if other != name
-            }
-    return columns
+    columns = {name: table[name] for name in table.names}
+    if (key := _key_column(columns, features)) is None:
+        return columns
+    return {name: part.set_axis(columns[key]) for name, part in columns.items() if name != key}
 
 
 def _per_feature(name: Any, values: Any, features: Features) -> pd.Series:
@@ -61,8 +84,6 @@ def _per_feature(name: Any, values: Any, features: Features) -> pd.Series:
     wanted = features.penalized
     if features.are_named_by(values):
         return features.lookup(str(name), values, wanted)
-    if isinstance(values, Mapping):
-        raise InputError(f"{name} is keyed by name, but X has no column names. Pass X as a table.")
     if np.ndim(values) == 1 and len(values) == len(wanted):
         return as_column(str(name), values, len(wanted))
     return as_column(str(name), values, features.count).iloc[wanted]
@@ -72,24 +93,23 @@ def _plain_groups(column: pd.Series) -> _Memberships:
     codes, _, labels = read_labels(column)
     if (codes < 0).any():
         codes, labels = np.where(codes < 0, len(labels), codes), [*labels, UNGROUPED]
-    return _Memberships(codes, [(group,) for group in range(len(labels))], labels)
+    groups_of: list[tuple[int, ...]] = [(group,) for group in range(len(labels))]
+    return _Memberships(codes, groups_of, labels, np.full(len(labels), np.nan))
 
 
 def _listed_groups(members: Mapping[Any, Any], features: Features) -> _Memberships:
     labels = sorted(members, key=lambda label: (isinstance(label, str), label))
     groups_of: list[list[int]] = [[] for _ in range(features.count)]
-    for group, label in enumerate(labels):
-        # Gene sets name many genes that a study did not measure.
-        for place in set(features.places(f"Group {label!r}", members[label], skip_unknown=True)):
+    places, shares = match_sets({label: members[label] for label in labels}, features)
+    for group, own in enumerate(places):
+        for place in own.tolist():
             groups_of[place].append(group)
-    if not any(groups_of):
-        raise InputError("No group holds any column of X. Name the members as X names its columns.")
     patterns: dict[tuple[int, ...], int] = {}
     own = (tuple(groups_of[place]) or (len(labels),) for place in features.penalized)
     pattern = np.array([patterns.setdefault(groups, len(patterns)) for groups in own])
-    return _Memberships(
-        pattern, list(patterns), labels + [UNGROUPED] * ((len(labels),) in patterns)
-    )
+    if (len(labels),) in patterns:
+        labels, shares = [*labels, UNGROUPED], np.append(shares, np.nan)
+    return _Memberships(pattern, list(patterns), labels, shares)
 
 
 def _read_grouping(name: Any, given: Any, features: Features) -> _Memberships:
@@ -161,4 +181,9 @@ def read_codata(groups: Any, continuous: Any, features: Features, width: int) ->
     sources += map(Smooth, bases)  # pyright: ignore[reportArgumentType]
     by_column: Any = np.zeros(width, np.int32)
     by_column[features.penalized] = cell
-    return EncodedCoData(CoData(by_column, tuple(sources), len(example)), labels)
+    return EncodedCoData(
+        CoData(by_column, tuple(sources), len(example)),
+        labels,
+        sizes=np.array([size for each in groupings.values() for size in each.sizes], int),
+        shares=np.array([share for each in groupings.values() for share in each.shares], float),
+    )

@@ -1,8 +1,9 @@
 """A feature matrix and the vectors that go with it, from arrays or tables."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import narwhals as nw
@@ -23,6 +24,11 @@ def is_table(X: Any) -> bool:
     return nw.dependencies.is_into_dataframe(X)
 
 
+def column_names(X: Any) -> list[Any] | None:
+    """Return None for an array. A pyarrow table's own `columns` are its data, not their names."""
+    return Table.of(X).names if is_table(X) else None
+
+
 def read_matrix(X: Any) -> tuple[np.ndarray, list[Any] | None]:
     """Return finite float64 features, and their names if they came in a table."""
     if not hasattr(X, "shape"):
@@ -31,7 +37,7 @@ def read_matrix(X: Any) -> tuple[np.ndarray, list[Any] | None]:
         raise InputError(f"X must have rows and columns, but its shape is {X.shape}.")
     if X.shape[0] * X.shape[1] > MOST_VALUES:
         raise InputError(f"X has shape {X.shape}, past the limit of {MOST_VALUES:,} values.")
-    names = list(X.columns) if is_table(X) else None
+    names = column_names(X)
     values = np.asarray(X.toarray() if issparse(X) else X)
     if values.dtype.kind not in "biuf":
         table = Table.of(pd.DataFrame(values) if names is None else X)
@@ -105,25 +111,46 @@ def read_offset(offset: Any, length: int, required: bool) -> np.ndarray:
     )
 
 
+def in_another_order(vector: Any, index: pd.Index) -> bool:
+    """Say whether a pandas object has just the rows of this index, but not in its order."""
+    if not isinstance(vector, pd.Series | pd.DataFrame) or len(vector) != len(index):
+        return False
+    return not vector.index.equals(index) and bool(vector.index.isin(index).all())
+
+
 def require_aligned(X: Any, **vectors: Any) -> None:
     """Rows are paired by position, which is wrong if pandas' labels show another order."""
-    for name, vector in vectors.items():
-        if isinstance(X, pd.DataFrame) and isinstance(vector, pd.Series | pd.DataFrame):
-            same_rows = len(vector) == len(X) and vector.index.isin(X.index).all()
-            if same_rows and not vector.index.equals(X.index):
+    for name, given in vectors.items():
+        is_pair = isinstance(given, tuple) and len(given) == 2  # As of times and events.
+        parts = {f"{name}[0]": given[0], f"{name}[1]": given[1]} if is_pair else {name: given}
+        for own, vector in parts.items():
+            if isinstance(X, pd.DataFrame) and in_another_order(vector, X.index):
                 raise InputError(
-                    f"{name} has the rows of X in another order. Use {name}.loc[X.index], or pass "
+                    f"{own} has the rows of X in another order. Use {own}.loc[X.index], or pass "
                     "an array to pair them by position."
                 )
 
 
 def in_order(X: Any, names: Any) -> Any:
     """Return a table's columns in the order of these names. Anything else is left as it is."""
-    if names is None or not is_table(X):
+    if names is None or (own := column_names(X)) is None:
         return X
-    for name in pd.Index(names).difference(list(X.columns), sort=False):
-        raise no_column(name, X.columns)
-    return X[list(names)]
+    wanted, columns = pd.Index(names), pd.Index(own)
+    for name in wanted.difference(columns, sort=False):
+        Table.of(X).refuse_index(name)
+        raise no_column(name, own)
+    places = np.flatnonzero(columns.isin(wanted))
+    found = columns[places]
+    if not found.equals(wanted):
+        if repeated := [*wanted[wanted.duplicated()], *found[found.duplicated()]]:
+            raise InputError(
+                f"Several columns are named {examples(dict.fromkeys(repeated))}, so only their "
+                "order can tell them apart. Give X the columns of the fit, in the same order."
+            )
+        places = places[found.get_indexer(wanted)]
+    if isinstance(X, pd.DataFrame):
+        return X.iloc[:, places]
+    return nw.from_native(X, eager_only=True)[:, places].to_native()
 
 
 @dataclass(frozen=True)
@@ -136,7 +163,7 @@ class Features:
 
     @staticmethod
     def of(X: Any, count: int, unpenalized: Any = None) -> "Features":
-        features = Features(count, list(X.columns) if is_table(X) else None, np.zeros(0, int))
+        features = Features(count, column_names(X), np.zeros(0, int))
         free = np.unique(features.places("unpenalized", as_tuple(unpenalized)))
         if len(free) == count:
             raise InputError("unpenalized lists every column, so there is no penalty to adapt.")
@@ -153,34 +180,68 @@ class Features:
             raise InputError(f"X has several columns named {examples(index[index.duplicated()])}.")
         return index
 
-    def places(self, what: str, members: Any, skip_unknown: bool = False) -> np.ndarray:
-        """Find columns given by name, by place from zero, or by a mask."""
+    @cached_property
+    def _numbers(self) -> pd.Index:
+        """The names that are whole numbers, which members that are numbers may mean."""
+        return pd.Index([name for name in self.names or [] if isinstance(name, Integral)])
+
+    def find(self, what: str, members: Any) -> tuple[np.ndarray, pd.Index]:
+        """Find columns by name, by place from zero, or by a mask; also return unknown names."""
         members = pd.Index(list(members))
-        if members.dtype.kind == "b" and len(members) == self.count:
-            return np.flatnonzero(members)
-        found = self._index.get_indexer(members) if len(members) else np.zeros(0, int)
-        if members.dtype.kind in "iu" and (found < 0).all():
-            found, skip_unknown = np.where(members < self.count, members, -1), False
-        if (found < 0).any() and not skip_unknown:
+        if members.empty or (members.dtype.kind == "b" and len(members) == self.count):
+            return np.flatnonzero(members), members[:0]
+        if members.dtype.kind in "iu" and not members.isin(self._numbers).any():
+            self._refuse_unknown(what, members[(members < 0) | (members >= self.count)])
+            return members.to_numpy(), members[:0]
+        self.require_names(what, members)
+        found = self._index.get_indexer(members)
+        return found[found >= 0], members[found < 0]
+
+    def places(self, what: str, members: Any) -> np.ndarray:
+        """Find columns that must all be there."""
+        found, unknown = self.find(what, members)
+        self._refuse_unknown(what, unknown)
+        return found
+
+    def _refuse_unknown(self, what: str, unknown: Any) -> None:
+        if len(unknown):
             raise InputError(
-                f"{what} lists {examples(members[found < 0])}, which X does not have. "
+                f"{what} lists {examples(unknown)}, which X does not have. "
                 f"Give columns by name, or by place from 0 to {self.count - 1}."
             )
-        return found[found >= 0]
+
+    def require_names(self, what: str, keys: Iterable[Any]) -> None:
+        """Raise if X has no names to match these with. Pairing by position would be a guess."""
+        if self.names is None:
+            raise InputError(
+                f"{what} is keyed by name, such as {examples(keys, 3)}, but X has no column names. "
+                "Pass X as a table; a Pipeline keeps the names after "
+                ".set_output(transform='pandas'). Or give it by position, with no names: "
+                "an array in the order of X's columns, or lists of their places."
+            )
 
     def are_named_by(self, values: Any) -> bool:
         """Say whether `values` is keyed by feature. Row numbers left in an index are not keys."""
-        if self.names is None or not isinstance(values, Mapping | pd.Series):
+        if not isinstance(values, pd.Series):
+            return isinstance(values, Mapping)
+        index = values.index
+        if index.dtype.kind not in "iu":
+            return True
+        if self.names is None:  # Ids such as Entrez's, unlike row numbers, come in no order.
+            return not index.is_monotonic_increasing
+        if index.isin(self.names).all():
+            return True
+        if np.array_equal(index - index.min(), np.arange(len(index))):
             return False
-        return (
-            isinstance(values, Mapping)
-            or values.index.dtype.kind not in "iu"
-            or bool(values.index.isin(self.names).all())
-        )
+        return bool(pd.Index(self.names).astype(str).isin(index.astype(str)).mean() > 0.5)
 
     def lookup(self, name: str, values: Any, places: np.ndarray | slice = slice(None)) -> pd.Series:
         """Return the values keyed by these columns, in their order."""
-        column, wanted = pd.Series(values, name=name), self._index[places]
+        column = pd.Series(values, name=name)
+        self.require_names(name, column.index)
+        keys, wanted = column.index, self._index[places]
+        if keys.dtype.kind in "iu" and not keys.isin(wanted).any():  # A file's header is text.
+            column = column.set_axis(keys.astype(str))
         column = column.loc[column.index.isin(wanted)]
         if column.index.has_duplicates:
             raise InputError(
@@ -189,7 +250,10 @@ class Features:
             )
         absent = wanted[~wanted.isin(column.index)]
         if len(absent):
-            raise InputError(f"{name} has no entry for the columns {examples(absent)}.")
+            raise InputError(
+                f"{name} has no entry for the columns {examples(absent)}. Its entries are named "
+                f"like {examples(keys, 3)}."
+            )
         return column.reindex(wanted)
 
     def match(self, name: str, values: Any) -> Any:

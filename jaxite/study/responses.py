@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError, examples
-from jaxite.study.cells import cited
-from jaxite.study.matrix import read_codes, read_vector
+from jaxite.study.cells import cited, in_days
+from jaxite.study.censoring import refuse_censoring_name
+from jaxite.study.matrix import as_column, in_another_order, read_codes, read_vector
 from jaxite.study.table import Table
 
 
@@ -46,26 +47,50 @@ def read_response(y: Any, family: str, present: np.ndarray) -> Response:
     )
 
 
-def read_survival(y: Any, length: int) -> np.ndarray:
-    """Read two columns, or a structured array of two fields, as times and events."""
+def _pair_of_columns(y: tuple[Any, Any], length: int) -> list[pd.Series]:
+    if isinstance(y[0], pd.Series) and in_another_order(y[1], y[0].index):
+        raise InputError(
+            "The times and events of y have their rows in different orders. Sort them alike, or "
+            "pass arrays to pair them by position."
+        )
+    return [as_column("y", part, length).rename(getattr(part, "name", None)) for part in y]
+
+
+def _survival_columns(y: Any, length: int) -> list[pd.Series]:
     if isinstance(y, tuple) and len(y) == 2:
-        y = pd.DataFrame({"time": np.asarray(y[0]), "event": np.asarray(y[1])})
-    if not hasattr(y, "columns"):
-        y = pd.DataFrame(np.asarray(y))
-    table = Table.of(y)
-    names = list(table.source.columns)
+        return _pair_of_columns(y, length)
+    table = Table.of(y if hasattr(y, "columns") else pd.DataFrame(np.asarray(y)))
+    names = table.names
     if "time" in names and "event" in names:
         names = ["time", "event"]
     if len(names) != 2:
         raise InputError(
             "For survival, y needs two columns: the time, and whether the event was seen."
         )
-    first, second = (read_vector("y", table[name], length, least=0) for name in names)
+    return [table[name] for name in names]
+
+
+def read_times(name: str, values: Any, length: int, least: float = -np.inf) -> np.ndarray:
+    """Read times that are numbers, or durations as days."""
+    days = in_days(column := as_column(name, values, length))
+    return read_vector(name, column if days is None else days, length, least)
+
+
+def timed_in_days(y: Any, length: int) -> bool:
+    """Say whether survival times are durations. Numbers have a unit that only the user knows."""
+    return any(in_days(column) is not None for column in _survival_columns(y, length))
+
+
+def read_survival(y: Any, length: int) -> np.ndarray:
+    """Read two columns, or a structured array of two fields, as times and events."""
+    columns = _survival_columns(y, length)
+    first, second = (read_times("y", column, length, least=0) for column in columns)
     if np.isin(first, (0, 1)).all() and not np.isin(second, (0, 1)).all():
-        first, second, names = second, first, names[::-1]
+        first, second, columns = second, first, columns[::-1]
+    refuse_censoring_name(columns[1].name)
     if not np.isin(second, (0, 1)).all():
         raise InputError(
             "Events must be 1 where seen and 0 where censored, but y has "
-            f"{cited(table[names[1]], ~np.isin(second, (0, 1)))}."
+            f"{cited(columns[1], ~np.isin(second, (0, 1)))}."
         )
     return np.column_stack([first, second])
