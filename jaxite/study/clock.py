@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxite.errors import InputError
+from jaxite.errors import InputError, examples
 from jaxite.study.cells import (
     cited,
     holds_dates,
@@ -52,6 +52,8 @@ class Clock:
         if in_days(table[column]) is not None:
             return Clock(column, _baseline_time(baseline), None, unit)
         if not holds_dates(table[column]):
+            if table[column].dtype.kind in "iuf" and isinstance(baseline, str):
+                _refuse_serial_dates(table, column, baseline)
             return Clock.of_visits(table[column], baseline, measured)
         table.refuse_index(baseline)
         if baseline not in table:
@@ -115,6 +117,15 @@ def _baseline_time(baseline: Any) -> float | None:
             "It names a column only where times are dates."
         )
     return number(baseline)
+
+
+def _refuse_serial_dates(table: Table, column: Hashable, baseline: str) -> None:
+    if baseline in table and baseline != "none":
+        raise InputError(
+            f"baseline= names a column only where times are dates, but {column!r} holds numbers, "
+            f"such as {examples(table[column].dropna(), 3)}. If a spreadsheet made those of "
+            "dates, save them as dates. Otherwise give the time of the baseline visit."
+        )
 
 
 def _read_dates(column: pd.Series) -> pd.DatetimeIndex:

@@ -108,6 +108,11 @@ REFUSED = {
         {},
         "censored times.*fixed horizon.*GroupAdaptiveCox",
     ),
+    "dates as serial numbers": (
+        TABLE.assign(start=45_300, visit=45_300 + TABLE.visit),
+        dict(baseline="start"),
+        "'visit' holds numbers, such as 45301.*save them as dates",
+    ),
     "dates alone": (DATED, {}, "baseline date"),
     "no subject": (TABLE, dict(subject=None), "needs subject="),
     "constant outcome": (TABLE.assign(y=3), {}, "3 in all 240 rows"),
