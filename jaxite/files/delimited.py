@@ -13,10 +13,10 @@ from clevercsv import Detector
 
 from jaxite.errors import InputError
 from jaxite.files.decimals import has_decimal_commas, read_decimals
+from jaxite.files.digits import whole_number_columns, zero_padded
 from jaxite.files.request import MOST_TITLE_ROWS, Request
 
 SNIFFED_CHARACTERS = 2**16
-_ZERO_PADDED = r"\s*0\d+\s*"
 # The look behind comes after the zero, so that the search can skip from one zero to the next.
 _LEADING_ZERO = re.compile(rb"0(?<![\w.:/-]0)\d")
 
@@ -30,19 +30,6 @@ def _refuse_ragged(rows: Iterator[list[str]], first: int, names: pd.Index) -> No
                 f"row {number} has {len(row)} cells, but the header has {len(names)}. Give every "
                 "row a cell for each column, with quotes around any that holds the separator"
             )
-
-
-def _whole_number_columns(table: pd.DataFrame) -> list[int]:
-    numeric = np.flatnonzero([dtype.kind in "iuf" for dtype in table.dtypes])
-    values = table.iloc[:, numeric].to_numpy(float)
-    return numeric[~(values > np.floor(values)).any(axis=0)].tolist()
-
-
-def _zero_padded(cells: pd.DataFrame) -> np.ndarray:
-    """Say of each column of text whether a cell is digits with a leading zero."""
-    flat = pd.Series(cells.to_numpy(object).ravel(), dtype="string[pyarrow]")
-    padded = flat.str.fullmatch(_ZERO_PADDED).to_numpy(bool, na_value=False)
-    return padded.reshape(cells.shape).any(axis=0)
 
 
 def read_delimited(text: str, request: Request) -> pd.DataFrame:
@@ -101,9 +88,9 @@ def read_delimited(text: str, request: Request) -> pd.DataFrame:
         raise
     if table.iloc[:, np.flatnonzero(names != "")[-1]].hasnans:
         _refuse_ragged(rows(place + 1), place + 2, names)
-    if _LEADING_ZERO.search(data, start) and (whole := _whole_number_columns(table)):
+    if _LEADING_ZERO.search(data, start) and (whole := whole_number_columns(table)):
         typed = parse(object, whole)
-        for own in np.flatnonzero(_zero_padded(typed)).tolist():
+        for own in np.flatnonzero(zero_padded(typed)).tolist():
             table.isetitem(whole[own], typed.iloc[:, own].infer_objects().array)
     # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
     continental, open_to = form["delimiter"] == ";", request.may_be_numbers(names)

@@ -46,7 +46,7 @@ def _first_days(periods: pd.Series, in_a_year: int) -> pd.Series:
 
 def _doubtful_codes(column: pd.Series, labels: dict[Any, str]) -> list[Any]:
     """Return the labelled codes that seem not to be measurements, unlike the ends of a scale."""
-    values = column.dropna().unique()
+    values = np.unique(column.dropna().to_numpy(float))
     codes = [code for code in labels if not isinstance(code, str) and code in values]
     sentinels = [code for code in codes if _SENTINEL.fullmatch(label(code))]
     rest, unlabelled = np.setdiff1d(values, sentinels), np.setdiff1d(values, codes)

@@ -3,6 +3,7 @@
 import gzip
 import io
 from collections.abc import Collection
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from bs4.dammit import UnicodeDammit
 from jaxite.errors import InputError, examples
 from jaxite.files.decimals import read_decimals
 from jaxite.files.delimited import read_delimited
+from jaxite.files.digits import read_digits
 from jaxite.files.labelled import READERS, read_labelled
 from jaxite.files.request import MOST_TITLE_ROWS, ROW_NAMES, Request
 from jaxite.study.cells import number
@@ -55,7 +57,10 @@ def _read_workbook(path: Path, sheet: str | None, request: Request) -> pd.DataFr
     names, cells = request.names(cells.iloc[header]), cells.iloc[header + 1 :]
     cells = cells.mask(cells == "").set_axis(names, axis=1).set_axis(cells.index + 1)
     open_to = request.may_be_numbers(names)
-    return read_decimals(cells.infer_objects(), cells, open_to, request.decimal, False)
+    table = read_decimals(cells.infer_objects(), cells, open_to, request.decimal, False)
+    # Digits typed as text are codes, unless the sheet was exported with every number as text.
+    has_numbers = any(isinstance(cell, Real) for cell in cells.to_numpy()[cells.notna().to_numpy()])
+    return table if has_numbers else read_digits(table, open_to)
 
 
 def _read_parquet(path: Path, request: Request) -> pd.DataFrame:

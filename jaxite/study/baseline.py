@@ -28,7 +28,7 @@ def _likely_baseline(subject: np.ndarray, time: np.ndarray, clock: Clock) -> flo
     """Return a time that may precede treatment, if at least half of the subjects have one."""
 
     def common(rows: np.ndarray) -> bool:
-        return 2 * np.count_nonzero(np.bincount(subject[rows])) >= n_subjects
+        return bool(2 * np.count_nonzero(np.bincount(subject[rows])) >= n_subjects)
 
     n_subjects = np.count_nonzero(np.bincount(subject))
     if common(time == 0):

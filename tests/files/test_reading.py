@@ -134,6 +134,14 @@ def test_workbooks(tmp_path):
         read(tmp_path, workbook("old", "new"), "study.xlsx")
 
 
+def test_text_is_no_mark_of_a_code_in_a_sheet_that_has_only_text(tmp_path):
+    table = pd.DataFrame({"age": ["50", "61"], "site": ["01", "12"], "y": [0.5, 2]})
+    table.to_excel(mixed := tmp_path / "mixed.xlsx", index=False)
+    table.astype(str).to_excel(text := tmp_path / "text.xlsx", index=False)
+    assert read_table(mixed).to_numpy().tolist() == [["50", "01", 0.5], ["61", "12", 2]]
+    assert read_table(text).to_numpy().tolist() == [[50, "01", 0.5], [61, "12", 2]]
+
+
 @pytest.mark.parametrize("suffix", [".parquet", ".dta", ".xpt", ".sav"])
 def test_typed_formats(tmp_path, suffix):
     writers = {
