@@ -17,6 +17,14 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
+def marks_of(missing: Any, column: Hashable) -> tuple[Any, ...]:
+    """Return a column's marks for a missing value, from a list for all or a mapping by column."""
+    try:
+        return as_tuple(missing[column] if isinstance(missing, Mapping) else missing)
+    except KeyError:
+        return ()
+
+
 @dataclass(frozen=True)
 class Roles:
     outcome: Hashable | Mapping[Any, Hashable]
@@ -57,7 +65,10 @@ class Roles:
                 "A wide table takes its times from the keys of outcome=. Leave out time=."
             )
         if self.time is not None and not (self.wide or self.subject or self.cluster):
-            raise InputError("time= needs subject=, to say whose visits the rows are.")
+            raise InputError(
+                "time= needs subject=, to say whose visits the rows are. It is not for a censored "
+                "time to an event."
+            )
         ids = self.subject if len(self.subject) == 1 else ()
         for name in {self.time, *ids} & set(self.covariates):
             raise InputError(
@@ -76,9 +87,7 @@ class Roles:
 
     def marks(self, column: Hashable) -> tuple[Any, ...]:
         """Return the user's own marks for a missing value in this column."""
-        return as_tuple(
-            self.missing.get(column) if isinstance(self.missing, Mapping) else self.missing
-        )
+        return marks_of(self.missing, column)
 
     def refuse_leaks(self, measured_at_baseline: Hashable | None) -> None:
         later = {self.treatment, *self.outcomes} - {measured_at_baseline}
