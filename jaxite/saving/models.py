@@ -22,6 +22,7 @@ _ADAPTIVE = """
     penalties_ feature_ridge_penalties_ feature_rates_ feature_penalties_ feature_variances_
     uses_codata_ factor_ log_marginal_likelihood_ status_ n_samples_ n_features_in_ columns_
 """
+_OPTIONAL = "feature_names_in_ group_sizes_ group_shares_"
 _PATH = "penalties coef intercept status residual family features classes has_offset"
 KINDS = {
     "ite": Kind(
@@ -35,11 +36,13 @@ KINDS = {
         n_repeats_ n_clipped_ n_failed_ _overall _on_treated _by_visit""",
     ),
     "regressor": Kind(
-        "GroupAdaptiveRegressor", f"{_ADAPTIVE} has_offset_", "feature_names_in_ noise_variance_"
+        "GroupAdaptiveRegressor", f"{_ADAPTIVE} has_offset_", f"{_OPTIONAL} noise_variance_"
     ),
-    "classifier": Kind("GroupAdaptiveClassifier", f"{_ADAPTIVE} classes_", "feature_names_in_"),
+    "classifier": Kind("GroupAdaptiveClassifier", f"{_ADAPTIVE} classes_", _OPTIONAL),
     "cox": Kind(
-        "GroupAdaptiveCox", f"{_ADAPTIVE} event_times_ log_baseline_hazard_", "feature_names_in_"
+        "GroupAdaptiveCox",
+        f"{_ADAPTIVE} event_times_ log_baseline_hazard_",
+        f"{_OPTIONAL} timed_in_days_",
     ),
     "path": Kind("ElasticNetPath", _PATH),
     "cv": Kind("ElasticNetCV", f"{_PATH} loss loss_stderr"),

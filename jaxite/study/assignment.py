@@ -183,7 +183,7 @@ def read_assignment(
     stratum, within = np.zeros(len(blocks), np.int32), ""
     if roles.strata:
         strata, within = (
-            Groups.read(table, roles.strata, "stratum"),
+            Groups.read(table, roles.strata, "stratum", cohort.subjects),
             f" within {examples(roles.strata)}",
         )
         stratum = _per_block(strata.codes.astype(float), blocks, "The stratum").astype(np.int32)

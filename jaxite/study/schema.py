@@ -78,6 +78,8 @@ class Schema:
         ):
             subjects = Groups.read(table, self.subject, "subject")
         times, baseline_rows = np.full(len(table), np.nan), None
+        if self.clock is not None:
+            table.refuse_index(self.clock.column)
         if self.clock is not None and self.clock.column in table:
             given = self.clock.read(table, subjects)
             times = np.where(self.clock.after_baseline(given) & ~np.isnan(given), given, times)

@@ -247,9 +247,8 @@ class Study:
         outcome = cohort.visits.outcome[selection.used]
         low, high = float(outcome.min()), float(outcome.max())
         if clock is not None and clock.baseline is not None:
-            self._notes.append(
-                f"{np.sum(~cohort.visits.follow_up())} visits are at or before baseline."
-            )
+            early = ~cohort.visits.follow_up() & ~cohort.visits.spare
+            self._notes.append(f"{early.sum()} visits are at or before baseline.")
         # In a wide table, a column that happens to be called "time" means something else.
         misleading = roles.wide and "time" in cohort.table
         schema = Schema(

@@ -96,7 +96,9 @@ def test_the_mean_effect_is_the_average_effect_whatever_the_design(covariance, s
     pull = table[["arm", "x1", "y"]] @ random.normal(0, 0.5, 3)
     pull += random.normal(0, 0.3) * table.arm * table.y
     design = study(
-        designs.with_dropout(table, 0.4 * expit(pull - 1), seed), propensity="randomized"
+        designs.with_dropout(table, 0.4 * expit(pull - 1), seed),
+        propensity="randomized",
+        baseline="none",
     )
     ate, penalty = ATE(repeats=1).fit(design), random.choice([0.01, 1e6])
     for fit in ITE(covariance=covariance), ITE(covariance=covariance, penalty=penalty):

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -12,16 +13,19 @@ from sklearn.linear_model import LinearRegression
 
 import jaxite
 from jaxite import InputError
+from jaxite.saving.migrations import VERSION
 from tests.saving.examples import MODELS, TABLE, answers
 from tests.support import study_of
 
 STORED = Path(__file__).with_name("format-1")
 
 
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
 @pytest.mark.parametrize("name", MODELS)
-def test_stored_models_answer_as_when_they_were_saved(name, tmp_path):
-    model = jaxite.load(STORED / f"{name}.jaxite")
-    expected = json.loads((STORED / "answers.json").read_text())[name]
+def test_stored_models_answer_as_when_they_were_saved(name, version, tmp_path):
+    folder = STORED.with_name(f"format-{version}")
+    model = jaxite.load(folder / f"{name}.jaxite")
+    expected = json.loads((folder / "answers.json").read_text())[name]
     assert_allclose(answers(model), expected, rtol=1e-12)
     jaxite.save(model, tmp_path / "again")
     assert answers(jaxite.load(tmp_path / "again")) == answers(model)
@@ -31,7 +35,8 @@ def test_stored_models_answer_as_when_they_were_saved(name, tmp_path):
 @pytest.mark.parametrize("name", ["ite", "ate", "classifier", "cv"])
 def test_a_new_process_with_float64_off_gives_the_same_numbers(name, tmp_path):
     jaxite.save(model := MODELS[name](), path := tmp_path / "model")
-    script = "import jaxite, sys; from tests.saving.examples import answers; "
+    script = "import jaxite, sys; from jaxite.saving.migrations import VERSION
+from tests.saving.examples import answers; "
     script += "print(answers(jaxite.load(sys.argv[1])))"
     printed = subprocess.check_output([sys.executable, "-c", script, path], cwd=STORED.parents[2])
     assert json.loads(printed) == answers(model)
@@ -58,6 +63,21 @@ def test_no_row_is_saved_even_from_the_settings(model, tmp_path):
     )
     with pytest.raises(InputError, match=r"does not hold its.*'folds'"):
         jaxite.load(path).fit(study)
+
+
+def test_no_saved_number_is_one_subjects_own(tmp_path):
+    table = TABLE.assign(p=np.clip(0.5 + TABLE.z / 50, 0.4, 0.6), visit=TABLE.visit + TABLE.y / 50)
+    study, own = study_of(table, propensity="p"), table[["x", "z", "y", "p", "visit"]].to_numpy()
+    for model in jaxite.ITE(effect="spline"), jaxite.ATE(outcome_model=LinearRegression()):
+        jaxite.save(model.fit(study), path := tmp_path / "model")
+        with ZipFile(path) as archive:
+            text, *arrays = (archive.read(name) for name in archive.namelist())
+        saved = [np.load(io.BytesIO(array)).ravel() for array in arrays]
+        saved = np.concatenate([*saved, np.array(re.findall(rb"-?\d+\.\d+", text), float)])
+        assert not np.isclose(own.reshape(-1, 1), saved, rtol=1e-10, atol=0).any()
+    curves = jaxite.ITE(effect="spline").fit(study).effect_.curves
+    knots = curves.low[:2] + np.vstack([curves.knots[:, :2], [1, 1]]) / curves.inverse_range[:2]
+    assert not np.isclose(own.reshape(-1, 1), knots.ravel(), rtol=1e-10, atol=0).any()
 
 
 def test_what_cannot_be_saved_or_asked_of_a_saved_model(tmp_path):
@@ -87,8 +107,8 @@ def pickled(_):
     [
         (
             "model.json",
-            lambda text: text.replace(b'"version": 1', b'"version": 2'),
-            "version 2.*Upgrade",
+            lambda text: text.replace(b'"version": 1', b'"version": 9'),
+            "version 9.*Upgrade",
         ),
         ("model.json", lambda text: text.replace(b'"arms": {', b'"os.system": {'), "damaged"),
         ("model.json", lambda text: text.replace(b'"fill_"', b'"predict"'), "damaged"),

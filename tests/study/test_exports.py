@@ -40,7 +40,7 @@ def redcap(table, enrolment):
 
 
 @pytest.mark.parametrize("enrolment", [np.nan, 0, 1])
-@pytest.mark.parametrize("roles", [{}, dict(cluster="site"), dict(baseline=1)])
+@pytest.mark.parametrize("roles", [{}, dict(cluster="site"), dict(strata="site"), dict(baseline=1)])
 def test_a_redcap_export(enrolment, roles):
     clean = TABLE.assign(y=TABLE.y.mask(TABLE.index % 11 == 0))
     assert_same(study_of(redcap(clean, enrolment), **roles), study_of(clean, **roles))
@@ -100,6 +100,11 @@ def test_labelled_visits(names, times, baseline, at):
         for keys, start in ((names, baseline), (times, at))
     )
     assert_same(by_label, by_number)
+
+
+def test_a_new_time_in_the_index_is_not_passed_over():
+    with pytest.raises(InputError, match="'visit' is in the table's index"):
+        read_new(study_of(TABLE), TABLE.set_index(["id", "visit"]))
 
 
 def test_a_new_visit_must_be_in_the_studys_unit():
