@@ -4,11 +4,9 @@ import functools
 import math
 import operator
 import os
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, Self, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import jax
 import numpy as np
@@ -18,20 +16,14 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import get_opaque_trace_state
 
 from jaxite.core.numerics import stack
+from jaxite.core.threads import MAX_THREADS, in_threads
 
 Result = TypeVar("Result")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Each thread holds a whole path and its working set, so memory bounds their number.
-MAX_THREADS = 8
 # Beyond this, products with the data use every core anyway.
 MOST_VALUES_FOR_THREADS = 50_000_000
 MAPS, MAP_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
-
-
-def usable_cores() -> int:
-    """A container or a job scheduler may allow fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def release_compiled_code() -> None:
@@ -72,9 +64,14 @@ def held_fixed(tree: Result) -> Result:
 
 def when(condition: Any, compute: Callable[[], Result], otherwise: Result) -> Result:
     """Compute only if needed. Outside a transform, what is not needed is not compiled either."""
+    return either(condition, compute, lambda: otherwise)
+
+
+def either(condition: Any, first: Callable[[], Result], second: Callable[[], Result]) -> Result:
+    """Compute the first if the condition holds, and else the second. See `when`."""
     if is_traced(condition):
-        return lax.cond(condition, compute, lambda: otherwise)
-    return compute() if condition else otherwise
+        return lax.cond(condition, first, second)
+    return first() if condition else second()
 
 
 def shareable_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
@@ -120,46 +117,12 @@ def transforming() -> bool:
         return state != get_opaque_trace_state()
 
 
-class Workers:
-    """Threads for whole jobs, since XLA runs a solver's loop or a compilation on one core.
-
-    A worker's own jobs stay in its thread, as the cores are busy already.
-    """
-
-    _inside = threading.local()
-
-    def __init__(self, most: int = MAX_THREADS) -> None:
-        count = min(most, usable_cores(), MAX_THREADS)
-        alone = count <= 1 or getattr(self._inside, "working", False)
-        self._pool = None if alone else ThreadPoolExecutor(count)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._pool is not None:
-            self._pool.shutdown(cancel_futures=True)
-
-    def map(self, function: Callable[[Any], Result], items: Iterable[Any]) -> list[Result]:
-        double = jax.dtypes.canonicalize_dtype(float) == np.float64
-
-        def run(item: Any) -> Result:
-            self._inside.working = True
-            with jax.enable_x64(double):  # The setting is local to a thread.
-                return jax.block_until_ready(function(item))
-
-        if self._pool is None:
-            return [jax.block_until_ready(function(item)) for item in items]
-        return list(self._pool.map(run, items))
-
-
 def side_by_side(shared: Any, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
     """Run independent jobs that read `shared`; outside a transform, in threads."""
     if transforming():
         return [job() for job in jobs]
     large = max(np.size(leaf) for leaf in jax.tree.leaves(shared)) >= MOST_VALUES_FOR_THREADS
-    with Workers(1 if large else MAX_THREADS) as workers:
-        return workers.map(operator.call, jobs)
+    return in_threads(jobs, 1 if large else MAX_THREADS)
 
 
 def in_sequence(step: Callable[[Any, Any], tuple[Any, Result]], carry: Any, entries: Any) -> Result:

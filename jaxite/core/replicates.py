@@ -12,9 +12,11 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jax.tree_util import Partial
 from jaxtyping import Bool
 
-from jaxite.core.execution import Workers, brief_compilation, on_cpu, transforming
+from jaxite.core.execution import brief_compilation, on_cpu, transforming
+from jaxite.core.forking import refuse_if_forked
 from jaxite.core.numerics import namespace
 from jaxite.core.progress import Progress
+from jaxite.core.threads import in_threads, interruptibly
 
 Result = TypeVar("Result")
 
@@ -83,7 +85,7 @@ def _bytes(tree: Any) -> int:
 
 def _working_bytes(compiled: Any, *arguments: Any) -> int:
     leaves, structure = jax.tree.flatten(arguments)
-    return _analyze(compiled, structure, tuple(map(jax.typeof, leaves)))
+    return interruptibly(_analyze, compiled, structure, tuple(map(jax.typeof, leaves)))
 
 
 @lru_cache(256)
@@ -117,15 +119,15 @@ def _in_turn(
         return jax.tree.map(np.asarray, run(weights))
 
     # Half of the budget is for the replicates under way, and half for a chunk's results.
-    results, start = [one(first)], 1
+    results, start = [interruptibly(one, first)], 1
     size = size or int(np.clip(budget // (4 * _bytes((first, results)) + 1), 1, LARGEST_CHUNK))
-    with Workers(budget // (2 * working)) as workers:
-        while results or start < count:
-            stop = min(count, start + size - len(results))
-            chunk = _take(weights, start, stop) if stop > start else ()
-            results += workers.map(one, [_entry(chunk, place) for place in range(stop - start)])
-            yield jax.tree.map(lambda *leaves: np.stack(leaves), *results)
-            results, start = [], stop
+    while results or start < count:
+        stop = min(count, start + size - len(results))
+        chunk = _take(weights, start, stop) if stop > start else ()
+        jobs = [partial(one, _entry(chunk, place)) for place in range(stop - start)]
+        results += in_threads(jobs, budget // (2 * working))
+        yield jax.tree.map(lambda *leaves: np.stack(leaves), *results)
+        results, start = [], stop
 
 
 def _together(
@@ -154,7 +156,7 @@ def _together(
         needed = _working_bytes(run, function, filled(0, each * devices))
         each = int(np.clip(each * budget // needed, 1, each))
     for start in range(0, count, each * devices):
-        results = run(function, _spread(filled(start, each * devices), mesh, True))
+        results = interruptibly(run, function, _spread(filled(start, each * devices), mesh, True))
         yield _take(jax.tree.map(np.asarray, results), 0, count - start)
 
 
@@ -177,6 +179,7 @@ def replicate_chunks(
     `retry` gives another result from the weights and the result of a replicate that failed.
     `brief` asks for `execution.brief_compilation`.
     """
+    refuse_if_forked()
     counts = {len(leaf) for leaf in jax.tree.leaves(weights)}
     if len(counts) != 1 or 0 in counts:
         raise ValueError(

@@ -11,6 +11,7 @@ from jaxite import core
 from jaxite.core.ite.fit import estimate
 from jaxite.core.ite.settings import Settings
 from jaxite.core.replicates import caller
+from jaxite.core.threads import interruptibly
 
 
 def first_try(arrays: core.StudyArrays, settings: Settings) -> Partial:
@@ -21,10 +22,10 @@ def first_try(arrays: core.StudyArrays, settings: Settings) -> Partial:
 def finish(arrays: core.StudyArrays, settings: Settings, weights: np.ndarray, fit: Any) -> Any:
     """Fit again with the whole solver, if the first try was cut short or failed in a worse way."""
     if np.asarray(fit.status) >= core.Status.WORKING_SET_FULL:
-        return caller(True)(Partial(estimate, arrays, settings), weights)
+        return interruptibly(caller(True), Partial(estimate, arrays, settings), weights)
     return fit
 
 
 def run(arrays: core.StudyArrays, settings: Settings, weights: np.ndarray) -> Any:
-    fit = finish(arrays, settings, weights, caller(True)(first_try(arrays, settings), weights))
-    return jax.tree.map(np.asarray, fit)
+    fit = interruptibly(caller(True), first_try(arrays, settings), weights)
+    return jax.tree.map(np.asarray, finish(arrays, settings, weights, fit))

@@ -7,13 +7,19 @@ from contextlib import contextmanager
 import jax
 
 from jaxite.core.execution import release_compiled_code
+from jaxite.core.forking import refuse_if_forked
 
 SHORTEST_COMPILATION = 0.5
 
 
 @contextmanager
-def float64() -> Iterator[None]:
-    """Compute in double precision. After what may have been a compilation, keep room for more."""
+def float64(fitting: bool = True) -> Iterator[None]:
+    """Compute in double precision. After what may have been a compilation, keep room for more.
+
+    A forked process cannot be `fitting`, but it can predict with NumPy.
+    """
+    if fitting:
+        refuse_if_forked()
     start = time.monotonic()
     with jax.enable_x64(True):
         yield

@@ -27,6 +27,7 @@ from jaxite.core.solver.problem import Problem, Solution, StoppingRule
 from jaxite.core.solver.window import Window
 from jaxite.core.solver.working_set import Progress, Stage, advance, working_set_sizes
 from jaxite.core.status import Status
+from jaxite.core.threads import stop_if_abandoned
 
 PATH_TOL = 1e-4
 SINGLE_TOL = 1e-11
@@ -176,6 +177,7 @@ def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Sol
     if shortcut:
         progress = _take_shortcut(problem, rule, progress)
     for size in () if shortcut and solver.homotopy == "only" else plan.sizes:
+        stop_if_abandoned()
         room = 1 if size == plan.sizes[-1] else size // 8
         stage = Stage(size, room, plan.by_coordinates)
         progress = advance(replace(problem, scales=scales), rule, progress, stage)
