@@ -23,6 +23,11 @@ def _center(X: Any, weights: Any, xp: Any = jnp) -> Any:
     return xp.where(same, example, mean)
 
 
+def rounding_spread(size: Any) -> Any:
+    """Return how far arithmetic may scatter values that should be equal, as 0.3 and 0.1 + 0.2."""
+    return (4 if size.dtype == jnp.float32 else 64) * epsilon(size) * abs(size)
+
+
 def centered(rows: Array, center: Array, intercept: bool) -> Array:
     return jnp.pad(rows - center, ((0, 0), (int(intercept), 0)), constant_values=1)
 
@@ -45,7 +50,9 @@ def center_or_zero(X: Array, weights: Array | None, intercept: bool) -> Array:
     if not intercept:
         return jnp.zeros_like(X[0])
     # The intercept absorbs any centre, so no derivative passes through it.
-    return lax.stop_gradient(_center(X, jnp.full_like(X[:, 0], 1 if weights is None else weights)))
+    return lax.stop_gradient(
+        _center(X, jnp.full(len(X), 1 if weights is None else weights, X.dtype))
+    )
 
 
 def grams_from_host(

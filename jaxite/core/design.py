@@ -17,6 +17,7 @@ from jaxite.core.columns import (
     columns_from_host,
     columns_on_device,
     grams_from_host,
+    rounding_spread,
     sums_of_squares,
     transposed,
 )
@@ -24,6 +25,7 @@ from jaxite.core.deferred import TILE_ROWS, Deferred, whole
 from jaxite.core.execution import is_traced, on_cpu
 from jaxite.core.families import Family, family_named
 from jaxite.core.folded import FoldedGrams, FoldedRows, Lane, grams_by_fold, make_tiles
+from jaxite.core.forking import refuse_if_forked
 from jaxite.core.losses import Loss
 from jaxite.core.numerics import (
     divide,
@@ -169,6 +171,9 @@ def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -
     means = jnp.where(is_intercept, 0, dot(shares, sums)) if intercept else 0
     mean_squares = dot(shares, squares)
     scales = inverse_spread(mean_squares, means)
+    # Centring hid the size of the values, which is what their rounding errors depend on.
+    rounding = rounding_spread(jnp.pad(center, (int(intercept), 0)))
+    scales = jnp.where(scales * rounding > 1, 0, scales)
     if not standardize:
         scales = (scales != 0).astype(dtype)
     if isinstance(family, Cox):  # Its columns are centred, but a constant has no effect.
@@ -195,6 +200,7 @@ def make_design(
     `standardize` gives each column a weighted variance of one in every lane; with no intercept,
     a weighted mean square of one.
     """
+    refuse_if_forked()
     dtype, kind = floats(X.dtype if isinstance(X, Deferred) else X, y), family_named(family)
     shape = np.shape(X)  # pyright: ignore[reportArgumentType]
     if len(shape) != 2 or np.shape(y)[:1] != shape[:1]:

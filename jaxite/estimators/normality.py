@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from jaxite.core import Bridge, SpikeAndSlab
+from jaxite.core.columns import rounding_spread
 
 BATCH_VALUES = 2**22
 
@@ -51,7 +52,8 @@ def check_normality(
     seed: int,
 ) -> NormalityCheck:
     """`X` holds the penalised columns, in any units."""
-    varying = np.ptp(X, axis=0) > 0
+    # Less one of its values, a constant column has no rounding error in its mean.
+    varying = (X - X[0]).std(axis=0) > rounding_spread(X[0])
     X, rates, spreads = X[:, varying], rates[varying], np.sqrt(variances[varying])
     scaled = (X - X.mean(axis=0)) * (spreads / X.std(axis=0))
     _, values, directions = np.linalg.svd(scaled, full_matrices=False)
