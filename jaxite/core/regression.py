@@ -67,10 +67,15 @@ def _penalize(
     factors = jnp.where((l1_ratio >= 0) & (l1_ratio <= 1), factors, jnp.nan)
     if groups is None:
         return ElasticNet(l1_ratio), factors
-    labels = jnp.asarray(groups)
-    numbered = jnp.searchsorted(jnp.sort(labels), labels)
-    penalty = GroupLasso(jnp.pad(numbered + lead, (lead, 0)), l1_ratio)
+    # A group has one strength, so a coefficient that is free or dropped leaves its group.
+    alone, places = (factors == 0) | jnp.isinf(factors), jnp.arange(len(factors))
+    labels = jnp.pad(_numbered(jnp.asarray(groups)), (lead, 0))
+    penalty = GroupLasso(_numbered(jnp.where(alone, -1 - places, labels)), l1_ratio)
     return penalty, penalty.block_max(factors)
+
+
+def _numbered(labels: Array) -> Array:
+    return jnp.searchsorted(jnp.sort(labels), labels)
 
 
 def elastic_net(
@@ -98,7 +103,8 @@ def elastic_net(
         penalty: A number, or one per coefficient. Zero frees it, and infinity drops it.
         family: `"gaussian"`, with loss `(y - eta)² / 2`; `"logistic"`; `"poisson"`; or `"cox"`,
             where `y` has a column of times and one of events, and the intercept only centres `eta`.
-        groups: Integer labels. `|coef|` becomes each group's Euclidean norm.
+        groups: Integer labels. `|coef|` becomes each group's Euclidean norm. A free or dropped
+            coefficient leaves its group, and the others share their largest penalty.
         standardize: Penalise the coefficients of columns scaled to a weighted variance of one.
         solver: Settings of `Solver`: `tol`, `max_steps`, `max_working_set` and `inner`.
 

@@ -8,6 +8,7 @@ from scipy.special import expit
 
 from jaxite import core
 from jaxite.core.families import FAMILIES
+from jaxite.core.threads import interruptibly
 from jaxite.errors import ConvergenceWarning, InputError, examples, warn
 from jaxite.estimators.checks import check_between, check_choice, check_count
 from jaxite.estimators.precision import float64
@@ -50,6 +51,7 @@ class ElasticNetPath:
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Return the mean response, or Cox's log relative hazard, as rows by penalties."""
+        require_aligned(X, offset=offset)
         values, _ = read_matrix(in_order(X, self.features))
         if values.shape[1] != self.coef.shape[1]:
             raise InputError(
@@ -113,6 +115,19 @@ def _read_strengths(name: str, values: Any, length: int) -> np.ndarray:
     return np.where(infinite, np.inf, read_vector(name, column.mask(infinite, 0), length, least=0))
 
 
+def _require_one_factor(factors: np.ndarray, groups: np.ndarray, labels: list[Any]) -> None:
+    """A group's norm has one factor. Free and dropped coefficients are not in that norm."""
+    tuned = (factors > 0) & np.isfinite(factors)
+    largest = np.zeros(len(labels))
+    np.maximum.at(largest, groups[tuned], factors[tuned])
+    mixed = np.unique(groups[tuned & ~np.isclose(factors, largest[groups], atol=0)])
+    if len(mixed):
+        raise InputError(
+            f"penalty_factors differ within the groups {examples(labels[each] for each in mixed)}. "
+            "Give a group's members one factor, or zero to free one and infinity to drop one."
+        )
+
+
 def _check(
     X: Any,
     y: Any,
@@ -165,7 +180,9 @@ def _check(
         factors = columns.match("penalty_factors", penalty_factors)
         penalty_factors = _read_strengths("penalty_factors", factors, n_features)
     if groups is not None:
-        groups = read_codes("groups", columns.match("groups", groups), n_features)[0]
+        groups, names = read_codes("groups", columns.match("groups", groups), n_features)
+        if penalty_factors is not None:
+            _require_one_factor(penalty_factors, groups, names)
     options = dict(
         penalties=penalties,
         family=family,
@@ -235,7 +252,7 @@ def elastic_net_path(
     """
     job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
     with float64():
-        return ElasticNetPath(**_collect(job, core.elastic_net_path(**job.padded())))
+        return ElasticNetPath(**_collect(job, interruptibly(core.elastic_net_path, **job.padded())))
 
 
 def cv_elastic_net(
@@ -259,7 +276,9 @@ def cv_elastic_net(
     require_aligned(X, folds=folds)
     codes = row_folds(job.X, job.response, job.present, folds, seed)
     with float64():
-        fit = core.cv_elastic_net(**job.padded(folds=codes), n_folds=int(codes.max()) + 1)
+        fit = interruptibly(
+            core.cv_elastic_net, **job.padded(folds=codes), n_folds=int(codes.max()) + 1
+        )
         if not np.isfinite(np.asarray(fit.loss)).any():
             reason = core.Status(np.max(np.asarray(fit.status))).explanation
             raise InputError(f"No penalty could be cross-validated: {reason}.")

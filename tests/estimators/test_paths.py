@@ -192,3 +192,24 @@ def test_data_of_similar_size_compile_nothing(caplog):
     with jax.log_compiles():
         assert cv_elastic_net(X[:-7, :-2], Y[:-7]).coef.shape == (100, 10)
     assert "Compiling" not in caplog.text
+
+
+@pytest.mark.parametrize("options", [{}, dict(y=BINARY, family="logistic")], ids=["grams", "rows"])
+def test_a_column_that_varies_only_by_rounding_is_constant(options):
+    rounded = np.c_[X[:, :11], np.where(BINARY > 0, 0.3, 0.1 + 0.2)]
+    assert not path(**options | dict(X=rounded)).coef[:, 11].any()
+    # A small spread around a large mean, as of times in seconds, is real.
+    shifted = path(**options | dict(X=X + 1e10, standardize=True))
+    assert_allclose(shifted.coef, path(**options | dict(standardize=True)).coef, atol=1e-4)
+
+
+def test_free_and_dropped_coefficients_leave_their_group():
+    groups, factors = np.arange(12) // 4, np.array([0, 1, np.inf, 1] + [1] * 8)
+    fit = path(groups=groups, penalty_factors=factors, penalties=[50, 0.3, 0.1], standardize=False)
+    assert_allclose(fit.coef[0], [np.polyfit(X[:, 0], Y, 1)[0]] + [0] * 11, atol=1e-8)
+    coef, gradient = fit.coef[2], (fit.predict(X)[:, 2] - Y) @ X / len(Y)
+    assert coef[2] == 0
+    assert gradient[0] == pytest.approx(0, abs=1e-7)
+    assert_allclose(gradient[[1, 3]], -0.1 * coef[[1, 3]] / np.linalg.norm(coef[[1, 3]]), atol=1e-7)
+    with pytest.raises(InputError, match="differ within the groups 1\\."):
+        path(groups=groups, penalty_factors=np.where(np.arange(12) == 5, 2, factors))
