@@ -158,3 +158,33 @@ def test_float32():
     fit = core.fit_group_adaptive(X.astype(np.float32), y.astype(np.float32), **options)
     assert (fit.coef.dtype, fit.status) == (np.float32, core.Status.CONVERGED)
     assert_allclose(fit.coef, core.fit_group_adaptive(X, y, **options).coef, atol=2e-3)
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("gaussian", {}),
+        ("gaussian", dict(noise_variance=1.0)),
+        ("gaussian", dict(unpenalized=np.arange(1990.0, 2020)[:, None])),
+        ("poisson", {}),
+        ("cox", {}),
+    ],
+)
+def test_float32_with_features_that_are_not_centred(family, options):
+    X, y = regression(5, n=30, p=60)
+    arguments = LOG_PENALTIES - 3, kernels_of(X + 8), response(family, X, y), family
+    expected = float(core.log_marginal_likelihood(*arguments, **options))
+    with jax.enable_x64(False):
+        value = core.log_marginal_likelihood(*arguments, **options)
+    assert value.dtype == np.float32
+    assert float(value) == pytest.approx(expected, abs=0.01)
+
+
+def test_a_known_noise_variance_keeps_the_features_means():
+    X, y = regression(5, n=30, p=60)
+    kernels = kernels_of(X + 8)
+    covariance = 2 * (np.eye(30) + np.tensordot(np.exp(-LOG_PENALTIES), kernels, 1))
+    pull = np.linalg.solve(covariance, np.ones(30))
+    expected = stats.multivariate_normal(cov=covariance).logpdf(y - pull @ y / pull.sum())
+    value = core.log_marginal_likelihood(LOG_PENALTIES, kernels, y, noise_variance=2.0)
+    assert_allclose(value, expected)

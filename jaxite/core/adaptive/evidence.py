@@ -13,9 +13,11 @@ from jaxtyping import Float, Int
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.minimize import Minimum, minimize
 from jaxite.core.adaptive.ridge import Dual, Primal, Ridge
+from jaxite.core.columns import center_or_zero
 from jaxite.core.families import Family, family_named
 from jaxite.core.folded import grams_by_fold, make_tiles
 from jaxite.core.numerics import dot, floats, gram_rows, pin, pytree, static
+from jaxite.core.status import Status
 from jaxite.core.survival import Cox
 
 # The common log penalty's prior, around a predictor of variance one.
@@ -62,10 +64,12 @@ def log_marginal_likelihood(
     terms = [ones * (not isinstance(kind, Cox)), *([] if unpenalized is None else [unpenalized])]
     space = Dual(_combine(variances, kernels), jnp.column_stack(terms).astype(dtype))
     weights = jnp.full_like(ones, 1 if weights is None else weights)
-    ridge = Ridge(
-        space, kind.prepare(jnp.asarray(y, dtype)), weights, 0 * ones, jnp.sum(weights), kind
-    )
-    return ridge.laplace(ridge.origin(), noise_variance).log_likelihood
+    response: Any = kind.prepare(jnp.asarray(y, dtype))
+    # Means are nearly collinear with the intercept, which float32 could not tell apart from them.
+    if kind.quadratic:
+        response -= center_or_zero(response[:, None], weights, True)
+    ridge = Ridge(space.centered(weights), response, weights, 0 * ones, jnp.sum(weights), kind)
+    return ridge.laplace_at(ridge.mode(ridge.origin()), noise_variance, space).log_likelihood
 
 
 def _combine(variances: Array, kernels: Array) -> Array:
@@ -218,4 +222,7 @@ def evidence_at(data: RidgeData, found: Minimum, weights: Array) -> Evidence:
         counted, both = ridge, jnp.stack([data.weights, weights])
         mode, weighted = lax.map(lambda each: replace(ridge, weights=each).mode(start), both)
     fit, coef = counted.laplace_at(mode, data.noise_variance), data.coef(log_penalties, weighted)
-    return Evidence(found.parameters, fit.log_likelihood, fit.noise_variance, coef, found.status)
+    # Newton's method gives NaN where it runs out of steps.
+    reached = jnp.isfinite(fit.log_likelihood) & jnp.isfinite(coef).all()
+    status = jnp.maximum(found.status, jnp.where(reached, 0, Status.STEP_LIMIT).astype(jnp.int32))
+    return Evidence(found.parameters, fit.log_likelihood, fit.noise_variance, coef, status)

@@ -12,6 +12,7 @@ from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from jaxite.core.adaptive.linear import log_determinant, solve
+from jaxite.core.columns import center_or_zero
 from jaxite.core.families import Family
 from jaxite.core.numerics import divide, dot, epsilon, pytree, static
 
@@ -30,6 +31,17 @@ class Dual:
     @property
     def free(self) -> Bool[Array, " size"]:
         return jnp.arange(sum(self.unpenalized.shape)) < self.unpenalized.shape[1]
+
+    def centered(self, weights: Float[Array, " n"]) -> "Dual":
+        """Return the space of centred features. The intercept, which is first, absorbs the rest."""
+
+        def less_means(matrix: Array) -> Array:
+            return matrix - dot(lax.stop_gradient(weights / jnp.sum(weights)), matrix)
+
+        terms = self.unpenalized[:, 1:]
+        terms = terms - center_or_zero(terms, weights, True)
+        kernel = less_means(less_means(self.kernel).T)
+        return Dual(kernel, jnp.column_stack([self.unpenalized[:, 0], terms]))
 
     def directions(self) -> Float[Array, "n size"]:
         """Return how the predictor moves with each entry of `z`."""
@@ -93,9 +105,11 @@ class Ridge:
         slopes = self.slopes(self.offset + self.space.predictor(z))
         return jnp.where(self.space.free, 0, z) + self.space.pull(slopes)
 
-    def jacobian(self, z: Array) -> Array:
+    def jacobian(self, z: Array, space: Dual | Primal | None = None) -> Array:
+        """The curvature is that at `z`, along the directions of another `space` if one is given."""
+        space = space or self.space
         _, curvature = jax.linearize(self.slopes, self.offset + self.space.predictor(z))
-        bent = self.space.pull(jax.vmap(curvature, 1, 1)(self.space.directions()))
+        bent = space.pull(jax.vmap(curvature, 1, 1)(space.directions()))
         # A trace of ridge lets constant and repeated unpenalised columns through.
         own = jnp.diagonal(bent)
         trace = jnp.where(own == 0, 1, 64 * epsilon(z) * (own + self.rows * 1e-6))
@@ -122,9 +136,11 @@ class Ridge:
     def laplace(self, start: Array, noise_variance: Any = None) -> Laplace:
         return self.laplace_at(self.mode(start), noise_variance)
 
-    def laplace_at(self, z: Array, noise_variance: Any) -> Laplace:
-        free, jacobian, fit = self.space.free, self.jacobian(z), self.objective(z)
+    def laplace_at(self, z: Array, noise_variance: Any, uncentered: Dual | None = None) -> Laplace:
+        """Centring moves neither the mode nor REML, but other volumes need the kernel as given."""
         restricted = self.family.quadratic and noise_variance is None
+        jacobian = self.jacobian(z, None if restricted else uncentered)
+        free, fit = self.space.free, self.objective(z)
         if not restricted:
             jacobian = jnp.where(free | free[:, None], jnp.eye(len(z), dtype=z.dtype), jacobian)
         volume = log_determinant(jacobian) / 2
