@@ -17,15 +17,21 @@ class Status(IntEnum):
     def explanation(self) -> str:
         return {
             Status.CONVERGED: "the fit converged",
-            Status.STEP_LIMIT: "the step limit was reached; raise max_steps or the penalty",
-            Status.WORKING_SET_FULL: "the support outgrew max_working_set; raise it",
+            Status.STEP_LIMIT: (
+                "the step limit was reached; look for extreme values or nearly equal columns, or "
+                "penalise more"
+            ),
+            Status.WORKING_SET_FULL: (
+                "more terms were selected than the solver had room for; penalise more, or use "
+                "fewer terms"
+            ),
             Status.UNDETERMINED: (
                 "there is too little data: more unpenalised coefficients than rows, or a single "
                 "fold or arm"
             ),
             Status.SEPARATED: (
                 "unpenalised terms separate the outcomes, so their coefficients are infinite; "
-                "penalise them"
+                "penalise them or leave them out"
             ),
             Status.NOT_FINITE: "a value is missing, infinite or out of its range",
         }[self]

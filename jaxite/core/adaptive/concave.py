@@ -51,8 +51,8 @@ def _reweight_until_stationary(
     return lax.scan(step, Sparse(start, jnp.int32(Status.STEP_LIMIT)), length=MOST_REWEIGHTINGS)[0]
 
 
-def _pilot(shared: tuple[PenalizedModel, ArrayLike], lane: Array) -> Array:
-    return fit_at(*shared, lane).coef
+def _pilot(shared: tuple[PenalizedModel, ArrayLike], lane: Array) -> Sparse:
+    return fit_at(*shared, lane)
 
 
 def fit_concave(
@@ -65,14 +65,12 @@ def fit_concave(
 ) -> tuple[Sparse, ArrayLike]:
     """Start from the lasso at `factor`. Retuning scores one step from each fold's own start."""
     rates = data.by_column(matched.cells.rates)
-    pilots = (
-        map_lanes(_pilot, (lasso, factor), lasso.design.n_folds + 1)
-        if retune
-        else fit_at(lasso, factor).coef[None]
-    )
     if retune:
-        factors = _tangent_penalties(prior, pilots, rates, matched.per_rate)
-        factor = retuning.retune(replace(lasso, factors=factors), data).factor
-    return _reweight_until_stationary(
-        lasso, prior, rates, factor * matched.per_rate, pilots[-1]
-    ), factor
+        pilots = map_lanes(_pilot, (lasso, factor), lasso.design.n_folds + 1)
+        factors = _tangent_penalties(prior, pilots.coef, rates, matched.per_rate)
+        factor, _, status = retuning.retune(replace(lasso, factors=factors), data)
+        start, status = pilots.coef[-1], jnp.maximum(status, jnp.max(pilots.status))
+    else:
+        start, status = fit_at(lasso, factor)
+    fit = _reweight_until_stationary(lasso, prior, rates, factor * matched.per_rate, start)
+    return fit._replace(status=jnp.maximum(fit.status, status)), factor

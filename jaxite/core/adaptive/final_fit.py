@@ -58,20 +58,24 @@ def fit_at(model: PenalizedModel, factor: ArrayLike, lane: Any = None) -> Sparse
 @jax.jit
 def _bracket(
     factors: Array, solution: Solution, penalised: Array, count: Array
-) -> tuple[Array, Array]:
-    """Return the last factor before more than `count` features enter, and a finer grid below it."""
+) -> tuple[Array, Array, Array]:
+    """Return the last factor before more than `count` features enter, and a finer grid below it.
+
+    A failed fit ends the search too, so the status of the fit that ended it comes third.
+    """
     sizes = jnp.sum((solution.coef != 0) & penalised, axis=1)
     over = (sizes > count) | (solution.status != Status.CONVERGED)
     last = jnp.maximum(jnp.min(jnp.where(over, jnp.arange(GRID), GRID)) - 1, 0)
     high = factors[last]
     ratio = jnp.where(last == GRID - 1, 1e-2, factors[1] / jnp.where(factors[0] > 0, factors[0], 1))
-    return high, geometric(high, ratio, GRID)
+    return high, geometric(high, ratio, GRID), solution.status[jnp.argmax(over)]
 
 
-def factor_for_count(model: PenalizedModel, count: Any) -> Array:
-    """Return the smallest factor before more than `count` features enter."""
+def factor_for_count(model: PenalizedModel, count: Any) -> tuple[Array, Array]:
+    """Return the smallest factor before more than `count` features enter, and a status."""
     model, grid = held_fixed((with_tol(model, FINAL_TOL), model.grid(GRID, 1e-2)))
-    factor = grid[0]
+    factor, status = grid[0], jnp.int32(Status.CONVERGED)
     for _ in range(ZOOMS):
-        factor, grid = _bracket(grid, model.solve(model.whole, grid), model.factors > 0, count)
-    return factor
+        solution = model.solve(model.whole, grid)
+        factor, grid, status = _bracket(grid, solution, model.factors > 0, count)
+    return factor, status

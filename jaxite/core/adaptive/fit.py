@@ -16,15 +16,16 @@ from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.concave import fit_concave
 from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at, search
 from jaxite.core.adaptive.final_fit import GRID, Sparse
-from jaxite.core.adaptive.guard import retune_guarded
+from jaxite.core.adaptive.guard import AMPLE_ROWS, may_overfit, retune_guarded
 from jaxite.core.adaptive.held_out import descend_held_out_loss
 from jaxite.core.adaptive.matching import Matched, Scales, match
 from jaxite.core.adaptive.minimize import Minimum
 from jaxite.core.adaptive.priors import Prior
 from jaxite.core.adaptive.rows import Rows, prepare_rows
 from jaxite.core.design import Design, make_design
-from jaxite.core.execution import side_by_side
+from jaxite.core.execution import either, side_by_side, when
 from jaxite.core.families import family_named
+from jaxite.core.forking import refuse_if_forked
 from jaxite.core.model import PenalizedModel
 from jaxite.core.numerics import floats
 from jaxite.core.penalties import ElasticNet
@@ -91,9 +92,8 @@ def _one_group(data: RidgeData) -> Minimum:
 def _by_aic(many: Evidence, one: Evidence, codata: CoData) -> Evidence:
     # One of each source's parameters only repeats the common level.
     extra = codata.n_parameters - 1 - len(codata.sources)
-    return jax.tree.map(
-        partial(jnp.where, many.log_likelihood - extra > one.log_likelihood), many, one
-    )
+    better = partial(jnp.where, many.log_likelihood - extra > one.log_likelihood)
+    return jax.tree.map(better, many, one)._replace(status=jnp.maximum(many.status, one.status))
 
 
 @jax.jit
@@ -168,6 +168,7 @@ def fit_group_adaptive(
         raise ValueError(f"tuning must be one of {TUNINGS}, not {tuning!r}.")
     if prior is not None and n_selected is not None:
         raise ValueError("n_selected needs the elastic-net prior.")
+    refuse_if_forked()
     dtype, n_columns = floats(X, y), np.shape(X)[1]
     rows = prepare_rows(y, weights, counts, offset, folds, seed, dtype, family, n_folds)
     design = make_design(
@@ -179,9 +180,11 @@ def fit_group_adaptive(
     data = replace(data, columns=design.columns_of(X)).with_kernels()
 
     ratio = jnp.asarray(l1_ratio if prior is None else 1.0, dtype)
-    # With many rows for each column, the groups' penalties can hardly overfit.
-    guarded = shrinkage is None and len(codata.sources) > 0 and 5 * n_columns > len(rows.y)
-    guarded = guarded and retune and tuning != "cv"
+    guarded = shrinkage is None and len(codata.sources) > 0 and retune and tuning != "cv"
+    if weights is None and counts is None:  # Then shapes can spare `jit` the guard's code.
+        guarded = guarded and AMPLE_ROWS * n_columns > len(rows.y)
+    guarded = guarded and may_overfit(data)
+    untuned = retuning.untuned(dtype)
 
     def learn_penalties() -> tuple[Minimum, Evidence, Matched]:
         found = _one_group(data) if tuning == "cv" else _maximum(data)
@@ -190,37 +193,36 @@ def fit_group_adaptive(
             evidence = _by_aic(evidence, evidence_at(data, _one_group(data), rows.weights), codata)
         return found, evidence, match(data, evidence, ratio, None)
 
-    def ignore_codata() -> tuple[PenalizedModel, list[Array], retuning.Retuned | None]:
+    def ignore_codata() -> tuple[PenalizedModel, list[Array], retuning.Retuned]:
         model = PenalizedModel(design, ElasticNet(ratio), data.penalized(), design.null, Solver())
         model, statuses = final_fit.with_tol(model, PATH_TOL), []
         if unpenalized is not None or offset is not None:
             model, status = model.with_free_terms_fitted(GRID)
             statuses.append(status)
-        return model, statuses, retuning.retune(model, data) if guarded else None
+        return model, statuses, when(guarded, partial(retuning.retune, model, data), untuned)
 
     learnt, (model, statuses, plain) = side_by_side(data, [learn_penalties, ignore_codata])
     found, evidence, matched = learnt
     model = replace(model, factors=matched.factors)
-    factor, sparse, uses_codata = np.ones((), dtype), evidence, np.True_
+
+    def trust_codata() -> tuple[retuning.Retuned, Evidence, Any]:
+        wanted = retune and (n_selected is None or tuning == "cv")
+        return retuning.retune(model, data) if wanted else untuned, evidence, np.True_
+
+    guard = partial(retune_guarded, model, data, evidence, rows.folds, ratio, plain)
+    (factor, _, status), sparse, uses_codata = either(guarded, guard, trust_codata)
+    statuses.append(status)
     if tuning == "cv":
-        factor, _, status = retuning.retune(model, data)
-        parameters = descend_held_out_loss(model, data, evidence, ratio, factor)
+        parameters, status = descend_held_out_loss(model, data, evidence, ratio, factor)
         sparse = evidence._replace(parameters=parameters)
         evidence = evidence_at(data, found._replace(parameters=parameters), rows.weights)
-        statuses.append(status)
-    elif guarded:
-        (factor, _, status), sparse, uses_codata = retune_guarded(
-            model, data, evidence, rows.folds, ratio, plain
-        )
-        statuses.append(status)
-    elif retune and n_selected is None:
-        factor, _, status = retuning.retune(model, data)
         statuses.append(status)
 
     final = match(data, sparse, ratio, None)
     model = replace(model, factors=final.factors)
     if n_selected is not None:
-        factor = final_fit.factor_for_count(model, n_selected)
+        factor, status = final_fit.factor_for_count(model, n_selected)
+        statuses.append(status)
     if prior is None:
         fit = final_fit.fit_at(model, factor)
     else:

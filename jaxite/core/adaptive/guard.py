@@ -18,11 +18,23 @@ from jaxite.core.model import PenalizedModel
 BENEFIT_OF_DOUBT = 2.0
 FOLD_SLOPE_TOL = 0.03
 
+# With more rows than this for each column, the groups' penalties can hardly overfit.
+AMPLE_ROWS = 5
 
-def _lane_factors(shared: tuple[RidgeData, Evidence, Array, Array], lane: Array) -> Array:
+
+@jax.jit
+def may_overfit(data: RidgeData) -> Array:
+    """Constant columns and rows of weight zero do not count, so neither does padding."""
+    return AMPLE_ROWS * jnp.sum(data.scale[1:] != 0) > data.rows
+
+
+def _lane_factors(
+    shared: tuple[RidgeData, Evidence, Array, Array], lane: Array
+) -> tuple[Array, Array]:
     data, evidence, folds, l1_ratio = shared
-    parameters = search(data, evidence.parameters, _outside(folds, lane), FOLD_SLOPE_TOL).parameters
-    return match(data, _at_common_level(evidence, parameters), l1_ratio, None).factors
+    found = search(data, evidence.parameters, _outside(folds, lane), FOLD_SLOPE_TOL)
+    matched = match(data, _at_common_level(evidence, found.parameters), l1_ratio, None)
+    return matched.factors, found.status
 
 
 @jax.jit
@@ -51,10 +63,14 @@ def _better(
     plain: tuple[Retuned, Evidence],
     plain_penalty: Array,
     margin: float,
+    fold_status: Array,
 ) -> tuple[Retuned, Evidence, Array]:
+    # The choice rests on the loser's fits too.
+    status = jnp.maximum(jnp.maximum(adaptive[0].status, plain[0].status), jnp.max(fold_status))
     keep = adaptive[0].cost <= plain[0].cost + margin
     plain = plain[0]._replace(factor=plain[0].factor / plain_penalty[0]), plain[1]
-    return *jax.tree.map(partial(jnp.where, keep), adaptive, plain), keep
+    retuned, evidence = jax.tree.map(partial(jnp.where, keep), adaptive, plain)
+    return retuned._replace(status=status), evidence, keep
 
 
 def retune_guarded(
@@ -70,7 +86,7 @@ def retune_guarded(
     Each fold learns the groups' penalties anew, or its loss would reward their overfitting.
     """
     shared = data, evidence, folds, l1_ratio
-    by_fold = map_lanes(_lane_factors, held_fixed(shared), model.design.n_folds)
+    by_fold, fold_status = map_lanes(_lane_factors, held_fixed(shared), model.design.n_folds)
     whole = match(data, evidence, l1_ratio, None).factors
     adaptive = retune(replace(model, factors=jnp.vstack([by_fold, whole])), data)
     alike = _without_codata(data, evidence)
@@ -79,4 +95,5 @@ def retune_guarded(
         (plain, alike),
         match(data, alike, l1_ratio, None).cells.penalties,
         0.0 if data.family.quadratic else BENEFIT_OF_DOUBT,
+        fold_status,
     )

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxite.core.adaptive.evidence import Evidence, RidgeData
@@ -10,28 +11,34 @@ from jaxite.core.adaptive.matching import match
 from jaxite.core.adaptive.minimize import descend
 from jaxite.core.model import PenalizedModel
 from jaxite.core.solver.path import Solver
+from jaxite.core.status import Status
 
 # The loss has a kink wherever a feature enters, so the descent gets a budget and a loose tolerance.
 EVALUATIONS = 20
 SLOPE_TOL = 0.05
 
 
-def _objective(parameters: Array, shared: tuple, unused: None) -> tuple[Array, None]:
+def _objective(parameters: Array, shared: tuple, unused: Array) -> tuple[Array, Array]:
+    """In place of a warm start, the descent carries the status of the folds' fits."""
     model, data, evidence, l1_ratio, factor = shared
     factors = match(data, evidence._replace(parameters=parameters), l1_ratio, None).factors
-    deviance = replace(model, factors=factors).cross_validate(factor[None]).loss[0]
+    choice = replace(model, factors=factors).cross_validate(factor[None])
     # On the scale of a log likelihood, so that shrinkage means what it does there.
-    return data.rows * deviance / (2 * evidence.noise_variance) + data.hyperprior(parameters), None
+    cost = data.rows * choice.loss[0] / (2 * evidence.noise_variance)
+    return cost + data.hyperprior(parameters), choice.status[0].astype(jnp.int32)
 
 
 @jax.jit
 def descend_held_out_loss(
     model: PenalizedModel, data: RidgeData, start: Evidence, l1_ratio: Array, factor: Array
-) -> Array:
-    """Return the co-data's parameters. As a choice by cross-validation, they have no derivative."""
+) -> tuple[Array, Array]:
+    """Return the co-data's parameters, and the status of the folds' fits there.
+
+    As a choice by cross-validation, they have no derivative. Spending the budget is no failure.
+    """
     shared = lax.stop_gradient(
         (replace(model, solver=Solver(tol=1e-6)), data, start, l1_ratio, factor)
     )
-    return descend(
-        _objective, shared[2].parameters, shared, None, SLOPE_TOL, EVALUATIONS
-    ).parameters
+    unscored = jnp.int32(Status.STEP_LIMIT)  # It stands if not even the start can be scored.
+    end = descend(_objective, shared[2].parameters, shared, unscored, SLOPE_TOL, EVALUATIONS)
+    return end.parameters, end.warm_start

@@ -1,10 +1,11 @@
 """Choosing the common factor of the penalties by cross-validation."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
 
@@ -14,6 +15,7 @@ from jaxite.core.execution import when
 from jaxite.core.model import PenalizedModel
 from jaxite.core.numerics import dot, epsilon, geometric
 from jaxite.core.selection import Choice
+from jaxite.core.status import Status
 
 # The first grid goes down to this share of the factor that selects nothing.
 FIRST_DEPTH = 0.1
@@ -33,6 +35,12 @@ class Retuned(NamedTuple):
     cost: Float[Array, ""]
     """The held-out negative log likelihood there, up to a constant."""
     status: Int[Array, ""]
+
+
+def untuned(dtype: Any) -> Retuned:
+    """Return a factor of one, in NumPy so that nothing is compiled for it."""
+    parts: Any = np.ones((), dtype), np.zeros((), dtype), np.int32(Status.CONVERGED)
+    return Retuned(*parts)
 
 
 @partial(jax.jit, static_argnames="gaussian")
