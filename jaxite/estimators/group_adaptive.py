@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from jaxite import core
 from jaxite.errors import InputError
+from jaxite.estimators.baseline_hazard import pooled_steps
 from jaxite.estimators.checks import check_between, check_choice
 from jaxite.estimators.concordance import concordance
 from jaxite.estimators.group_adaptive_base import GroupAdaptive
@@ -65,7 +67,7 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
                 raise InputError("noise_variance belongs to the Gaussian family.")
         require_aligned(X, y=y)
         y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)  # Errors cite its index.
-        fit, *_ = self._fit(X, y, self.family, sample_weight, offset, self.noise_variance)
+        fit, _ = self._fit(X, y, self.family, sample_weight, offset, self.noise_variance)
         self.has_offset_ = offset is not None
         if self.family == "gaussian":
             self.noise_variance_ = float(fit.noise_variance)
@@ -73,9 +75,15 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
 
     def predict(self, X: Any, offset: Any = None, ridge: bool = False) -> np.ndarray:
         """Return the mean response, by the sparse fit or the `ridge` fit."""
+        require_aligned(X, offset=offset)
         predictor = self._predictor(X, ridge)
         predictor += read_offset(offset, len(predictor), self.has_offset_)
         return np.exp(predictor) if self.family == "poisson" else predictor
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return R². After a fit with an offset, it needs these rows' `offset` too."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -94,10 +102,11 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
         given, y = y, column_or_1d(y, warn=True)
         if y.dtype.kind == "f" and np.isfinite(y).all():
             check_classification_targets(y)
-        _, _, response, _ = self._fit(
+        _, training = self._fit(
             X, given if isinstance(given, pd.Series) else y, "logistic", sample_weight
         )
-        self.classes_ = y[[np.argmin(response.values), np.argmax(response.values)]]
+        codes = training.response.values
+        self.classes_ = y[[np.argmin(codes), np.argmax(codes)]]
         return self
 
     def decision_function(self, X: Any, ridge: bool = False) -> np.ndarray:
@@ -124,19 +133,18 @@ class GroupAdaptiveCox(GroupAdaptive):
     Breslow's rule. `intercept_` only centres the predictor.
 
     Attributes:
-        event_times_: The distinct times of events.
-        log_baseline_hazard_: The log cumulative hazard at those times, for a predictor of zero.
+        event_times_: The times at which the survival curves step down. Each stands for at least
+            three neighbouring events, so that the model reveals no subject's own time.
+        log_baseline_hazard_: Breslow's log cumulative hazard after each, for a predictor of zero.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        _, values, response, weights = self._fit(X, y, "cox", sample_weight)
+        _, (values, response, weights, counts) = self._fit(X, y, "cox", sample_weight)
         time, event = response.values.T
-        events = np.flatnonzero((event > 0) & (weights > 0))
-        self.event_times_, first = np.unique(time[events], return_index=True)
         with float64():
             predictor = values @ self.coef_ + self.intercept_
-            hazard = core.log_baseline_hazard(predictor, response.values, weights)
-        self.log_baseline_hazard_ = np.asarray(hazard)[events[first]]
+            hazard = np.asarray(core.log_baseline_hazard(predictor, response.values, weights))
+        self.event_times_, self.log_baseline_hazard_ = pooled_steps(time, event, counts, hazard)
         return self
 
     def predict(self, X: Any, ridge: bool = False) -> np.ndarray:
@@ -154,6 +162,7 @@ class GroupAdaptiveCox(GroupAdaptive):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return Harrell's concordance: how often the first of two to fail had the higher risk."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
         risk = self.predict(X)
         weights = read_weights("sample_weight", sample_weight, len(risk))
         time, event = read_survival(y, len(risk)).T

@@ -1,7 +1,7 @@
 """What the three group-adaptive estimators share."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 
 from jaxite import core
 from jaxite.core.adaptive.fit import TUNINGS
+from jaxite.core.threads import interruptibly
 from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
 from jaxite.estimators.checks import check_between, check_choice, check_count
 from jaxite.estimators.group_adaptive_summary import summarize
@@ -19,6 +20,7 @@ from jaxite.estimators.omitted import refuse_omitted
 from jaxite.estimators.precision import float64
 from jaxite.estimators.row_folds import row_folds
 from jaxite.estimators.summary import Summary
+from jaxite.estimators.wild_features import screen, warn_of_wild
 from jaxite.study.codata import read_codata
 from jaxite.study.copies import merge_copies
 from jaxite.study.matrix import (
@@ -35,6 +37,15 @@ from jaxite.study.responses import Response, read_response
 
 PRIORS = {"elastic-net": None, "bridge": core.Bridge(), "spike-and-slab": core.SpikeAndSlab()}
 _thread_pools = cache(ThreadpoolController)  # Finding them takes milliseconds.
+
+
+class Training(NamedTuple):
+    """The data that a fit used, with copies merged and wild cells filled in."""
+
+    values: np.ndarray
+    response: Response
+    weights: np.ndarray
+    counts: np.ndarray
 
 
 class GroupAdaptive(BaseEstimator):
@@ -67,6 +78,9 @@ class GroupAdaptive(BaseEstimator):
         uses_codata_: Whether the sparse fit's penalties differ by co-data.
         columns_: The names of the columns of `X`, if it was a table.
         spreads_: The standard deviation of each selected column, and zero for the others.
+        feature_limits_: Two rows, of each column's least and greatest plausible value. A new value
+            beyond them counts as missing, and gets the column's entry in `feature_means_`.
+        n_wild_: How many cells of `X` the fit treated that way.
         factor_: The retuned factor, which `penalties_` includes.
         log_marginal_likelihood_: At the ridge penalties.
         status_: A `jaxite.core.Status`.
@@ -104,6 +118,8 @@ class GroupAdaptive(BaseEstimator):
     def normality_check(self, X: Any, draws: int = 500) -> NormalityCheck:
         """Compare predictors drawn from the fitted prior with the normal that stood in for it."""
         values, penalized = self._read(X), self.feature_rates_ > 0
+        if (wild := self._beyond_limits(values)).any():
+            values = np.where(wild, self.feature_means_, values)
         check_count("draws", draws, 1, 100_000)
         prior = _read_prior(self.prior) or float(self.l1_ratio)
         rates, variances = self.feature_rates_[penalized], self.feature_variances_[penalized]
@@ -127,11 +143,27 @@ class GroupAdaptive(BaseEstimator):
             self.columns_ = list(X.columns) if is_table(X) else None
         return values
 
+    def _beyond_limits(self, values: np.ndarray) -> np.ndarray:
+        low, high = getattr(self, "feature_limits_", (-np.inf, np.inf))  # Old files have none.
+        return (values < low) | (values > high)
+
     def _predictor(self, X: Any, ridge: bool) -> np.ndarray:
         values = self._read(X)
-        if ridge:
-            return values @ self.ridge_coef_ + self.ridge_intercept_
-        return values @ self.coef_ + self.intercept_
+        coef = self.ridge_coef_ if ridge else self.coef_
+        predictor, wild = values @ coef, self._beyond_limits(values) & (coef != 0)
+        if len(rows := np.flatnonzero(wild.any(axis=1))):
+            warn_of_wild(in_order(X, self.columns_), values, *np.nonzero(wild))
+            predictor[rows] = np.where(wild[rows], self.feature_means_, values[rows]) @ coef
+        return predictor + (self.ridge_intercept_ if ridge else self.intercept_)
+
+    def _without_wild(
+        self, X: Any, values: np.ndarray, outcome: np.ndarray | None, weights: np.ndarray
+    ) -> np.ndarray:
+        found = screen(values, outcome, weights)
+        warn_of_wild(X, values, found.rows, found.columns)
+        self.feature_means_, self.feature_limits_ = found.means, found.limits
+        self.n_wild_ = len(found.rows)
+        return found.values
 
     def _settings(self) -> dict[str, Any]:
         refuse_omitted(self)
@@ -168,7 +200,7 @@ class GroupAdaptive(BaseEstimator):
         weights: Any,
         offset: Any = None,
         noise_variance: Any = None,
-    ) -> tuple[core.GroupAdaptiveFit, np.ndarray, Response, np.ndarray]:
+    ) -> tuple[core.GroupAdaptiveFit, Training]:
         """Fit and store what all families share; return the fit with the data that it used."""
         settings, values = self._settings(), self._read(X, reset=True)
         require_aligned(X, y=y, sample_weight=weights, offset=offset, folds=self.folds)
@@ -179,6 +211,7 @@ class GroupAdaptive(BaseEstimator):
         outcome = np.column_stack([response.values, *([] if offset is None else [offset])])
         n_samples = int(np.count_nonzero(weights))
         weights, counts = merge_copies(values, outcome, weights)
+        values = self._without_wild(X, values, _witness(response, family, offset), weights)
         folds, n_folds = np.zeros(len(values), np.int32), 1
         for kind, members in response.needed.items():
             if settings["retune"] and np.count_nonzero(members * weights) == 1:
@@ -198,7 +231,8 @@ class GroupAdaptive(BaseEstimator):
         # Folds already use the cores, and BLAS's own threads make small factorisations slower.
         blas_threads = 1 if min(padded.shape) <= 512 else None
         with float64(), _thread_pools().limit(limits=blas_threads, user_api="blas"):
-            fit = core.fit_group_adaptive(
+            fit = interruptibly(
+                core.fit_group_adaptive,
                 padded,
                 codata=encoded.codata,
                 family=family,
@@ -213,7 +247,7 @@ class GroupAdaptive(BaseEstimator):
         selected = np.flatnonzero(self.coef_)
         self.n_samples_, self.spreads_ = n_samples, np.zeros(features.count)
         self.spreads_[selected] = values[np.ix_(weights > 0, selected)].std(axis=0)
-        return fit, values, response, weights
+        return fit, Training(values, response, weights, counts)
 
     def _store(self, fit: Any, features: Features, cell: np.ndarray, labels: list[Any]) -> None:
         self.status_ = core.Status(int(fit.status))
@@ -254,6 +288,18 @@ class GroupAdaptive(BaseEstimator):
                 f"No penalty selects exactly {self.n_selected} features; this fit has {selected}.",
                 DataWarning,
             )
+
+
+def _witness(response: Response, family: str, offset: np.ndarray | None) -> np.ndarray | None:
+    """Return what can bear out a feature's extreme value. A class or a censored time cannot."""
+    if family not in ("gaussian", "poisson"):
+        return None
+    if offset is None:
+        return response.values
+    with np.errstate(over="ignore", invalid="ignore"):
+        return (
+            response.values - offset if family == "gaussian" else response.values * np.exp(-offset)
+        )
 
 
 def _read_prior(prior: Any) -> core.Bridge | core.SpikeAndSlab | None:

@@ -1,11 +1,12 @@
 """The report on a group-adaptive elastic net."""
 
+import warnings
 from copy import copy
 from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, StratifiedKFold
 
 import jaxite
@@ -21,18 +22,19 @@ METHOD = (
 )
 
 
-def _test_sets(model: Any, length: int, classes: np.ndarray | None) -> list[np.ndarray]:
+def _test_sets(model: Any, present: np.ndarray, classes: np.ndarray | None) -> list[np.ndarray]:
     """Fold labels may be keeping one patient's samples together, so they are followed."""
     if np.ndim(model.folds) > 0:
         labels = np.asarray(model.folds)
-        return [labels == each for each in np.unique(labels)]
-    if length < 4 * FOLDS or (classes is not None and np.bincount(classes).min() < FOLDS):
+        return [labels == each for each in np.unique(labels[present])]
+    rows, classes = np.flatnonzero(present), None if classes is None else classes[present]
+    if len(rows) < 4 * FOLDS or (classes is not None and np.bincount(classes).min() < FOLDS):
         raise jaxite.InputError("There are too few samples.")
     splitter = (KFold if classes is None else StratifiedKFold)(
         FOLDS, shuffle=True, random_state=model.seed
     )
     return [
-        np.isin(np.arange(length), test) for _, test in splitter.split(np.arange(length), classes)
+        np.isin(np.arange(len(present)), rows[test]) for _, test in splitter.split(rows, classes)
     ]
 
 
@@ -41,7 +43,7 @@ def _held_out(model: Any, X: Any, y: Any, weights: np.ndarray, offset: dict[str,
     classifier, survival, scores = hasattr(model, "classes_"), hasattr(model, "event_times_"), []
     classes = 1 * (np.ravel(y) == model.classes_[1]) if classifier else None
     try:
-        for test in _test_sets(model, len(X), classes):
+        for test in _test_sets(model, weights > 0, classes):
             fit = copy(model).fit(X, y, sample_weight=weights * ~test, **offset)
             if survival:
                 scores.append(fit.score(X, y, sample_weight=weights * test))
@@ -50,7 +52,7 @@ def _held_out(model: Any, X: Any, y: Any, weights: np.ndarray, offset: dict[str,
                     roc_auc_score(classes, fit.decision_function(X), sample_weight=weights * test)
                 )
             else:
-                scores.append(r2_score(y, fit.predict(X, **offset), sample_weight=weights * test))
+                scores.append(fit.score(X, y, sample_weight=weights * test, **offset))
     except jaxite.InputError as error:
         return f"The predictions could not be judged on held-out samples. {error}"
     name, chance = ("AUC", 0.5) if classifier else ("concordance", 0.5) if survival else ("R²", 0)
@@ -68,6 +70,13 @@ def _blocks(section: list[Any]) -> list[Block]:
 
 
 def adaptive_page(model: Any, X: Any, y: Any, sample_weight: Any = None, **offset: Any) -> Page:
+    with warnings.catch_warnings():
+        # The model's own fit has warned of these data, and every refit would again.
+        warnings.simplefilter("ignore", jaxite.DataWarning)
+        return _page(model, X, y, sample_weight, offset)
+
+
+def _page(model: Any, X: Any, y: Any, sample_weight: Any, offset: dict[str, Any]) -> Page:
     again = copy(model).fit(X, y, sample_weight=sample_weight, **offset)
     if again.coef_.shape != model.coef_.shape or not np.allclose(
         again.ridge_coef_, model.ridge_coef_, 1e-3, 0

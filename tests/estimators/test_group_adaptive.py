@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 from sklearn.metrics import brier_score_loss, roc_auc_score
@@ -124,6 +125,14 @@ def test_unpenalised_columns_duplicates_constants_and_groups_of_one():
     assert fit.score(table, Y) > 0.8
 
 
+def test_a_column_that_varies_only_by_rounding_is_constant():
+    rounded, exact = (FRAME.assign(g7=np.where(Y > 0, 0.3, other)) for other in (0.1 + 0.2, 0.3))
+    fit, expected = Regressor(GROUPS).fit(rounded, Y), Regressor(GROUPS).fit(exact, Y)
+    assert fit.coef_[7] == fit.ridge_coef_[7] == 0
+    assert_allclose(fit.coef_, expected.coef_, atol=1e-9)
+    assert_allclose(fit.normality_check(rounded).observed, fit.normality_check(exact).observed)
+
+
 def test_aic_and_the_guard_drop_useless_codata():
     useless = np.random.default_rng(1).permutation(np.arange(P) % 50)
     assert np.ptp(Regressor(useless, aic=True, retune=False).fit(X, Y).ridge_penalties_) == 0
@@ -140,6 +149,13 @@ def test_a_chosen_number_of_features(count):
 
 def test_tuning_by_the_gradient_of_the_held_out_loss():
     fit = Regressor(GROUPS, tuning="cv", folds=4).fit(X, Y)
+    assert fit.penalties_[0] < fit.penalties_[1:].min() / 2
+    assert error(fit.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+
+
+def test_tuning_by_the_held_out_loss_without_retuning():
+    fit = Regressor(GROUPS, tuning="cv", folds=4, retune=False).fit(X, Y)
+    assert fit.factor_ == 1
     assert fit.penalties_[0] < fit.penalties_[1:].min() / 2
     assert error(fit.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
 
@@ -191,6 +207,20 @@ def test_counts_with_an_exposure():
     assert fit.predict(X, offset=np.log(exposure)).sum() == pytest.approx(counts.sum())
     with pytest.raises(InputError, match="fitted with an offset"):
         fit.predict(X)
+    errors = counts - exposure * np.exp(X @ fit.coef_ + fit.intercept_)
+    assert fit.score(X, counts, offset=np.log(exposure)) == pytest.approx(
+        1 - np.mean(errors**2) / counts.var()
+    )
+    with pytest.raises(InputError, match="offset has the rows of X in another order"):
+        fit.score(FRAME, counts, offset=pd.Series(np.log(exposure))[::-1])
+
+
+def test_a_search_scores_with_the_offset():
+    offset = 20 * np.random.default_rng(1).normal(size=N)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = Regressor(GROUPS, retune=False).set_fit_request(offset=True)
+        search = GridSearchCV(model.set_score_request(offset=True), {"l1_ratio": [0.5]}, cv=6)
+        assert search.fit(X, Y + offset, offset=offset).best_score_ > 0.95
 
 
 def test_survival_curves_are_breslows():
@@ -198,8 +228,11 @@ def test_survival_curves_are_breslows():
     time, event = np.ceil(random.exponential(5 * np.exp(-X @ COEF))), random.random(N) < 0.8
     fit = Cox(GROUPS).fit(X, np.rec.fromarrays([event, time], names="status,days"))
     risk = np.exp(fit.predict(X))
-    hazard = sum(1 / risk[time >= each].sum() for each in time[event & (time <= 4.5)])
-    assert_allclose(fit.predict_survival(X, [0, 4.5]), np.c_[np.ones(N), np.exp(-hazard * risk)])
+    # Curves are exact at any time that three events share, and after the last event.
+    days, tied = np.unique(time[event], return_counts=True)
+    asked = [0, *days[tied >= 3][:2], days[-1]]
+    hazard = [sum(1 / risk[time >= t].sum() for t in time[event & (time <= end)]) for end in asked]
+    assert_allclose(fit.predict_survival(X, asked), np.exp(-np.outer(risk, hazard)))
     assert np.corrcoef(fit.predict(NEW), NEW @ COEF)[0, 1] > 0.7
     assert fit.score(X, np.c_[time, event]) > 0.75
 
