@@ -1,6 +1,7 @@
 """What every command does around its work: shared options, messages, output and the exit code."""
 
 import json
+import os
 import re
 import sys
 import textwrap
@@ -14,9 +15,10 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from rich.console import Console
 
+from jaxite.cli.cache import tidy_cache
 from jaxite.errors import ConvergenceWarning, InputError, visible
 
-BAD_INPUT, NOT_CONVERGED = 1, 3
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 1, 3, 130
 JSON = Parameter(
     "as_json",
     Parameter.KEYWORD_ONLY,
@@ -116,6 +118,10 @@ def command(function: Callable[..., Result]) -> Callable[..., None]:
                 result = function(**given)
             except InputError as error:
                 result = error
+            except KeyboardInterrupt:  # An orderly exit would wait for the compiled call under way.
+                sys.stdout.flush()
+                os._exit(INTERRUPTED)
+        caught = tidy_cache(caught)
         told = [
             tell("Warning", each) for each in dict.fromkeys(str(each.message) for each in caught)
         ]

@@ -2,12 +2,11 @@
 
 import atexit
 import gc
-import os
 
 import typer
-from platformdirs import user_cache_path
 
 from jaxite.cli.adaptive_net import adaptive_net
+from jaxite.cli.cache import use_cache
 from jaxite.cli.command import command
 from jaxite.cli.demo import demo
 from jaxite.cli.effects import ate, ite
@@ -24,9 +23,7 @@ app = typer.Typer(
 @app.callback()
 def main() -> None:
     """Who benefits from a treatment, and which features predict."""
-    # JAX reads these when it loads, which is later. A second run then compiles nothing.
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(user_cache_path("jaxite") / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    use_cache()
     gc.set_threshold(100_000)  # Loading and tracing make many objects, and little garbage.
     atexit.register(gc.freeze)  # Nor need they be searched for any on the way out.
 
