@@ -27,7 +27,9 @@ def held_out_chances(**settings: Any) -> np.ndarray:
 
 
 def time_jaxite(retune: bool) -> Timing:
-    _, first, warm = timed(lambda: held_out_chances(l1_ratio=0.3, retune=retune), repeats=5)
+    # squeezy puts no prior on the penalties, and never compares them with one for all.
+    settings = dict(l1_ratio=0.3, shrinkage=0, retune=retune)
+    _, first, warm = timed(lambda: held_out_chances(**settings), repeats=5)
     return Timing(warm, first)
 
 
