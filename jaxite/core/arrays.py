@@ -81,6 +81,11 @@ class StudyArrays:
         weights = visit_weights(self.visits, self.row_times)
         return jnp.sum(weights * table[self.layout.subject], axis=1)
 
+    def outcome_range(self, weights: Float[Array, " blocks"]) -> tuple[Array, Array]:
+        counted = self.layout.to_rows(weights) > 0
+        low, high = (jnp.max(jnp.where(counted, sign * self.outcome, -jnp.inf)) for sign in (-1, 1))
+        return -low, high
+
     def _by_block(self, name: str, values: Array) -> Array:
         if values.shape != (self.n_units,):
             raise ValueError(

@@ -53,6 +53,9 @@ def _score_repeats(
     counts = arrays.block_weights(weights)
     known = by_design(arrays, counts)
     predicted = out_of_fold(found.outcomes, training, arrays.layout.to_subjects(arrays.unit))
+    # A model of few subjects can predict anything, so it is kept within reach of the outcomes.
+    low, high = arrays.outcome_range(counts)
+    predicted = jnp.clip(predicted, low - (high - low) / 2, high + (high - low) / 2)
     estimated = None if known is not None else out_of_fold(found.propensity, training, arrays.unit)
 
     def of_repeat(repeat: tuple[Array, Any, Array]) -> tuple[Scores, Array, Array]:

@@ -173,11 +173,13 @@ def complete(
     residuals: Float[Array, "subjects visits"],
     predicted: Float[Array, "subjects visits"],
     covariates: Float[Array, "subjects m"],
+    lateness: Float[Array, "subjects visits"],
     attendance: Attendance,
     modelled: bool = True,
 ) -> Completed:
     """Complete the residuals from what was `predicted` under each subject's own arm.
 
+    They are also moved to their visits' own times, as one arm may have more `lateness`.
     Unless it is `modelled`, a visit is taken as missed by chance within its arm.
     """
     seen, dtype = attendance.seen.astype(residuals.dtype), residuals.dtype
@@ -185,6 +187,7 @@ def complete(
     counted = attendance.counts[:, None] * seen
     scale = modelled * divide(1, root(jnp.sum(counted * residuals**2) / jnp.sum(counted)))
     histories = scale * jnp.asarray(_histories(n_visits), dtype)
+    lateness *= divide(1, root(attendance.means(lateness**2, seen)))
     # With the last residual, the last prediction makes up the last outcome.
     prognosis = scale * (predicted - attendance.means(predicted, jnp.ones_like(seen)))
     prognosis = prognosis[:, np.maximum(np.arange(n_visits) - 1, 0)]
@@ -195,12 +198,15 @@ def complete(
     def visit(state: tuple[Array, ...], now: tuple[Array, ...]) -> tuple[tuple, tuple]:
         # The past is `filled` for those still there, and `weighted` so that they stand for all.
         filled, weighted, chance = state
-        number, history, prognosis, residual, seen, stays, at_risk = now
-        columns, weighted_columns = (
-            jnp.column_stack([ones, dot(past, history.T), prognosis, modelled * covariates])
+        number, history, prognosis, late, residual, seen, stays, at_risk = now
+        on_time, weighted_columns = (
+            jnp.column_stack(
+                [ones, dot(past, history.T), prognosis, modelled * covariates, 0 * late]
+            )
             for past in (filled, weighted)
         )
-        staying, status = _chance_of_staying(columns, stays, at_risk, attendance)
+        columns = on_time.at[:, -1].set(late)
+        staying, status = _chance_of_staying(on_time, stays, at_risk, attendance)
         chance = chance * staying
         # Someone who misses this visit but comes back still counts for themselves at later ones.
         weights = jnp.stack([seen, stays], axis=1) / jnp.maximum(chance, least_chance)[:, None]
@@ -209,10 +215,11 @@ def complete(
         inverse = _inverse_grams(columns, seen, attendance)
         products = attendance.totals((seen * residual)[:, None] * columns)
         coef = dot(inverse, products[..., None])[..., 0]
+        own = attendance.own(coef)
         expected, weighted_expected = (
-            jnp.sum(each * attendance.own(coef), axis=1) for each in (columns, weighted_columns)
+            jnp.sum(each * own, axis=1) for each in (on_time, weighted_columns)
         )
-        error = seen * (residual - expected)
+        error = seen * (residual - expected - own[:, -1] * late)
         pull = jnp.sum(dot(columns, inverse) * attendance.in_arm.T[..., None], axis=0)
         leverage = jnp.minimum(jnp.sum(pull * columns, axis=1), LARGEST_LEVERAGE)
         # What stands for others, or moves a coefficient, must be as large as a new subject's error.
@@ -220,12 +227,12 @@ def complete(
         completed, passed_on = weighted_expected + error + (weights - 1) * inflated
 
         state = filled.at[:, number].set(expected + error), weighted.at[:, number].set(passed_on)
-        sensitivity = weighted_columns - weights[..., None] * columns
+        sensitivity = weighted_columns - weights[..., None] * jnp.stack([columns, on_time])
         carried = dot(coef[:, 1 : 1 + len(history)], history)
         results = completed, weights[0], pull * inflated[:, None], sensitivity, carried, status
         return (*state, chance), results
 
-    tables = prognosis, residuals, seen, attendance.staying, attendance.at_risk
+    tables = prognosis, lateness, residuals, seen, attendance.staying, attendance.at_risk
     _, (completed, weights, *parts, status) = lax.scan(
         visit,
         (0 * seen, 0 * seen, ones[:, 0]),

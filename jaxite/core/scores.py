@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 from jaxite.core.arrays import StudyArrays
 from jaxite.core.deferred import defer_if_large
 from jaxite.core.dropout import Attendance, Linearization, complete, predictors_of_leaving
-from jaxite.core.numerics import divide, namespace
+from jaxite.core.numerics import namespace
 from jaxite.core.splines import standardize
 
 
@@ -70,22 +70,6 @@ class Scores(NamedTuple):
         return total
 
 
-def _on_time(
-    residuals: Array, lateness: Array, attendance: Attendance
-) -> tuple[Array, Linearization]:
-    """Take out each arm's trend within each visit's window, as one arm may come later."""
-    seen = attendance.seen.astype(residuals.dtype)
-    usual = attendance.means(lateness, seen)
-    centered, errors = seen * (lateness - usual), residuals - attendance.means(residuals, seen)
-    # One subject's worth of ridge leaves the trend between visits where a window shows none.
-    squares = attendance.own(attendance.totals(centered**2)) + attendance.means(lateness**2, seen)
-    slopes = divide(attendance.own(attendance.totals(centered * errors)), squares)
-    influence = divide(centered * (errors - slopes * centered), squares)
-    n_arms, n_visits = attendance.in_arm.shape[1], seen.shape[1]
-    reach = jnp.tile(jnp.eye(n_visits, dtype=seen.dtype), (n_arms, 1, 1))
-    return residuals - slopes * lateness, Linearization(influence, -usual, reach)
-
-
 @partial(jax.jit, static_argnames="model_dropout")
 def score(
     arrays: StudyArrays,
@@ -103,13 +87,12 @@ def score(
     if not arrays.complete:
         attendance = Attendance(seen, in_arm, layout.to_subjects(weights))
         lateness = layout.by_visit(arrays.row_times - arrays.visits[layout.cell[1]])[0]
-        residuals, timing = _on_time(residuals, lateness, attendance)
         covariates = defer_if_large(jnp.asarray(arrays.covariates, dtype))
         covariates = standardize(covariates, attendance.counts)[0]
-        residuals, dropout_weights, leaving, status = complete(
-            residuals, own, predictors_of_leaving(covariates, attendance), attendance, model_dropout
+        covariates = predictors_of_leaving(covariates, attendance)
+        residuals, dropout_weights, linearization, status = complete(
+            residuals, own, covariates, lateness, attendance, model_dropout
         )
-        linearization = jax.tree.map(lambda *parts: jnp.concatenate(parts, axis=1), timing, leaving)
     return Scores(
         predicted=predicted,
         outcomes=own + residuals,

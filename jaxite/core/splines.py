@@ -8,6 +8,7 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxite.core.columns import rounding_spread
 from jaxite.core.deferred import Matrix, by_rows, by_tile
 from jaxite.core.numerics import divide, dot, epsilon, inverse_spread, namespace, pytree, root
 
@@ -16,8 +17,6 @@ CURVED_TERMS = len(KNOT_QUANTILES)
 # Knots are saved, so none is one subject's value: an inner one is the mean of this share of
 # subjects, and the outer ones are rounded outward to this part of a standard deviation.
 KNOT_BAND, KNOT_ROUNDING = 0.1, 0.25
-# Values this few rounding errors apart, such as 0.3 and 0.1 + 0.2, are one value.
-ROUNDING_STEPS = 4
 
 
 def _standardized(columns: Array, example: Array, mean: ArrayLike, scale: ArrayLike) -> Array:
@@ -46,7 +45,7 @@ def standardize(
     example = lax.stop_gradient(jnp.where(jnp.isinf(example), 0, example))
     mean = divide(*jnp.split(by_tile(sums, columns, weights).sum(axis=0), 2))
     variance = by_tile(squares, columns, weights).sum(axis=0) / jnp.sum(weights)
-    varies = variance > jnp.square(ROUNDING_STEPS * epsilon(variance) * example)
+    varies = variance > jnp.square(rounding_spread(example))
     scale = inverse_spread(jnp.where(varies | jnp.isnan(variance), variance, 0), 0)
     return (
         by_rows(_standardized, columns, example=example, mean=mean, scale=scale),

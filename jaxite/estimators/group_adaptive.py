@@ -18,7 +18,7 @@ from jaxite.estimators.concordance import concordance
 from jaxite.estimators.group_adaptive_base import GroupAdaptive
 from jaxite.estimators.precision import float64
 from jaxite.study.matrix import read_offset, read_vector, read_weights, require_aligned
-from jaxite.study.responses import read_survival
+from jaxite.study.responses import read_survival, read_times, timed_in_days
 
 
 class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
@@ -136,11 +136,13 @@ class GroupAdaptiveCox(GroupAdaptive):
         event_times_: The times at which the survival curves step down. Each stands for at least
             three neighbouring events, so that the model reveals no subject's own time.
         log_baseline_hazard_: Breslow's log cumulative hazard after each, for a predictor of zero.
+        timed_in_days_: Whether the times were durations, which are counted in days.
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         _, (values, response, weights, counts) = self._fit(X, y, "cox", sample_weight)
         time, event = response.values.T
+        self.timed_in_days_ = timed_in_days(y, len(time))
         with float64():
             predictor = values @ self.coef_ + self.intercept_
             hazard = np.asarray(core.log_baseline_hazard(predictor, response.values, weights))
@@ -155,7 +157,9 @@ class GroupAdaptiveCox(GroupAdaptive):
         """Return the chance of no event yet, rows by times; by default `event_times_`."""
         predictor, hazard = self.predict(X), self.log_baseline_hazard_
         if times is not None:
-            asked = read_vector("times", np.atleast_1d(times), np.size(times))
+            # Durations can be asked for only if the unit of the fitted times is known.
+            read = read_times if getattr(self, "timed_in_days_", False) else read_vector
+            asked = read("times", np.atleast_1d(times), np.size(times))
             hazard = np.append(-np.inf, hazard)[np.searchsorted(self.event_times_, asked, "right")]
         with np.errstate(over="ignore"):
             return np.exp(-np.exp(predictor[:, None] + hazard))

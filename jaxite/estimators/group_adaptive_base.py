@@ -25,6 +25,7 @@ from jaxite.study.codata import read_codata
 from jaxite.study.copies import merge_copies
 from jaxite.study.matrix import (
     Features,
+    column_names,
     in_order,
     is_table,
     read_matrix,
@@ -75,6 +76,8 @@ class GroupAdaptive(BaseEstimator):
         ridge_coef_, ridge_intercept_: The group-adaptive ridge fit.
         groups_: The sorted labels, which `ridge_penalties_`, `rates_` and `penalties_` follow.
             Each is also given by column, as `feature_penalties_` and so on.
+        group_sizes_, group_shares_: Each group's number of penalised features, and for a listed
+            set the share of its members that are columns of `X`.
         uses_codata_: Whether the sparse fit's penalties differ by co-data.
         columns_: The names of the columns of `X`, if it was a table.
         spreads_: The standard deviation of each selected column, and zero for the others.
@@ -138,9 +141,12 @@ class GroupAdaptive(BaseEstimator):
         values = read_matrix(X if is_table(X) else check_array(X, dtype="numeric", estimator=self))[
             0
         ]
-        validate_data(self, X, reset=reset, skip_check_array=True)
+        names = column_names(X)
+        # scikit-learn refuses repeated names.
+        shown: Any = values if names and len(set(names)) < len(names) else X
+        validate_data(self, shown, reset=reset, skip_check_array=True)
         if reset:  # scikit-learn keeps names only if they are text, which gene ids often are not.
-            self.columns_ = list(X.columns) if is_table(X) else None
+            self.columns_ = names
         return values
 
     def _beyond_limits(self, values: np.ndarray) -> np.ndarray:
@@ -244,6 +250,7 @@ class GroupAdaptive(BaseEstimator):
             )
             fit = jax.tree.map(np.asarray, fit)
         self._store(fit, features, np.asarray(encoded.codata.cell), encoded.labels)
+        self.group_sizes_, self.group_shares_ = encoded.sizes, encoded.shares
         selected = np.flatnonzero(self.coef_)
         self.n_samples_, self.spreads_ = n_samples, np.zeros(features.count)
         self.spreads_[selected] = values[np.ix_(weights > 0, selected)].std(axis=0)

@@ -51,6 +51,8 @@ def summarize(model: Any) -> Summary:
         f"Co-data: {codata if given else 'none'}",
         f"Selected: {np.count_nonzero(model.coef_)} features; intercept {model.intercept_:.4g}",
     ]
+    if wild := getattr(model, "n_wild_", 0):
+        lines.insert(2, f"Values far from the rest of their column, treated as missing: {wild}")
     if model.status_ != Status.CONVERGED:
         lines.append(f"NOT CONVERGED: {model.status_.explanation}.")
     return Summary(

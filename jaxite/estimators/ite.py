@@ -152,7 +152,7 @@ class ITE(Estimator):
         """Return what `predict` does; for `"owl"`, a score whose sign is that of the effect."""
         terms, times = self._read(table)
         timed, effects = ~np.isnan(times), np.empty((len(times), len(self.schema_.arms.labels) - 1))
-        with float64():
+        with float64(fitting=False):
             effects[timed] = self.effect_.predict(terms[timed], times[timed])
             effects[~timed] = self.effect_.predict(terms[~timed])
         return effects[:, 0] if effects.shape[1] == 1 else effects
@@ -161,7 +161,7 @@ class ITE(Estimator):
         """Return the label of the best arm for each row, by the effect averaged over visits."""
         self._require_fit()
         sign = self.schema_.direction("recommend an arm")
-        with float64():
+        with float64(fitting=False):
             effects = self.effect_.predict(self._read(table)[0])
         return self.schema_.arms.named(best_arm(sign * effects))
 

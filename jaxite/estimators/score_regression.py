@@ -95,7 +95,8 @@ class ScoredSubjects:
             return np.broadcast_to(part, (*part.shape[:2], n, m)).reshape(*part.shape[:2], n * m)
 
         X, weights = X.reshape(-1, 1, n * m, width), rows(self.weights[:, None, :, None])
-        variances = rows((own**2 + 1e-3) * np.reshape(self.noise, (-1, 1)))
+        noise = (own * (scores.dropout_weights @ visits.T)[:, None]) ** 2
+        variances = rows((noise + 1e-3) * np.reshape(self.noise, (-1, 1)))
         regression = Regression.of(
             X, rows(values)[..., None], weights, np.repeat(self.unit, m), variances, self.corrected
         )

@@ -22,7 +22,7 @@ _ADAPTIVE = """
     penalties_ feature_ridge_penalties_ feature_rates_ feature_penalties_ feature_variances_
     uses_codata_ factor_ log_marginal_likelihood_ status_ n_samples_ n_features_in_ columns_
 """
-_OPTIONAL = "feature_names_in_ group_sizes_ group_shares_"
+_OPTIONAL = "feature_names_in_ group_sizes_ group_shares_ feature_means_ feature_limits_ n_wild_"
 _PATH = "penalties coef intercept status residual family features classes has_offset"
 KINDS = {
     "ite": Kind(

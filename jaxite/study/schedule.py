@@ -1,15 +1,25 @@
-"""Which visit each outcome belongs to, whether times are exact, jittered or irregular."""
+"""Which visit each outcome belongs to, whether times are exact, jittered or irregular.
 
+A subject comes once to each visit. So visits are the stretches of time in which few subjects have
+two outcomes, and which most of those who are still in the study attend.
+"""
+
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 MOST_VISITS = 24
 MOST_IRREGULAR_WINDOWS = 6
-# If no subject keeps this much of a schedule, it is only jitter around fewer visits.
+MOST_BINS = 256
+# If no subject keeps this much of a list of times, it is only jitter around fewer visits.
 LEAST_ATTENDANCE = 0.6
-# Times are bunched if this share of them are nearest to their own visit.
-LEAST_BUNCHED = 0.8
+# Neighbouring windows are two visits if this share of the smaller one's subjects come to both.
+LEAST_SHARED = 1 / 3
+# A visit has this share of the subjects of any later one, and this share of the one before.
+LEAST_OF_LATER, LEAST_OF_EARLIER = 0.2, 0.1
+# Up to this share of outcomes may be from extra, unscheduled visits. More are a way of measuring.
+MOST_UNSCHEDULED = 0.15
 
 
 class Schedule(NamedTuple):
@@ -18,6 +28,18 @@ class Schedule(NamedTuple):
     visits: np.ndarray
     opens: np.ndarray
     closes: np.ndarray
+
+    @staticmethod
+    def around(visits: np.ndarray) -> "Schedule":
+        """The end windows reach as far as their neighbours, or half the length of the study."""
+        gaps = np.diff(visits) if len(visits) > 1 else np.abs(visits)
+        before, after = np.maximum(gaps[[0, -1]], np.ptp(visits) / 2)
+        middles = (visits[1:] + visits[:-1]) / 2
+        opens, closes = (
+            np.append(visits[0] - before, middles),
+            np.append(middles, visits[-1] + after),
+        )
+        return Schedule(visits, opens, closes)
 
     def nearest(self, times: np.ndarray) -> np.ndarray:
         return np.searchsorted((self.visits[1:] + self.visits[:-1]) / 2, times)
@@ -29,58 +51,122 @@ class Schedule(NamedTuple):
     def only(self, kept: np.ndarray) -> "Schedule":
         return Schedule(*(part[kept] for part in self))
 
+    def strays(self, subject: np.ndarray, times: np.ndarray) -> np.ndarray:
+        """Mark outcomes outside every window, and extra ones that are not near their visit."""
+        visit, gaps = self.nearest(times), np.diff(self.visits)
+        distance = np.abs(times - self.visits[visit])
+        cell = np.unique(subject.astype(np.int64) * len(self.visits) + visit, return_inverse=True)[
+            1
+        ]
+        closest = np.full(cell.max() + 1, np.inf)
+        np.minimum.at(closest, cell, distance)
+        extra = (distance > closest[cell]) & (len(gaps) > 0)
+        if extra.any() and extra.mean() <= MOST_UNSCHEDULED:
+            gap = gaps[np.clip(np.searchsorted(self.visits, times) - 1, 0, len(gaps) - 1)]
+            return ~self.holds(times) | (extra & (distance > gap / 4))
+        return ~self.holds(times)
 
-def _exact(times: np.ndarray, most: float) -> Schedule | None:
-    """Return the few times that most outcomes were taken at, if there are such."""
-    distinct, counts = np.unique(times, return_counts=True)
-    common = counts >= counts.max() / 10
-    covered = counts[common].sum() >= 0.8 * len(times)
-    if not covered or np.median(counts[common]) < counts.max() / 4 or common.sum() > most:
-        return None
-    visits = distinct[common]
-    gaps = np.diff(visits) if len(visits) > 1 else np.abs(visits)
-    before, after = (
-        np.append(gaps[0], gaps)[: len(visits)],
-        np.append(gaps, gaps[-1])[: len(visits)],
-    )
-    return Schedule(visits, visits - before / 4, visits + after / 4)
+    def span(self, times: np.ndarray) -> tuple[float, float]:
+        """Return a range that just holds these times, in steps that reveal none of them."""
+        ends = self.visits[[0, -1]]
+        steps = (np.diff(self.visits)[[0, -1]] if len(self.visits) > 1 else np.abs(ends)) / 4
+        beyond = np.array([ends[0] - times.min(), times.max() - ends[1]])
+        before, after = steps * np.maximum(np.ceil(beyond / np.where(steps > 0, steps, 1)), 1)
+        return float(ends[0] - before), float(ends[1] + after)
 
 
 def _typical(times: np.ndarray) -> float:
     """The mean of the middle half: stray times do not move it, and it is no one subject's own."""
-    middle = np.sort(times, axis=None)[times.size // 4 : times.size - times.size // 4]
+    middle = np.sort(times)[len(times) // 4 : len(times) - len(times) // 4]
     return middle[0] + np.mean(middle - middle[0])
 
 
-def _windows(courses: np.ndarray) -> Schedule:
-    """Take each visit from those with a full course: their first times, their second, and so on."""
+def _cut(subject: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Return each row's window, so that the fewest subjects have two outcomes in one.
 
-    def of_groups(count: int) -> Schedule:
-        groups = np.array_split(courses, count, axis=1)
-        visits = np.array([_typical(group) for group in groups])
-        gaps = np.diff(visits) if count > 1 else np.zeros(1)
-        # Tukey's far fence for the end visits, or else as far again as their neighbours.
-        first, last = (3.5 * np.ptp(np.quantile(groups[end], [0.25, 0.75])) for end in (0, -1))
-        ends = visits[0] - max(first, gaps[0]), visits[-1] + max(last, gaps[-1])
-        edges = np.concatenate([ends[:1], (visits[1:] + visits[:-1]) / 2, ends[1:]])
-        return Schedule(visits, edges[:-1], edges[1:])
+    Rows are sorted by subject and time. Of equally good cuts, those in the widest gaps are taken.
+    """
+    starts = np.unique(times)
+    if len(starts) > MOST_BINS:
+        gaps = np.argsort(-np.diff(starts), kind="stable")[:MOST_VISITS] + 1
+        even = np.quantile(times, np.arange(MOST_BINS) / MOST_BINS, method="lower")
+        starts = np.union1d(even, starts[gaps])
+    place, count = np.searchsorted(starts, times, side="right") - 1, len(starts)
+    follows, pairs = subject[1:] == subject[:-1], np.zeros((count, count))
+    np.add.at(pairs, (place[:-1][follows], place[1:][follows]), 1)
+    # The successive outcomes of a subject that both lie in the bins from one to another.
+    repeats = np.cumsum(np.cumsum(pairs[::-1], axis=0)[::-1], axis=1)
+    ends = np.full(count, -np.inf)
+    np.maximum.at(ends, place, times)
+    widths = np.append(0, starts[1:] - ends[:-1]) / (np.ptp(times) or 1)
+    price = 0.5 + np.sum(~follows) / 100 - np.round(widths, 9) / 4
+    least, first = np.zeros(count + 1), np.zeros(count, int)
+    for last in range(count):
+        costs = (least[:count] + repeats[:, last] + price)[: last + 1]
+        first[last], least[last + 1] = np.argmin(costs), costs.min()
+    cuts = [first[-1]]
+    while cuts[-1] > 0:
+        cuts.append(first[cuts[-1] - 1])
+    return np.searchsorted(cuts[::-1], place, side="right") - 1
 
-    count = courses.shape[1]
-    if count <= MOST_VISITS:
-        each = of_groups(count)
-        if np.mean(each.nearest(courses) == np.arange(count)) >= LEAST_BUNCHED:
-            return each
-    return of_groups(min(count, MOST_IRREGULAR_WINDOWS))
+
+def _shared(attends: list[np.ndarray]) -> np.ndarray:
+    return np.array(
+        [np.sum(one & two) / min(one.sum(), two.sum()) for one, two in pairwise(attends)]
+    )
 
 
-def find_schedule(subject: np.ndarray, times: np.ndarray) -> Schedule:
-    """Find the visits from the subject and the time of each outcome."""
+def _merge(windows: list[list[int]], attended: np.ndarray) -> list[list[int]]:
+    """Join neighbours that different subjects attend, as those are the parts of one visit."""
+    attends = [attended[each].any(axis=0) for each in windows]
+    while len(windows) > 1 and (shared := _shared(attends)).min() < LEAST_SHARED:
+        place = int(np.argmin(shared))
+        windows[place : place + 2] = [windows[place] + windows[place + 1]]
+        attends[place : place + 2] = [attends[place] | attends[place + 1]]
+    return windows
+
+
+def _attended(windows: list[list[int]], attended: np.ndarray) -> list[list[int]]:
+    """Keep the windows that enough subjects attend, allowing for those who drop out."""
+    sizes = np.array([attended[each].any(axis=0).sum() for each in windows])
+    kept, earlier = [], 0
+    for window, size, later in zip(
+        windows, sizes, np.maximum.accumulate(sizes[::-1])[::-1], strict=True
+    ):
+        if size >= max(LEAST_OF_LATER * later, LEAST_OF_EARLIER * earlier):
+            kept, earlier = [*kept, window], size
+    return kept
+
+
+def find_schedule(subject: np.ndarray, times: np.ndarray, declared: bool = False) -> Schedule:
+    """Find the visits from each outcome's subject and time. A wide table's are `declared`."""
     order = np.lexsort([times, subject])
-    sizes = np.unique(subject, return_counts=True)[1]
-    if exact := _exact(times, min(MOST_VISITS, sizes.max() / LEAST_ATTENDANCE)):
-        return exact
-    full = int(np.quantile(sizes, 0.9, method="lower"))
-    return _windows(times[order][np.repeat(sizes == full, sizes)].reshape(-1, full))
+    subject, times = np.unique(subject[order], return_inverse=True)[1], times[order]
+    distinct, window = np.unique(times, return_inverse=True)
+    sizes, most = np.bincount(window), np.bincount(subject).max() / LEAST_ATTENDANCE
+    exact = len(distinct) <= most and sizes.min() >= LEAST_OF_EARLIER * sizes.max()
+    if len(distinct) <= MOST_VISITS and (declared or exact):
+        return Schedule.around(distinct)
+    window = _cut(subject, times)
+    attended = np.zeros((window.max() + 1, subject[-1] + 1), bool)
+    attended[window, subject] = True
+    windows = _merge([[each] for each in range(len(attended))], attended)
+    windows = _merge(_attended(windows, attended), attended)
+    if len(windows) > MOST_IRREGULAR_WINDOWS:
+        shared = _shared([attended[each].any(axis=0) for each in windows])
+        if len(windows) > MOST_VISITS or np.median(shared) < LEAST_ATTENDANCE:
+            groups = np.array_split(np.arange(len(windows)), MOST_IRREGULAR_WINDOWS)
+            windows = [[part for place in group for part in windows[place]] for group in groups]
+    schedule = Schedule.around(
+        np.array([_typical(times[np.isin(window, each)]) for each in windows])
+    )
+    # Tukey's far fences keep the tails of a wide window, such as a lone visit's.
+    first, last = (
+        np.quantile(times[np.isin(window, windows[end])], [0.25, 0.75]) for end in (0, -1)
+    )
+    schedule.opens[0] = min(schedule.opens[0], first[0] - 3 * np.ptp(first))
+    schedule.closes[-1] = max(schedule.closes[-1], last[1] + 3 * np.ptp(last))
+    return schedule
 
 
 def comparable_visits(

@@ -31,15 +31,38 @@ def spell_times(times: np.ndarray) -> list[str]:
     return list(map(str, times))
 
 
-def select_outcomes(cohort: Cohort, recorded: np.ndarray) -> Selection:
+def _refuse_early_ends(
+    subject: np.ndarray, visit: np.ndarray, outcome: np.ndarray, n_visits: int
+) -> None:
+    """If an event always ends the record, nobody who stays can stand for those who had it."""
+    last = np.zeros(subject.max() + 1, int)
+    np.maximum.at(last, subject, visit)
+    early, goes_on, values = visit < n_visits - 1, visit < last[subject], np.unique(outcome)
+    for value in values if len(values) == 2 else ():
+        had = early & (outcome == value)
+        # By chance alone, all of them would have left only once in a thousand studies.
+        if had.any() and not goes_on[had].any() and np.mean(~goes_on[early]) ** had.sum() < 1e-3:
+            raise InputError(
+                f"The outcome is {value:g} before the last visit for {had.sum()} subjects, and "
+                "none has an outcome after that. If it is an event that ends follow-up, such as "
+                f"death, give those subjects {value:g} at every later visit too."
+            )
+
+
+def select_outcomes(cohort: Cohort, recorded: np.ndarray, wide: bool) -> Selection:
     """Choose among the `recorded` visits: those after baseline that have an outcome."""
     if cohort.visits.time is None:
         return Selection(recorded, None, [])
     subject, time = cohort.visits.subjects.codes[recorded], cohort.visits.time[recorded]
-    schedule, exclusions = find_schedule(subject, time), []
-    if not (near := schedule.holds(time)).all():  # They must not move the visits either.
-        schedule = find_schedule(subject[near], time[near])
-    visit, near = schedule.nearest(time), schedule.holds(time)
+    schedule, exclusions = find_schedule(subject, time, wide), []
+    near = ~schedule.strays(subject, time)
+    if not near.all():  # They must not move the visits either.
+        schedule = find_schedule(subject[near], time[near], wide)
+        near &= schedule.holds(time)
+    visit = schedule.nearest(time)
+    _refuse_early_ends(
+        subject[near], visit[near], cohort.visits.outcome[recorded][near], len(schedule.visits)
+    )
     if not near.all():
         exclusions.append(
             f"Outcomes far from every scheduled visit are left out: {np.sum(~near)}.\n"

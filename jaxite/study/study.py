@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 
 from jaxite.core import StudyArrays
-from jaxite.core.splines import ROUNDING_STEPS
+from jaxite.core.columns import rounding_spread
 from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.study.arrays import make_arrays
 from jaxite.study.balance import standardized_differences
 from jaxite.study.cohort import Cohort, read_cohort
 from jaxite.study.facts import Facts, count_outcomes
 from jaxite.study.roles import Roles, as_tuple
-from jaxite.study.schedule import Schedule
 from jaxite.study.schema import Schema
 from jaxite.study.selection import Selection, select_outcomes
 from jaxite.study.table import Table
@@ -103,14 +102,14 @@ class Study:
 
         recorded = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
         _require_outcomes(cohort, roles, recorded)
-        selection = select_outcomes(cohort, recorded)
+        selection = select_outcomes(cohort, recorded, roles.wide)
         _require_outcomes(cohort, roles, selection.used)
         self.subjects: pd.Index = cohort.subjects.ids
         self.units: pd.Index = (cohort.clusters or cohort.subjects).ids
         schema = self._make_schema(cohort, roles, selection, higher_is_better)
         terms = schema.encode(cohort.values, len(self.subjects))
         self.wild_values = self._tame(terms, schema, cohort, selection.used)
-        self.schema = replace(schema, limits=_limits(terms, schema, selection.schedule))
+        self.schema = replace(schema, limits=_limits(terms, schema, cohort, selection))
         self._arrays, assignment, self.origin = make_arrays(
             cohort, roles, self.schema, terms, selection, propensity
         )
@@ -236,7 +235,7 @@ class Study:
                 f"they are errors; if not, take the logarithm.\n{'; '.join(cells)}."
             )
         low, high = np.fmin.reduce(terms), np.fmax.reduce(terms)
-        for column in np.flatnonzero(high - low <= ROUNDING_STEPS * np.spacing(np.abs(high))):
+        for column in np.flatnonzero(high - low <= rounding_spread(high)):
             terms[~np.isnan(terms[:, column]), column] = high[column]
         return wild
 
@@ -271,14 +270,17 @@ class Study:
         return schema
 
 
-def _limits(terms: np.ndarray, schema: Schema, schedule: Schedule | None) -> dict[str, Any]:
+def _limits(
+    terms: np.ndarray, schema: Schema, cohort: Cohort, selection: Selection
+) -> dict[str, Any]:
     numbers = {str(each.name) for each in schema.covariates if each.levels is None}
     ranges = zip(
         schema.covariate_terms, *(end.tolist() for end in plausible_range(terms)), strict=True
     )
     limits = {term: (low, high) for term, low, high in ranges if term in numbers}
-    if schedule is not None and schema.time_term is not None:
-        limits[schema.time_term] = float(schedule.opens[0]), float(schedule.closes[-1])
+    time, (used, schedule, _) = cohort.visits.time, selection
+    if schedule is not None and time is not None and schema.time_term is not None:
+        limits[schema.time_term] = schedule.span(time[used])
     return limits
 
 

@@ -5,6 +5,7 @@ import numpy as np
 # A tail this full is a feature of the column, and not an accident.
 LARGEST_WILD_SHARE = 0.05
 FEWEST_VALUES = 20
+CODES_FOR_MISSING = 10.0 ** np.arange(1, 10) - 1
 VALUES_AT_ONCE = 2**20
 
 
@@ -48,6 +49,7 @@ def find_wild(values: np.ndarray, outcome: np.ndarray | None) -> tuple[np.ndarra
 
     A value stands if its row's outcome is extreme too, as then the outcome bears it out. Where
     it is not, a line through the other values does not reach that far, typing error or not.
+    More than a few are a group of real subjects, unless they are all nines.
     """
     rows, columns = [np.zeros(0, int)], [np.zeros(0, int)]
     width = max(1, VALUES_AT_ONCE // len(values))
@@ -61,6 +63,9 @@ def find_wild(values: np.ndarray, outcome: np.ndarray | None) -> tuple[np.ndarra
         for column in np.flatnonzero(suspect.any(axis=0)):
             wild = suspect[:, column]
             wild = wild if outcome is None else wild & ~_stands_out(outcome, wild)
+            # Taking this few as missing biases no effect by more than a part of its standard error.
+            if wild.sum() > max(1, len(values) ** 0.5 / 5):
+                wild = wild & np.isin(np.abs(part[:, column]), CODES_FOR_MISSING)
             rows.append(np.flatnonzero(wild))
             columns.append(np.full(wild.sum(), start + column))
     return np.concatenate(rows), np.concatenate(columns)

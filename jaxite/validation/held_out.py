@@ -13,6 +13,7 @@ from jaxite.core.propensity import by_design
 from jaxite.core.scores import Scores, score
 from jaxite.estimators.ite import best_arm
 from jaxite.estimators.ite_procedure import Procedure
+from jaxite.estimators.rare_events import ADDED_EVENTS
 from jaxite.estimators.sandwich import Estimates, comparable
 from jaxite.estimators.score_regression import ScoredSubjects
 
@@ -83,6 +84,17 @@ def _quantile_group(benefit: np.ndarray, held: np.ndarray) -> np.ndarray:
     return np.sum(benefit[..., None] > limits[:, None] + 1e-9 * np.abs(limits[:, None]), axis=2)
 
 
+def _with_unseen_departures(gains: Estimates, averages: np.ndarray, units: np.ndarray) -> Estimates:
+    """A rule may depart from one arm for all, although for nobody who was held out.
+
+    As with rare events, the variance allows for two more units for whom it does.
+    """
+    varies = np.ptp(averages, axis=1).max(axis=1) > 1e-9 * np.abs(averages).max(axis=(1, 2))
+    of_one_unit = np.fmax.reduce(gains.stderr[:, 0] ** 2, axis=1) / units
+    added = (ADDED_EVENTS * varies * of_one_unit)[:, None, None]
+    return gains._replace(stderr=np.sqrt(gains.stderr**2 + added))
+
+
 def judge(arrays: Any, procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> Judged:
     """The caller must have entered float64."""
     padded, n_arms = _held_out_scores(procedure, fits, training), arrays.n_arms
@@ -105,11 +117,13 @@ def judge(arrays: Any, procedure: Procedure, fits: Any, training: np.ndarray, si
     )
     policies = np.concatenate([np.sum(follows * by_arm, axis=2, keepdims=True), by_arm], axis=2)
     over_one_arm = sign * (follows[:, None] - np.eye(n_arms)[:, None])
+    gains = subjects.regress(np.ones((len(arm), 1, 1)), over_one_arm[..., None, :]).estimates()
+    units = np.sum(training[:, : arrays.n_units] == 0, axis=1)
     return Judged(
         evf=sign * (agreeing - others),
         p_value=_heterogeneity(subjects, with_control(averages)),
         values=_weighted_mean(policies, held[..., None]),
-        gains=subjects.regress(np.ones((len(arm), 1, 1)), over_one_arm[..., None, :]).estimates(),
+        gains=_with_unseen_departures(gains, averages, units),
         shares=_weighted_mean(follows, held[..., None]),
         groups=by_group(rule, n_arms),
         quantiles=by_group(_quantile_group(np.max(sign * averages, axis=2), held), QUANTILE_GROUPS),

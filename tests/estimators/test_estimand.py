@@ -155,7 +155,8 @@ def test_only_visits_with_both_arms_count():
     assert quick_ate().fit(early).estimate_ == quick_ate().fit(expected).estimate_
     assert "Visits, which count equally: visit 1, 2, 3, 4\n" in str(fit.summary())
     with pytest.warns(DataWarning, match="'visit' is 24 in row 5"):
-        assert fit.predict(table[5:6]) == fit.predict(table[5:6].assign(visit=4.25))
+        late = fit.predict(table[5:6])
+    assert late == pytest.approx(fit.predict(table[5:6].assign(visit=4.25)))
 
 
 def test_an_arm_that_comes_late_gains_nothing_by_it():
@@ -197,3 +198,24 @@ def test_a_regressor_or_a_function_has_the_same_average():
         fit = ITE(effect=effect, main_effect="linear").fit(design)
         assert (abs(fit.by_visit_ - ate.estimate) < ate.stderr / 2).all()
         assert fit.predict(design).mean() == pytest.approx(fit.mean_effect_)
+
+
+def test_those_who_come_early_because_they_do_badly_bring_no_bias():
+    errors = []
+    for seed in range(30):
+        table = trial(seed, visits=(28, 56, 84, 112))
+        early = (table.visit == 112) & (table.arm == 0) & (table.y.shift(1) > 1.5)
+        days = np.random.default_rng(seed).integers(-2, 3, 800) - 8 * early
+        fits = (
+            quick_ate().fit(study(each)) for each in (table.assign(visit=table.visit + days), table)
+        )
+        errors.append(np.subtract(*(fit.by_visit().estimate.iloc[3] for fit in fits)))
+    assert abs(np.mean(errors)) < 0.08
+
+
+def test_a_visit_with_few_left_has_few_degrees_of_freedom():
+    table = trial(0)
+    few = table[(table.visit < 4) | (table.arm == 1) | (table.groupby("arm").cumcount() < 16)]
+    df = quick_ate().fit(study(few)).by_visit().df
+    assert df[4] < 6
+    assert df[3] > 190

@@ -182,3 +182,19 @@ def test_a_learner_with_no_weights_is_refused_by_name():
     model, rows = GridSearchCV(KNeighborsRegressor(), {}), ONCE.to_numpy()
     with pytest.raises(InputError, match="GridSearchCV takes no sample_weight"):
         fitted_copy(model, rows, ONCE.y.to_numpy(), np.resize([0.5, 1], 200), 0)
+
+
+def test_a_real_group_with_high_values_is_kept_but_a_code_for_missing_is_not():
+    random = np.random.default_rng(0)
+    usual, group = random.normal(1, 0.2, 1000), np.arange(1000) < 40
+    columns = np.column_stack(
+        [np.where(group, random.normal(8, 1, 1000), usual), np.where(group, 999, usual)]
+    )
+    rows, places = find_wild(columns, 1.0 * (random.random(1000) < 0.3))
+    assert (rows.tolist(), set(places)) == (list(range(40)), {1})
+
+
+def test_a_model_of_very_few_subjects_cannot_run_far_past_the_outcomes():
+    table = trial(0, 10, [1]).assign(x2=lambda t: t.x1 + (t.id == 0) + t.x2 / 1e4)
+    ate = ATE(outcome_model=LinearRegression(), folds=10).fit(once(table))
+    assert abs(ate.estimate_) < np.ptp(table.y)

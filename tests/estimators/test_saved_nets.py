@@ -53,3 +53,14 @@ def test_pooled_steps_keep_the_area_under_the_hazard_and_shared_times():
     # A lone event has no other to hide among.
     alone, _ = pooled_steps(time, 1 * (time == 3), ones, np.zeros(13))
     assert alone.tolist() == [time.mean()]
+
+
+def test_a_loaded_net_treats_a_wild_value_as_the_fitted_one_does(tmp_path):
+    wild = X.copy()
+    wild[3, 0] = 999
+    with pytest.warns(jaxite.DataWarning):
+        jaxite.save(model := jaxite.GroupAdaptiveRegressor(GROUPS).fit(wild, Y), tmp_path / "model")
+    loaded = jaxite.load(tmp_path / "model")
+    with pytest.warns(jaxite.DataWarning, match="999 in row 3"):
+        assert_array_equal(loaded.predict(wild), model.predict(wild))
+    assert "treated as missing: 1" in str(loaded.summary())

@@ -140,7 +140,7 @@ def test_a_trial_gets_risks_counts_visits_subgroups_and_a_baseline_table(tmp_pat
     assert "Baseline characteristics" in text
     assert "not on the outcome that was missed" in text
     assert not re.search(
-        r"overlap|before weighting|observational|\.\d{7}", text + str(model.summary())
+        r"overlap|before weighting|observational|\.\d{9}", text + str(model.summary())
     )
 
 

@@ -35,8 +35,7 @@ def test_stored_models_answer_as_when_they_were_saved(name, version, tmp_path):
 @pytest.mark.parametrize("name", ["ite", "ate", "classifier", "cv"])
 def test_a_new_process_with_float64_off_gives_the_same_numbers(name, tmp_path):
     jaxite.save(model := MODELS[name](), path := tmp_path / "model")
-    script = "import jaxite, sys; from jaxite.saving.migrations import VERSION
-from tests.saving.examples import answers; "
+    script = "import jaxite, sys; from tests.saving.examples import answers; "
     script += "print(answers(jaxite.load(sys.argv[1])))"
     printed = subprocess.check_output([sys.executable, "-c", script, path], cwd=STORED.parents[2])
     assert json.loads(printed) == answers(model)

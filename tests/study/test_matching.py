@@ -133,6 +133,32 @@ def test_durations_are_days():
         assert_array_equal(read_survival(y, 60), np.column_stack([TIME, EVENT]))
 
 
+def test_survival_is_asked_for_at_durations_only_after_a_fit_to_durations(tmp_path):
+    durations, weeks = pd.to_timedelta(TIME, "D"), pd.to_timedelta([2, 4], "W")
+    plain = jaxite.GroupAdaptiveCox(retune=False).fit(FRAME, (TIME, EVENT))
+    model = jaxite.GroupAdaptiveCox(retune=False).fit(FRAME, (durations, EVENT))
+    jaxite.save(model, tmp_path / "m.jaxite")
+    found = jaxite.load(tmp_path / "m.jaxite").predict_survival(FRAME, weeks)
+    assert_allclose(found, plain.predict_survival(FRAME, [14, 28]))
+    with pytest.raises(InputError, match="These are durations"):
+        plain.predict_survival(FRAME, weeks)
+    with pytest.raises(InputError, match="another order"):
+        plain.score(FRAME, (TIME[::-1], EVENT[::-1]))
+
+
+def test_the_summary_gives_each_groups_size_and_share_matched():
+    sets = {"a": [*FRAME.columns[:6], "x", "y"], "b": FRAME.columns[4:9]}
+    summary = jaxite.GroupAdaptiveRegressor(sets, retune=False).fit(FRAME, Y).summary()
+    table = summary.sections["Groups, from the lightest penalty"][0].sort_index()
+    assert table["features"].tolist() == [3, 6, 5]
+    assert table["members matched"].tolist() == ["", "75%", "100%"]
+
+
+def test_an_offset_for_new_rows_must_be_in_their_order(fit):
+    with pytest.raises(InputError, match="offset has the rows of X in another order"):
+        fit(FRAME).predict(FRAME, offset=TIME[::-1])
+
+
 @pytest.fixture(params=["path", "adaptive"])
 def fit(request):
     if request.param == "path":
@@ -144,9 +170,9 @@ def test_a_pyarrow_table_is_matched_by_name(fit):
     model, new = fit(FRAME), FRAME.iloc[:, ::-1].assign(note="?")
     for table in pa.Table.from_pandas(new), pl.from_pandas(new):
         assert_allclose(model.predict(table), model.predict(FRAME))
+    assert_allclose(fit(pa.Table.from_pandas(FRAME)).predict(new), model.predict(FRAME))
 
 
-@pytest.mark.parametrize("fit", ["path"], indirect=True)
 def test_repeated_names_are_told_apart_by_their_order(fit):
     table = FRAME.rename(columns={"g1": "g0"})
     model, expected = fit(table), fit(FRAME).predict(FRAME)

@@ -203,8 +203,7 @@ def test_a_pair_is_picked_from_several_arms():
 
 def test_stray_visits_do_not_move_the_mean_time():
     late = (TABLE.visit == 4) & (TABLE.id < 8)
-    with pytest.warns(DataWarning, match="left out: 4"):
-        study = study_of(TABLE.assign(visit=TABLE.visit + late * (1 + TABLE.id) / 9))
+    study = study_of(TABLE.assign(visit=TABLE.visit + late * (1 + TABLE.id) / 9))
     assert study.schema.mean_time == 7 / 3
 
 

@@ -37,7 +37,7 @@ def over_subjects(
 def largest_effect(sample: Sample) -> Float[Array, ""]:
     """A difference of risks lies within the gap between the outcome's two values."""
     outcome, counted = sample.arrays.outcome, sample.layout.to_rows(sample.counts) > 0
-    low, high = (sign * jnp.max(jnp.where(counted, sign * outcome, -jnp.inf)) for sign in (-1, 1))
+    low, high = sample.arrays.outcome_range(sample.counts)
     binary = jnp.all(~counted | (outcome == low) | (outcome == high))
     return lax.stop_gradient(jnp.where(binary, high - low, jnp.inf).astype(sample.outcome.dtype))
 
