@@ -52,19 +52,20 @@ class Schedule(NamedTuple):
         return Schedule(*(part[kept] for part in self))
 
     def strays(self, subject: np.ndarray, times: np.ndarray) -> np.ndarray:
-        """Mark outcomes outside every window, and extra ones that are not near their visit."""
-        visit, gaps = self.nearest(times), np.diff(self.visits)
-        distance = np.abs(times - self.visits[visit])
-        cell = np.unique(subject.astype(np.int64) * len(self.visits) + visit, return_inverse=True)[
-            1
-        ]
-        closest = np.full(cell.max() + 1, np.inf)
-        np.minimum.at(closest, cell, distance)
-        extra = (distance > closest[cell]) & (len(gaps) > 0)
-        if extra.any() and extra.mean() <= MOST_UNSCHEDULED:
-            gap = gaps[np.clip(np.searchsorted(self.visits, times) - 1, 0, len(gaps) - 1)]
-            return ~self.holds(times) | (extra & (distance > gap / 4))
-        return ~self.holds(times)
+        """Mark outcomes outside every window, and unscheduled ones far from their visit."""
+        visit, gaps, outside = self.nearest(times), np.diff(self.visits), ~self.holds(times)
+        lateness = times - self.visits[visit]
+        # Each subject's distance from each visit, with one made up at either end that all attend.
+        closest = np.zeros((subject.max() + 1, len(self.visits) + 2))
+        closest[:, 1:-1] = np.inf
+        np.minimum.at(closest, (subject, visit + 1), np.abs(lateness))
+        extra = np.abs(lateness) > closest[subject, visit + 1]
+        if not len(gaps) or extra.mean() > MOST_UNSCHEDULED:
+            return outside
+        # One that leans toward a visit which its subject lacks may be that visit, early or late.
+        extra &= np.isfinite(closest[subject, visit + 1 + np.sign(lateness).astype(int)])
+        gap = gaps[np.clip(np.searchsorted(self.visits, times) - 1, 0, len(gaps) - 1)]
+        return outside | (extra & (np.abs(lateness) > gap / 4))
 
     def span(self, times: np.ndarray) -> tuple[float, float]:
         """Return a range that just holds these times, in steps that reveal none of them."""

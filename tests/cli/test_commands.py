@@ -227,7 +227,7 @@ def test_the_adaptive_net_matches_samples_and_codata_by_name():
 
 def test_a_fit_that_failed_has_its_own_exit_code():
     result = analyse(
-        "ite --loss logistic --penalty 0 --json", TABLE.assign(y=1 * (TABLE.visit > 1))
+        "ite --loss logistic --penalty 0 --json", TABLE.assign(y=1 * (TABLE.arm == "drug"))
     )
     assert result.exit_code == 3
     assert "not to be trusted" in json.loads(result.stdout)["warnings"][0]
