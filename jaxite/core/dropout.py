@@ -32,13 +32,13 @@ class Linearization(NamedTuple):
     """How each subject moves the others' completed residuals, through the fitted coefficients.
 
     Subject `i` moves the residual of `j`, in the same arm, at visit `v` by
-    `sum(influence[i] * sensitivity[j] * reach[arm, :, v])`. Standard errors need this wherever
-    the weights alone do not make those who stayed look like everyone.
+    `sum(tile(influence[i], 2) * sensitivity[j] * reach[arm, :, v])`. Standard errors need this
+    wherever the weights alone do not make those who stayed look like everyone.
     """
 
     influence: Float[Array, "subjects coefficients"]
-    sensitivity: Float[Array, "subjects coefficients"]
-    reach: Float[Array, "arms coefficients visits"]
+    sensitivity: Float[Array, "subjects 2*coefficients"]
+    reach: Float[Array, "arms 2*coefficients visits"]
 
 
 class Completed(NamedTuple):
@@ -116,7 +116,8 @@ def _histories(n_visits: int) -> Float[np.ndarray, "visits 3 visits"]:
 def _inverse_grams(columns: Array, weights: Array, attendance: Attendance) -> Array:
     """Return each arm's. All but the intercept have a ridge worth one subject."""
     size, dtype = columns.shape[1], columns.dtype
-    grams = attendance.totals(crossed(weights[:, None] * columns, columns)).reshape(-1, size, size)
+    by_arm = attendance.in_arm * (attendance.counts * weights)[:, None]
+    grams = dot(crossed(by_arm, columns).T, columns).reshape(-1, size, size)
     ridge = jnp.diag(jnp.ones(size, dtype).at[0].set(1e-6))
     factor = lax.linalg.cholesky(grams + ridge)
     identity = jnp.broadcast_to(jnp.eye(size, dtype=dtype), grams.shape)
@@ -163,7 +164,7 @@ def _linearize(
     direct = jnp.broadcast_to(jnp.eye(n_visits, dtype=carried.dtype), carried.shape)
     later = lax.linalg.triangular_solve(direct - carried, carried, left_side=True, lower=True)
     return Linearization(
-        influence=jnp.tile(influence.swapaxes(0, 1).reshape(n_subjects, -1), 2),
+        influence=influence.swapaxes(0, 1).reshape(n_subjects, -1),
         sensitivity=sensitivity.transpose(2, 1, 0, 3).reshape(n_subjects, -1),
         reach=jnp.repeat(jnp.concatenate([direct, later.mT], axis=1), size, axis=1),
     )

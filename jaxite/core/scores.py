@@ -58,16 +58,20 @@ class Scores(NamedTuple):
         self, loadings: Float[Any, "*repeats subjects visits m"]
     ) -> Float[Any, "*repeats subjects m"]:
         """Return what each subject adds to `m` sums of outcomes, by completing the others'."""
-        xp, total = namespace(self, loadings), 0 * loadings[..., 0, :]
+        xp, none = namespace(self, loadings), 0 * loadings[..., 0, :]
         if self.linearization is None:
-            return total
+            return none
         influence, sensitivity, reach = self.linearization
-        for arm in range(self.in_arm.shape[-1]):
+        flat = loadings.reshape(*loadings.shape[:-2], -1)
+
+        def within(arm: int) -> Any:
             own = self.in_arm[..., arm, None]
-            moved = (own * sensitivity).mT @ loadings.reshape(*loadings.shape[:-2], -1)
+            moved = sensitivity.mT @ (own * flat)
             moved = moved.reshape(*moved.shape[:-1], *loadings.shape[-2:])
-            total = total + (own * influence) @ xp.sum(moved * reach[..., arm, :, :, None], axis=-2)
-        return total
+            direct, later = xp.split(xp.sum(moved * reach[..., arm, :, :, None], axis=-2), 2, -2)
+            return own * (influence @ (direct + later))
+
+        return sum(map(within, range(self.in_arm.shape[-1])), none)
 
 
 @partial(jax.jit, static_argnames="model_dropout")

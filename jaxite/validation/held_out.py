@@ -11,6 +11,7 @@ from jaxite import core
 from jaxite.core.arms import vertices, with_control
 from jaxite.core.propensity import by_design
 from jaxite.core.scores import Scores, score
+from jaxite.core.threads import in_threads
 from jaxite.estimators.ite import best_arm
 from jaxite.estimators.ite_procedure import Procedure
 from jaxite.estimators.rare_events import ADDED_EVENTS
@@ -54,7 +55,8 @@ def _held_out_scores(procedure: Procedure, fits: Any, training: np.ndarray) -> A
     predicted = np.where(sound[..., None], fits.predicted, 0)
     splits = zip(training, predicted, np.where(sound, fits.propensity, 1), strict=True)
     modelled = procedure.settings.dropout != "ignore"
-    each = [_score_split(arrays, 1.0 * procedure.used, split, modelled) for split in splits]
+    used = 1.0 * procedure.used
+    each = in_threads([partial(_score_split, arrays, used, split, modelled) for split in splits])
     return jax.tree.map(lambda *parts: np.stack(parts), *each)
 
 
