@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from jaxite.validation.validate import heterogeneity_test as heterogeneity_test
     from jaxite.validation.validate import validate as validate
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Names load on first use, so that `jaxite.core` needs no pandas and `jaxite --help` no JAX.
 _HOMES = {

@@ -12,8 +12,9 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from jaxite.core.arrays import StudyArrays
+from jaxite.core.attendance import Attendance, predictors_of_leaving
 from jaxite.core.deferred import defer_if_large
-from jaxite.core.dropout import Attendance, Linearization, complete, predictors_of_leaving
+from jaxite.core.dropout import Linearization, complete
 from jaxite.core.numerics import namespace
 from jaxite.core.splines import standardize
 

@@ -40,7 +40,7 @@ def opening(study: Any, model: Any) -> str:
 
 
 def baseline_characteristics(study: Any) -> list[Block]:
-    terms, columns = study.described(), {}
+    terms, columns = study.covariate_table(), {}
     sizes = study.received.value_counts()
     if terms.empty or sizes.min() < SMALLEST_GROUP:  # A few subjects' means are all but their rows.
         return []

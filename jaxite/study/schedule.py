@@ -5,7 +5,7 @@ two outcomes, and which most of those who are still in the study attend.
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -111,7 +111,7 @@ def _cut(subject: np.ndarray, times: np.ndarray) -> np.ndarray:
     return np.searchsorted(cuts[::-1], place, side="right") - 1
 
 
-def _shared(attends: list[np.ndarray]) -> np.ndarray:
+def _shared(attends: list[Any]) -> np.ndarray:
     return np.array(
         [np.sum(one & two) / min(one.sum(), two.sum()) for one, two in pairwise(attends)]
     )

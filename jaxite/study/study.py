@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from jaxite.core import StudyArrays
-from jaxite.core.columns import rounding_spread
 from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.study.arrays import make_arrays
 from jaxite.study.balance import standardized_differences
@@ -18,7 +17,7 @@ from jaxite.study.roles import Roles, as_tuple
 from jaxite.study.schema import Schema
 from jaxite.study.selection import Selection, select_outcomes
 from jaxite.study.table import Table
-from jaxite.study.wild import find_wild, plausible_range
+from jaxite.study.taming import describe_wild, limits_for_new_rows, refuse_coded_outcomes, tame
 
 Names = Hashable | Sequence[Hashable] | None
 
@@ -102,28 +101,30 @@ class Study:
 
         recorded = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
         _require_outcomes(cohort, roles, recorded)
+        refuse_coded_outcomes(cohort, recorded)
         selection = select_outcomes(cohort, recorded, roles.wide)
         _require_outcomes(cohort, roles, selection.used)
         self.subjects: pd.Index = cohort.subjects.ids
         self.units: pd.Index = (cohort.clusters or cohort.subjects).ids
         schema = self._make_schema(cohort, roles, selection, higher_is_better)
         terms = schema.encode(cohort.values, len(self.subjects))
-        self.wild_values = self._tame(terms, schema, cohort, selection.used)
-        self.schema = replace(schema, limits=_limits(terms, schema, cohort, selection))
+        self.wild_values = tame(terms, schema, cohort, selection.used)
+        self.schema = replace(schema, limits=limits_for_new_rows(terms, schema, cohort, selection))
         self._arrays, assignment, self.origin = make_arrays(
             cohort, roles, self.schema, terms, selection, propensity
         )
-        for concern in assignment.concerns + selection.exclusions:
+        concerns = assignment.concerns + selection.exclusions + describe_wild(self.wild_values)
+        for concern in concerns:
             self._point_out(concern)
         counts, missing_by_visit = count_outcomes(cohort, recorded, selection)
         chances = assignment.propensity
+        same_for_all = chances is not None and not np.ptp(chances, axis=0).any()
         level = "" if event is None else f", as the chance of {event!r}"
         self.facts = Facts(
             outcome=examples(roles.outcomes, 10) + level,
             assignment="subject" if self._arrays.layout.cluster is None else "cluster",
             propensity=assignment.description,
-            randomized=assignment.randomized
-            or (chances is not None and not np.ptp(chances, 0).any()),
+            randomized=assignment.randomized or same_for_all,
             counts=counts,
             missing_by_visit=missing_by_visit,
             notes=tuple(self._notes),
@@ -143,12 +144,10 @@ class Study:
         arm = np.asarray(self._arrays.arm)[self._arrays.layout.block_of_subjects]
         return pd.Series(self.schema.arms.named(arm), self.subjects, name="received")
 
-    def described(self) -> pd.DataFrame:
+    def covariate_table(self) -> pd.DataFrame:
         """Return each subject's covariate terms, with a term for each reference level too."""
-        terms, columns = (
-            pd.DataFrame(self._arrays.covariates, self.subjects, self.schema.covariate_terms),
-            {},
-        )
+        terms = pd.DataFrame(self._arrays.covariates, self.subjects, self.schema.covariate_terms)
+        columns = {}
         for covariate in self.schema.covariates:
             if covariate.levels is not None:
                 others = terms[covariate.terms[: len(covariate.levels) - 1]]
@@ -162,7 +161,7 @@ class Study:
 
         `propensity` is each subject's chance of each arm, or NaN to leave the subject out.
         """
-        arrays, chances, terms = self._arrays, np.asarray(propensity, float), self.described()
+        arrays, chances, terms = self._arrays, np.asarray(propensity, float), self.covariate_table()
         used = ~np.isnan(chances[:, 0])
         values = terms.to_numpy(float)[used]
         in_arm = np.asarray(arrays.in_arm)[arrays.layout.block_of_subjects[used]]
@@ -210,35 +209,6 @@ class Study:
             )
         return complete
 
-    def _tame(
-        self, terms: np.ndarray, schema: Schema, cohort: Cohort, used: np.ndarray
-    ) -> pd.DataFrame:
-        """Blank the wild cells of `terms` and return them. Rounding error becomes no variation."""
-        subject, count = cohort.visits.subjects.codes[used], len(terms)
-        sums, sizes = (
-            np.bincount(subject, each, count) for each in (cohort.visits.outcome[used], None)
-        )
-        rows, columns = find_wild(terms, sums / np.where(sizes > 0, sizes, np.nan))
-        names = np.array(schema.covariate_terms, object)[columns]
-        wild = pd.DataFrame(
-            {"covariate": names, "value": terms[rows, columns]}, self.subjects[rows]
-        )
-        terms[rows, columns] = np.nan
-        if len(wild):
-            cells = (
-                f"{name!r} is {value:g} for subject {who!r}"
-                for who, name, value in wild.head(5).itertuples()
-            )
-            self._point_out(
-                f"Values of {examples(wild.covariate.unique())} that lie so far from the rest that "
-                f"they would decide the fit are taken as missing: {len(wild)}. Correct them if "
-                f"they are errors; if not, take the logarithm.\n{'; '.join(cells)}."
-            )
-        low, high = np.fmin.reduce(terms), np.fmax.reduce(terms)
-        for column in np.flatnonzero(high - low <= rounding_spread(high)):
-            terms[~np.isnan(terms[:, column]), column] = high[column]
-        return wild
-
     def _make_schema(
         self, cohort: Cohort, roles: Roles, selection: Selection, better: Any
     ) -> Schema:
@@ -268,20 +238,6 @@ class Study:
                 f"Two terms would be named {examples(terms[terms.duplicated()])}. Rename a column."
             )
         return schema
-
-
-def _limits(
-    terms: np.ndarray, schema: Schema, cohort: Cohort, selection: Selection
-) -> dict[str, Any]:
-    numbers = {str(each.name) for each in schema.covariates if each.levels is None}
-    ranges = zip(
-        schema.covariate_terms, *(end.tolist() for end in plausible_range(terms)), strict=True
-    )
-    limits = {term: (low, high) for term, low, high in ranges if term in numbers}
-    time, (used, schedule, _) = cohort.visits.time, selection
-    if schedule is not None and time is not None and schema.time_term is not None:
-        limits[schema.time_term] = schedule.span(time[used])
-    return limits
 
 
 def _require_outcomes(cohort: Cohort, roles: Roles, used: np.ndarray) -> None:

@@ -26,7 +26,7 @@ class Source(NamedTuple):
 
     @staticmethod
     def of(ite: ITE, study: Study) -> "Source":
-        settings = {name: getattr(ite, name) for name in signature(ITE).parameters}
+        settings = [(name, getattr(ite, name)) for name in signature(ITE).parameters]
         described = study.schema.terms, study.schema.arms, study.schema.higher_is_better
         return Source(_digest([study.arrays(), repr(described)]), _digest(settings))
 
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
 def _digest(tree: Any) -> str:
     digest = blake2b()
-    for leaf in jax.tree.leaves(tree):
+    for leaf in jax.tree.leaves(tree, lambda part: isinstance(part, dict)):
         numeric = hasattr(leaf, "shape") and np.asarray(leaf).dtype.kind in "biuf"
         digest.update(np.ascontiguousarray(leaf).data if numeric else repr(leaf).encode())
     return digest.hexdigest()

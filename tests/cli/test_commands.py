@@ -231,3 +231,10 @@ def test_a_fit_that_failed_has_its_own_exit_code():
     )
     assert result.exit_code == 3
     assert "not to be trusted" in json.loads(result.stdout)["warnings"][0]
+
+
+def test_subgroups_and_visits_reach_the_report():
+    found = fields(analyse("ate --by site --report ate.html --json"))
+    page = Path("ate.html").read_text(encoding="utf-8")
+    for row in found["by_subgroup"]["site"]["c"], found["by_visit"]["4.0"]:
+        assert f"<td>{row['estimate']:.3g}</td>" in page

@@ -13,6 +13,7 @@ import jaxite
 from jaxite import core
 from jaxite.core import dropout
 from jaxite.core.gls import estimation
+from jaxite.core.ite import modifier_codata
 from jaxite.core.numerics import until_settled
 from jaxite.core.scores import score
 from jaxite.core.splines import standardize
@@ -41,7 +42,7 @@ def test_a_weight_is_a_count_of_subjects():
 @pytest.mark.parametrize("gap", [True, False])
 def test_the_linearization_is_the_derivative_through_the_regressions(gap, monkeypatch):
     """With the chance of staying held fixed, a weight acts only through the coefficients."""
-    monkeypatch.setattr(dropout, "_chance_of_staying", lambda _, stays, *__: (stays**0, 0))
+    monkeypatch.setattr(dropout, "chance_of_staying", lambda _, stays, *__: (stays**0, 0))
     table = designs.trial(0, 2000)
     high = (table.x1 + table.y).groupby(table.id).transform("first") > 1
     missed = high & ((table.visit == 2) if gap else (table.visit >= 2))
@@ -77,6 +78,14 @@ def test_smaller_weights_mean_less_data(average):
     assert small > 5 * half
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_padding_changes_no_individual_effect_under_dropout(seed):
+    table = TABLE.assign(y=TABLE.y + np.random.default_rng(seed).normal(size=len(TABLE)))
+    bare, padded = core.fit_ite((study := designs.study(table)).arrays()), jaxite.ITE().fit(study)
+    assert_allclose(padded.coef_, bare.coef, atol=1e-7)
+    assert_allclose(padded.by_visit_, bare.by_visit[:, 0], atol=1e-7)
+
+
 def test_an_iteration_that_does_not_settle_says_so(monkeypatch):
     assert until_settled(lambda x: (x / 2, None), jnp.ones(1), 40)[2] == core.Status.CONVERGED
     assert until_settled(lambda x: (-x, None), jnp.ones(1), 40)[2] == core.Status.STEP_LIMIT
@@ -86,6 +95,15 @@ def test_an_iteration_that_does_not_settle_says_so(monkeypatch):
     )
     found = core.estimate_covariance(ARRAYS.outcome, ARRAYS.layout, "unstructured")
     assert np.isnan(found.matrix).all()
+
+
+def test_a_failed_search_of_the_modifiers_codata_fails_the_fit(monkeypatch):
+    search = modifier_codata.search
+    monkeypatch.setattr(
+        modifier_codata, "search", lambda *given: search(*given)._replace(status=jnp.int32(1))
+    )
+    codata = core.CoData(np.zeros(3, np.int32), (), 1)
+    assert core.fit_ite(ARRAYS, codata=codata, n_folds=2).status == core.Status.STEP_LIMIT
 
 
 def test_a_matrix_needs_a_layout_with_its_visits():

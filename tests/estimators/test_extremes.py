@@ -198,3 +198,12 @@ def test_a_model_of_very_few_subjects_cannot_run_far_past_the_outcomes():
     table = trial(0, 10, [1]).assign(x2=lambda t: t.x1 + (t.id == 0) + t.x2 / 1e4)
     ate = ATE(outcome_model=LinearRegression(), folds=10).fit(once(table))
     assert abs(ate.estimate_) < np.ptp(table.y)
+
+
+@pytest.mark.parametrize("code", [999, -99])
+def test_an_outcome_that_looks_like_a_code_is_asked_about(code):
+    coded = TABLE.assign(y=TABLE.y.mask(TABLE.index == 13, code))
+    with pytest.raises(InputError, match=f"is {code}, far from all the rest, for the subjects 3"):
+        study(coded)
+    assert len(study(coded, missing=[code]).arrays().outcome) == 799
+    assert len(study(TABLE.assign(y=np.round(20 * TABLE.y + code))).arrays().outcome) == 800
