@@ -114,10 +114,8 @@ class ATE(Estimator):
         self.visits_, arms = arrays.layout.visit_times, study.schema.arms
         self._overall, self._on_treated = scores.overall(), scores.on_treated()
         self._by_visit = None if self.visits_ is None else scores.by_visit()
-        self.estimate_, self.stderr_, self.p_value_ = (
-            arms.by_contrast(self.overall()[name].to_numpy())
-            for name in ("estimate", "stderr", "p_value")
-        )
+        overall = self.overall()[["estimate", "stderr", "p_value"]].to_numpy().T
+        self.estimate_, self.stderr_, self.p_value_ = map(arms.by_contrast, overall)
         means = np.clip(scores.arm_means(), *((0, 1) if is_binary(study) else (-np.inf, np.inf)))
         self.means_ = pd.Series(means, arms.labels)
         by_subject = typical[arrays.layout.block_of_subjects]
