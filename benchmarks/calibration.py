@@ -18,10 +18,10 @@ from scipy.special import expit
 
 import jaxite
 from jaxite import core
-from jaxite.core.replicates import concatenate
+from jaxite.core.resampling.replicates import concatenate
 from jaxite.estimators.draws import Draws
-from jaxite.estimators.ite_procedure import Procedure
-from jaxite.estimators.precision import float64
+from jaxite.estimators.fitting import fitting
+from jaxite.estimators.ite.procedure import Procedure
 
 # Twice the median p-value is valid for any number of splits, and few keep the run short.
 SPLITS = 5
@@ -204,7 +204,7 @@ def validation_covered(setting: Setting, seed: int) -> np.ndarray:
     """The truth is that of each split's own rule, averaged over the splits."""
     study, ite = setting.study(seed, setting.slope), jaxite.ITE()
     checked, procedure = jaxite.validate(ite, study, 2 * SPLITS, seed), Procedure(ite, study)
-    with float64():
+    with fitting():
         draws = Draws(core.split_weights, 2 * SPLITS, procedure.padded, procedure.used, seed)
         fits = concatenate(procedure.over(draws))
     new = np.random.default_rng(seed).normal(size=(NEW_SUBJECTS, len(study.schema.covariates)))

@@ -6,19 +6,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from jaxite import core as core
     from jaxite import plots as plots
-    from jaxite.core.ite.settings import EffectFunction as EffectFunction
+    from jaxite.core.causal.ite.settings import EffectFunction as EffectFunction
     from jaxite.errors import ConvergenceWarning as ConvergenceWarning
     from jaxite.errors import DataWarning as DataWarning
     from jaxite.errors import InputError as InputError
-    from jaxite.estimators.ate import ATE as ATE
-    from jaxite.estimators.group_adaptive import GroupAdaptiveClassifier as GroupAdaptiveClassifier
-    from jaxite.estimators.group_adaptive import GroupAdaptiveCox as GroupAdaptiveCox
-    from jaxite.estimators.group_adaptive import GroupAdaptiveRegressor as GroupAdaptiveRegressor
-    from jaxite.estimators.ite import ITE as ITE
-    from jaxite.estimators.paths import ElasticNetCV as ElasticNetCV
-    from jaxite.estimators.paths import ElasticNetPath as ElasticNetPath
-    from jaxite.estimators.paths import cv_elastic_net as cv_elastic_net
-    from jaxite.estimators.paths import elastic_net_path as elastic_net_path
+    from jaxite.estimators.ate.estimator import ATE as ATE
+    from jaxite.estimators.ite.estimator import ITE as ITE
+    from jaxite.estimators.nets.group_adaptive import (
+        GroupAdaptiveClassifier as GroupAdaptiveClassifier,
+    )
+    from jaxite.estimators.nets.group_adaptive import GroupAdaptiveCox as GroupAdaptiveCox
+    from jaxite.estimators.nets.group_adaptive import (
+        GroupAdaptiveRegressor as GroupAdaptiveRegressor,
+    )
+    from jaxite.estimators.nets.paths import ElasticNetCV as ElasticNetCV
+    from jaxite.estimators.nets.paths import ElasticNetPath as ElasticNetPath
+    from jaxite.estimators.nets.paths import cv_elastic_net as cv_elastic_net
+    from jaxite.estimators.nets.paths import elastic_net_path as elastic_net_path
     from jaxite.files.reading import read_table as read_table
     from jaxite.files.writing import write_table as write_table
     from jaxite.report.write import write_report as write_report
@@ -38,23 +42,23 @@ __version__ = "0.2.0"
 
 # Names load on first use, so that `jaxite.core` needs no pandas and `jaxite --help` no JAX.
 _HOMES = {
-    "ATE": "estimators.ate",
+    "ATE": "estimators.ate.estimator",
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
-    "EffectFunction": "core.ite.settings",
-    "ElasticNetCV": "estimators.paths",
-    "ElasticNetPath": "estimators.paths",
-    "GroupAdaptiveClassifier": "estimators.group_adaptive",
-    "GroupAdaptiveCox": "estimators.group_adaptive",
-    "GroupAdaptiveRegressor": "estimators.group_adaptive",
-    "ITE": "estimators.ite",
+    "EffectFunction": "core.causal.ite.settings",
+    "ElasticNetCV": "estimators.nets.paths",
+    "ElasticNetPath": "estimators.nets.paths",
+    "GroupAdaptiveClassifier": "estimators.nets.group_adaptive",
+    "GroupAdaptiveCox": "estimators.nets.group_adaptive",
+    "GroupAdaptiveRegressor": "estimators.nets.group_adaptive",
+    "ITE": "estimators.ite.estimator",
     "InputError": "errors",
     "Study": "study.study",
     "acc": "simulation.metrics",
     "ape": "simulation.metrics",
     "bootstrap": "validation.bootstrap",
-    "cv_elastic_net": "estimators.paths",
-    "elastic_net_path": "estimators.paths",
+    "cv_elastic_net": "estimators.nets.paths",
+    "elastic_net_path": "estimators.nets.paths",
     "heterogeneity_test": "validation.validate",
     "intervals": "validation.intervals",
     "load": "saving.archive",

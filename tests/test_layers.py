@@ -42,7 +42,7 @@ def test_imports_point_down(layer):
     [
         ("jaxite.core", {"pandas", "sklearn", "matplotlib"}),
         ("jaxite.cli.main", {"jax", "pandas"}),
-        ("jaxite.estimators.ite", {"sklearn", "matplotlib"}),
+        ("jaxite.estimators.ite.estimator", {"sklearn", "matplotlib"}),
     ],
 )
 def test_imports_stay_light(module, unwanted):

@@ -13,34 +13,34 @@ from jaxite.core.adaptive.priors import (
     prior_variance,
     rate_from_variance,
 )
-from jaxite.core.arrays import StudyArrays
-from jaxite.core.ate.fit import ATEFit, fit_ate
-from jaxite.core.design import Design, make_design
-from jaxite.core.draws import bootstrap_weights, fold_weights, split_weights
-from jaxite.core.folds import deal_folds
-from jaxite.core.fusion import FusedLasso
-from jaxite.core.gls.covariance import Covariance, gls_loss
-from jaxite.core.gls.estimation import estimate_covariance
-from jaxite.core.gls.layout import Layout
-from jaxite.core.gls.regression import Columns, gls, gls_design
-from jaxite.core.ite.fit import ITEFit, fit_ite
-from jaxite.core.ite.settings import EffectFunction
-from jaxite.core.losses import GramLoss, RowLoss
-from jaxite.core.model import Path
-from jaxite.core.penalties import ElasticNet, GroupLasso, Penalty
-from jaxite.core.regression import (
+from jaxite.core.causal.arrays import StudyArrays
+from jaxite.core.causal.ate.fit import ATEFit, fit_ate
+from jaxite.core.causal.ite.fit import ITEFit, fit_ite
+from jaxite.core.causal.ite.settings import EffectFunction
+from jaxite.core.causal.scores import aipw_scores
+from jaxite.core.linear.design import Design, make_design
+from jaxite.core.linear.elastic_net import (
     CrossValidation,
     Fit,
     cv_elastic_net,
     elastic_net,
     elastic_net_path,
 )
-from jaxite.core.replicates import failed_replicates, map_replicates
-from jaxite.core.scores import aipw_scores
+from jaxite.core.linear.tuner import Path
+from jaxite.core.mixed.covariance import Covariance, gls_loss
+from jaxite.core.mixed.gls import Columns, gls, gls_design
+from jaxite.core.mixed.layout import Layout
+from jaxite.core.mixed.structures import estimate_covariance
+from jaxite.core.objectives.fusion import FusedLasso
+from jaxite.core.objectives.losses import GramLoss, RowLoss
+from jaxite.core.objectives.penalties import ElasticNet, GroupLasso, Penalty
+from jaxite.core.objectives.survival import log_baseline_hazard
+from jaxite.core.resampling.draws import bootstrap_weights, fold_weights, split_weights
+from jaxite.core.resampling.folds import deal_folds
+from jaxite.core.resampling.replicates import failed_replicates, map_replicates
+from jaxite.core.runtime.status import Status
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
-from jaxite.core.status import Status
-from jaxite.core.survival import log_baseline_hazard
 
 __all__ = [
     "ATEFit",

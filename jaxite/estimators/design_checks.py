@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from jaxite import core
-from jaxite.core.cross_fitting import CrossFit
+from jaxite.core.causal.cross_fitting import CrossFit
 from jaxite.errors import DataWarning, InputError, warn
-from jaxite.estimators.checks import check_count
-from jaxite.study.codata import read_codata
-from jaxite.study.matrix import Features
+from jaxite.inputs.arguments import check_count
+from jaxite.inputs.codata import read_codata
+from jaxite.inputs.matrix import Features
 from jaxite.study.study import Study
 
 MOST_FOLDS = 100
@@ -91,23 +91,23 @@ def typical_propensity(arrays: Any, found: CrossFit) -> tuple[np.ndarray, np.nda
     return typical, clipped
 
 
-def shared_range(chances: np.ndarray) -> tuple[float, float]:
+def shared_range(propensities: np.ndarray) -> tuple[float, float]:
     """Return the least and the greatest, rounded outward unless several share that very value."""
-    low, high = chances.min(), chances.max()
+    low, high = propensities.min(), propensities.max()
     return (
-        float(low if np.sum(chances == low) > 1 else np.floor(100 * low) / 100),
-        float(high if np.sum(chances == high) > 1 else np.ceil(100 * high) / 100),
+        float(low if np.sum(propensities == low) > 1 else np.floor(100 * low) / 100),
+        float(high if np.sum(propensities == high) > 1 else np.ceil(100 * high) / 100),
     )
 
 
-def check_overlap(arm: np.ndarray, chances: np.ndarray, clipped: np.ndarray) -> None:
+def check_overlap(arm: np.ndarray, propensities: np.ndarray, clipped: np.ndarray) -> None:
     def separated(given: np.ndarray, chance: np.ndarray) -> bool:
         # A handful of units can be told apart by chance.
         apart = len(given) >= 30 and chance[given].min() > chance[~given].max()
         return bool(apart and np.mean(chance * (1 - chance)) < 0.35 * given.var())
 
     if clipped.mean() > 0.5 or any(
-        separated(arm == each, chance) for each, chance in enumerate(chances.T)
+        separated(arm == each, chance) for each, chance in enumerate(propensities.T)
     ):
         raise InputError(
             "The arms have no overlap: the propensity all but decides who is treated. Keep only "

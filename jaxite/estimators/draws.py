@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxite import core
 
-BLOCK_VALUES = 2**20
+TILE_VALUES = 2**20
 LARGEST_BLOCK = 64
 
 
@@ -30,7 +30,7 @@ class Draws:
         order = order[np.argsort(~used[order], kind="stable")]
         strata = np.where(used, arrays.unit_arm, arrays.n_arms)[order].astype(np.int32)
         numbers = np.arange(
-            np.clip(BLOCK_VALUES // (each * len(used)), 1, LARGEST_BLOCK), dtype=np.int32
+            np.clip(TILE_VALUES // (each * len(used)), 1, LARGEST_BLOCK), dtype=np.int32
         )
 
         @lru_cache(2)

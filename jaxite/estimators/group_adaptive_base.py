@@ -11,19 +11,19 @@ from threadpoolctl import ThreadpoolController
 
 from jaxite import core
 from jaxite.core.adaptive.fit import TUNINGS
-from jaxite.core.threads import interruptibly
+from jaxite.core.runtime.threads import interruptibly
 from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
-from jaxite.estimators.checks import check_between, check_choice, check_count
-from jaxite.estimators.group_adaptive_summary import summarize
-from jaxite.estimators.normality import NormalityCheck, check_normality
+from jaxite.estimators.fitting import fitting
+from jaxite.estimators.nets.folds import row_folds
+from jaxite.estimators.nets.normality import NormalityCheck, check_normality
+from jaxite.estimators.nets.summary import summarize
 from jaxite.estimators.omitted import refuse_omitted
-from jaxite.estimators.precision import float64
-from jaxite.estimators.row_folds import row_folds
+from jaxite.estimators.padding import extend, pad_matrix
 from jaxite.estimators.summary import Summary
-from jaxite.estimators.wild_features import screen, warn_of_wild
-from jaxite.study.codata import read_codata
-from jaxite.study.copies import merge_copies
-from jaxite.study.matrix import (
+from jaxite.inputs.arguments import check_between, check_choice, check_count
+from jaxite.inputs.codata import read_codata
+from jaxite.inputs.copies import merge_copies
+from jaxite.inputs.matrix import (
     Features,
     column_names,
     in_order,
@@ -33,8 +33,8 @@ from jaxite.study.matrix import (
     read_weights,
     require_aligned,
 )
-from jaxite.study.padding import extend, pad_matrix
-from jaxite.study.responses import Response, read_response
+from jaxite.inputs.responses import Response, read_response
+from jaxite.inputs.wild_features import screen, warn_of_wild
 
 PRIORS = {"elastic-net": None, "bridge": core.Bridge(), "spike-and-slab": core.SpikeAndSlab()}
 _thread_pools = cache(ThreadpoolController)  # Finding them takes milliseconds.
@@ -236,7 +236,7 @@ class GroupAdaptive(BaseEstimator):
         by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
         # Folds already use the cores, and BLAS's own threads make small factorisations slower.
         blas_threads = 1 if min(padded.shape) <= 512 else None
-        with float64(), _thread_pools().limit(limits=blas_threads, user_api="blas"):
+        with fitting(), _thread_pools().limit(limits=blas_threads, user_api="blas"):
             fit = interruptibly(
                 core.fit_group_adaptive,
                 padded,

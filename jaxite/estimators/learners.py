@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxite.core.course import visit_weights
-from jaxite.core.propensity import stratum_offsets
+from jaxite.core.causal.course import visit_weights
+from jaxite.core.causal.propensity import stratum_offsets
 from jaxite.errors import InputError
-from jaxite.study.padding import extend
+from jaxite.estimators.padding import extend
 
 
 def is_learner(model: Any) -> bool:
@@ -88,7 +88,9 @@ def expected(model: Any, X: np.ndarray) -> np.ndarray:
 _stratum_offsets = jax.jit(stratum_offsets)
 
 
-def arm_chances(model: Any, arrays: Any, padded: Any, seed: int, counts: np.ndarray) -> np.ndarray:
+def learned_propensities(
+    model: Any, arrays: Any, padded: Any, seed: int, counts: np.ndarray
+) -> np.ndarray:
     """Return each `padded` block's chance of each arm, by a classifier of those with `counts`."""
     block = arrays.layout.block_of_subjects
     features = filled(arrays.covariates, counts[block])
@@ -98,12 +100,12 @@ def arm_chances(model: Any, arrays: Any, padded: Any, seed: int, counts: np.ndar
         # Shares, not indicators, so that they serve for a stratum that is held out whole.
         offsets = np.asarray(_stratum_offsets(padded, extend(1.0 * counts, len(padded.arm))))
         means = np.column_stack([means, offsets[1:, : len(counts)].T])
-    fit, chances = (
+    fit, propensities = (
         fitted_copy(model, means, arrays.arm, counts, seed),
         np.zeros((len(counts), arrays.n_arms)),
     )
-    chances[:, fit.classes_] = fit.predict_proba(means)
-    return extend(chances, len(padded.arm), 1 / arrays.n_arms)
+    propensities[:, fit.classes_] = fit.predict_proba(means)
+    return extend(propensities, len(padded.arm), 1 / arrays.n_arms)
 
 
 def outcomes_by_arm(

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxite.core.course import trend_weights, visit_weights
+from jaxite.core.causal.course import trend_weights, visit_weights
 from jaxite.errors import DataWarning, InputError, examples, warn
-from jaxite.estimators.score_regression import ScoredSubjects, ScoreRegression
 from jaxite.estimators.summary import Summarized, Summary
-from jaxite.study.roles import as_tuple
+from jaxite.inference.score_regression import ScoredSubjects, ScoreRegression
+from jaxite.inputs.arguments import as_tuple
+from jaxite.inputs.table import Table
 from jaxite.study.schema import Schema
-from jaxite.study.table import Table
 
 
 def by_contrast(schema: Schema, index: pd.Index) -> pd.Index:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxite.estimators.summary import Block
+from jaxite.estimators.summary import Passage
 from jaxite.study.facts import Facts
 from jaxite.study.schema import Schema
 
@@ -28,13 +28,13 @@ DROPOUT_IGNORED = (
 )
 
 
-def describe_design(facts: Facts) -> list[Block]:
+def describe_design(facts: Facts) -> list[Passage]:
     return [OBSERVATIONAL] * facts.propensity.startswith("estimated")
 
 
-def describe_question(schema: Schema, facts: Facts) -> list[Block]:
+def describe_question(schema: Schema, facts: Facts) -> list[Passage]:
     direction = {True: " (higher is better)", False: " (lower is better)", None: ""}
-    lines: list[Block] = [
+    lines: list[Passage] = [
         f"Outcome: {facts.outcome}{direction[schema.higher_is_better]}",
         f"Effect: {schema.arms.describe_contrast()}, assigned by {facts.assignment}",
     ]
@@ -46,7 +46,7 @@ def describe_question(schema: Schema, facts: Facts) -> list[Block]:
     return lines
 
 
-def _covariates(schema: Schema) -> list[Block]:
+def _covariates(schema: Schema) -> list[Passage]:
     covariates = schema.covariates
     rows = {
         each.name: {
@@ -61,7 +61,7 @@ def _covariates(schema: Schema) -> list[Block]:
     return [pd.DataFrame.from_dict(rows, orient="index")] * bool(rows) + [more] * bool(rest)
 
 
-def _dropout(facts: Facts, time: str | None, assumption: str) -> list[Block]:
+def _dropout(facts: Facts, time: str | None, assumption: str) -> list[Passage]:
     by_visit = facts.missing_by_visit
     if by_visit is not None and by_visit.any(axis=None):
         by_visit = by_visit.rename(lambda visit: f"{time} {visit}")
@@ -69,7 +69,7 @@ def _dropout(facts: Facts, time: str | None, assumption: str) -> list[Block]:
     return [assumption] * bool(facts.counts.loc["outcomes missing"].any())
 
 
-def describe_data(model: Any, by_scores: bool = True) -> dict[str, list[Block]]:
+def describe_data(model: Any, by_scores: bool = True) -> dict[str, list[Passage]]:
     """Only a model that was fitted in this process knows its study's wild values."""
     facts, wild = model.facts_, getattr(model, "_wild_values", pd.DataFrame())
     assumption = DROPOUT_IGNORED if model.dropout == "ignore" else DROPOUT_MODELLED

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jaxite.errors import visible
 
-Block = str | pd.DataFrame
+Passage = str | pd.DataFrame
 
 
 def _as_cell(value: object) -> str:
@@ -26,10 +26,10 @@ def _as_text(table: pd.DataFrame) -> pd.DataFrame:
 class Summary:
     """Headed sections of sentences and tables. Users' text stays text in both forms."""
 
-    sections: dict[str, list[Block]]
+    sections: dict[str, list[Passage]]
 
     def __repr__(self) -> str:
-        def show(block: Block) -> str:
+        def show(block: Passage) -> str:
             if isinstance(block, str):
                 return textwrap.fill(
                     visible(block), 98, subsequent_indent="  ", break_on_hyphens=False
@@ -43,7 +43,7 @@ class Summary:
         )
 
     def _repr_html_(self) -> str:
-        def show(block: Block) -> str:
+        def show(block: Passage) -> str:
             if isinstance(block, str):
                 return f"<p>{escape(visible(block))}</p>"
             return _as_text(block).to_html(escape=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxite.errors import InputError
 from jaxite.files.request import Request
-from jaxite.study.cells import label, number
+from jaxite.inputs.cells import label, number
 
 READERS = {
     ".dta": "read_dta",

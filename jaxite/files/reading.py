@@ -18,7 +18,7 @@ from jaxite.files.delimited import read_delimited
 from jaxite.files.digits import read_digits
 from jaxite.files.labelled import READERS, read_labelled
 from jaxite.files.request import MOST_TITLE_ROWS, ROW_NAMES, Request
-from jaxite.study.cells import number
+from jaxite.inputs.cells import number
 
 LARGEST_FILE = 2**32
 SUMMED_COLUMNS = 50

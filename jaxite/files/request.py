@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError
-from jaxite.study.cells import label
-from jaxite.study.roles import marks_of
+from jaxite.inputs.cells import label
+from jaxite.study.reading.roles import marks_of
 
 MOST_TITLE_ROWS = 50
 ROW_NAMES = "rownames"

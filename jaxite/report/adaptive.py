@@ -11,7 +11,7 @@ from sklearn.model_selection import KFold, StratifiedKFold
 
 import jaxite
 from jaxite import plots
-from jaxite.report.page import Block, Page, picture, table
+from jaxite.report.page import Page, Passage, picture, table
 
 FOLDS = 5
 METHOD = (
@@ -65,7 +65,7 @@ def _held_out(model: Any, X: Any, y: Any, weights: np.ndarray, offset: dict[str,
     )
 
 
-def _blocks(section: list[Any]) -> list[Block]:
+def _tiles(section: list[Any]) -> list[Passage]:
     return [block if isinstance(block, str) else table("", block) for block in section]
 
 
@@ -86,10 +86,10 @@ def _page(model: Any, X: Any, y: Any, sample_weight: Any, offset: dict[str, Any]
             "and offset=."
         )
     weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
-    lines, groups, features = map(_blocks, model.summary().sections.values())
+    lines, groups, features = map(_tiles, model.summary().sections.values())
     score = _held_out(model, X, y, weights, offset)
     caption = "The penalty that the data chose for each group."
-    pictured: list[Block] = [picture(caption, plots.group_penalties, model)] * (
+    pictured: list[Passage] = [picture(caption, plots.group_penalties, model)] * (
         len(model.groups_) > 1
     )
     caption = (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jaxite import plots
-from jaxite.report.page import Block, Page, number, p_value, picture, table
+from jaxite.report.page import Page, Passage, number, p_value, picture, table
 from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, in_words, opening
 
 METHOD = (
@@ -76,7 +76,7 @@ def average_effects(ate: Any, study: Any) -> list[str]:
     return sentences
 
 
-def effects_by_visit(ate: Any, study: Any) -> list[Block]:
+def effects_by_visit(ate: Any, study: Any) -> list[Passage]:
     if ate.visits_ is None or len(ate.visits_) < 2:
         return []
     names = (f"{study.schema.time_term} {name}" for name in study.facts.missing_by_visit.index)
@@ -98,7 +98,7 @@ def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
         "This is an average. It says nothing of whether the effect differs between subjects."
     )
     scale, names = study.schema.scale, arm_names(study)
-    effect: list[Block] = [
+    effect: list[Passage] = [
         table(
             f"Each arm minus control, {scale}, with its 95% interval.", ate.overall().rename(names)
         ),
@@ -110,7 +110,7 @@ def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
         ),
         *effects_by_visit(ate, study),
     ]
-    by_subgroup: list[Block] = [
+    by_subgroup: list[Passage] = [
         table(f"The effect by {name}, {scale}, with 95% intervals.", ate.by_subgroup(name))
         for name in ([subgroups] if isinstance(subgroups, str) else subgroups)
     ]

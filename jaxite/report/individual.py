@@ -11,7 +11,7 @@ import jaxite
 from jaxite import plots
 from jaxite.plots.effects import SMALLEST_GROUP
 from jaxite.report.average import average_effects, effects_by_visit
-from jaxite.report.page import Block, Page, p_value, picture, table
+from jaxite.report.page import Page, Passage, p_value, picture, table
 from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, in_words, opening
 
 MOST_CURVES = 4
@@ -71,11 +71,11 @@ def _gain(checked: Any) -> str:
     return " On held-out subjects, that does not clearly do better than the best arm for all."
 
 
-def _fitted_effects(ite: Any, study: Any) -> list[Block]:
+def _fitted_effects(ite: Any, study: Any) -> list[Passage]:
     """These are in-sample, and so show differences between subjects even where there are none."""
     sign = {None: "", True: " Above zero means benefit.", False: " Below zero means benefit."}
     caption = "The spread of the predicted effects." + sign[study.schema.higher_is_better]
-    blocks: list[Block] = [picture(caption, plots.effects, ite, study)]
+    blocks: list[Passage] = [picture(caption, plots.effects, ite, study)]
     if ite.coef_ is not None:
         coef = pd.DataFrame(ite.coef_)
         coef = coef[coef.any(axis=1)]
@@ -95,8 +95,8 @@ def _fitted_effects(ite: Any, study: Any) -> list[Block]:
     return [*blocks, picture(caption, plots.trajectories, ite, study)]
 
 
-def _modifiers(found: Any, obstacle: str) -> list[Block]:
-    blocks: list[Block] = []
+def _modifiers(found: Any, obstacle: str) -> list[Passage]:
+    blocks: list[Passage] = []
     if found is None:
         blocks.append(f"There are no intervals for the modifiers. {obstacle}")
     elif found.covariate_terms:
@@ -111,14 +111,14 @@ def _modifiers(found: Any, obstacle: str) -> list[Block]:
     return blocks
 
 
-def _held_out(checked: Any, study: Any, differs: bool) -> list[Block]:
+def _held_out(checked: Any, study: Any, differs: bool) -> list[Passage]:
     level, sizes = f"{checked.level:.0%} intervals", checked.table["subjects"].sum(axis=1)
     names = arm_names(study)
     value = checked.value.set_axis(
         ["The fitted rule", *(f"Everyone has {name}" for name in names.values())]
     ).astype(object)
     value.iloc[0, 1:] = ""
-    blocks: list[Block] = [
+    blocks: list[Passage] = [
         f"The model was refitted on {len(checked.evf)} random parts of the study, and judged each "
         f"time on the rest; {checked.n_failed or 'none'} failed."
         + " A dash marks too few subjects."

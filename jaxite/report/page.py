@@ -30,13 +30,13 @@ class Table(NamedTuple):
     rows: list[tuple[str, list[str]]]
 
 
-Block = str | Picture | Table
+Passage = str | Picture | Table
 
 
 class Page(NamedTuple):
     title: str
     brief: list[str]
-    sections: dict[str, list[Block]]
+    sections: dict[str, list[Passage]]
 
     def html(self) -> str:
         template = (files("jaxite.report") / "page.html").read_text(encoding="utf-8")

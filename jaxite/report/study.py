@@ -8,7 +8,7 @@ import pandas as pd
 from jaxite import plots
 from jaxite.plots.canvas import arm_name
 from jaxite.plots.effects import SMALLEST_GROUP
-from jaxite.report.page import Block, number, picture, table
+from jaxite.report.page import Passage, number, picture, table
 
 ASSUMPTION = (
     "It assumes that the covariates were measured before treatment, and that they hold everything "
@@ -39,7 +39,7 @@ def opening(study: Any, model: Any) -> str:
     return " ".join([*model.summary().sections["Can the arms be compared?"], question])
 
 
-def baseline_characteristics(study: Any) -> list[Block]:
+def baseline_characteristics(study: Any) -> list[Passage]:
     terms, columns = study.covariate_table(), {}
     sizes = study.received.value_counts()
     if terms.empty or sizes.min() < SMALLEST_GROUP:  # A few subjects' means are all but their rows.
@@ -64,7 +64,7 @@ def baseline_characteristics(study: Any) -> list[Block]:
     return [table(caption, pd.DataFrame(columns, terms.columns))]
 
 
-def data_used(model: Any, study: Any) -> list[Block]:
+def data_used(model: Any, study: Any) -> list[Passage]:
     sections, blocks = model.summary().sections, baseline_characteristics(study)
     if any(each.missing for each in study.schema.covariates):
         filled = {each.name: each.missing for each in study.schema.covariates if each.missing}
@@ -82,11 +82,11 @@ def data_used(model: Any, study: Any) -> list[Block]:
     return blocks
 
 
-def diagnostics(model: Any, study: Any) -> list[Block]:
+def diagnostics(model: Any, study: Any) -> list[Passage]:
     """In a randomised trial any difference between the arms is chance, and needs no check."""
     if study.facts.randomized:
         return []
-    blocks: list[Block] = [
+    blocks: list[Passage] = [
         f"The chance of each arm (the propensity) is {study.facts.propensity}. "
         f"{model.n_clipped_ or 'None'} of those chances had to be moved away from 0 or 1."
     ]

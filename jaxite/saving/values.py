@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
-from jaxite.core.ite.effects import LinearEffect, LogisticEffect, VisitEffect
-from jaxite.core.splines import Curves
+from jaxite.core.causal.ite.effects import LinearEffect, LogisticEffect, VisitEffect
+from jaxite.core.linear.splines import SplineBasis
 from jaxite.errors import InputError
 from jaxite.estimators.omitted import Omitted
-from jaxite.estimators.sandwich import Estimates
-from jaxite.study.arms import Arms
-from jaxite.study.clock import Clock
-from jaxite.study.covariates import Covariate
+from jaxite.inference.sandwich import Estimates
 from jaxite.study.facts import Facts
+from jaxite.study.reading.arms import Arms
+from jaxite.study.reading.clock import Clock
+from jaxite.study.reading.covariates import Covariate
 from jaxite.study.schema import Schema
 
 # These names, and the records' fields, are part of the format.
@@ -26,7 +26,7 @@ RECORDS: dict[str, Any] = {
     "clock": Clock,
     "covariance": core.Covariance,
     "covariate": Covariate,
-    "curves": Curves,
+    "curves": SplineBasis,
     "estimates": Estimates,
     "facts": Facts,
     "linear-effect": LinearEffect,

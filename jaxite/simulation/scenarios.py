@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError
-from jaxite.estimators.checks import check_between, check_choice, check_count
+from jaxite.inputs.arguments import check_between, check_choice, check_count
 from jaxite.study.study import Study
 
 COVARIATES = [f"x{number}" for number in range(1, 31)]

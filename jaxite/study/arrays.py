@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from jaxite.core import Layout, StudyArrays
-from jaxite.study.assignment import Assignment, read_assignment
-from jaxite.study.cohort import Cohort
-from jaxite.study.groups import Groups
+from jaxite.study.design.assignment import Assignment, read_assignment
+from jaxite.study.design.selection import Selection
 from jaxite.study.ordering import order_units
 from jaxite.study.origin import Origin
-from jaxite.study.roles import Roles
+from jaxite.study.reading.cohort import Cohort
+from jaxite.study.reading.groups import Groups
+from jaxite.study.reading.roles import Roles
 from jaxite.study.schema import Schema
-from jaxite.study.selection import Selection
 
 
 def _containing(inner: Groups, outer: Groups) -> np.ndarray:

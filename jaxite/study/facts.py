@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from jaxite.study.cohort import Cohort
-from jaxite.study.selection import Selection, spell_times
+from jaxite.study.design.selection import Selection, spell_times
+from jaxite.study.reading.cohort import Cohort
 
 
 @dataclass(frozen=True)

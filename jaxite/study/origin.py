@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError, examples
-from jaxite.study.cohort import Cohort
-from jaxite.study.groups import Groups
-from jaxite.study.matrix import read_codes, require_aligned
-from jaxite.study.schedule import Schedule
-from jaxite.study.visits import Visits
+from jaxite.inputs.matrix import read_codes, require_aligned
+from jaxite.study.design.schedule import Schedule
+from jaxite.study.reading.cohort import Cohort
+from jaxite.study.reading.groups import Groups
+from jaxite.study.reading.visits import Visits
 
 
 @dataclass(frozen=True)

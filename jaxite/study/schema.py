@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxite.core.execution import shareable_empty
+from jaxite.core.runtime.execution import shareable_empty
 from jaxite.errors import DataWarning, InputError, examples, plain, warn
-from jaxite.study.arms import Arms
-from jaxite.study.clock import Clock
-from jaxite.study.covariates import Covariate, at_baseline
-from jaxite.study.groups import Groups
-from jaxite.study.table import Table
+from jaxite.inputs.table import Table
+from jaxite.study.reading.arms import Arms
+from jaxite.study.reading.clock import Clock
+from jaxite.study.reading.covariates import Covariate, at_baseline
+from jaxite.study.reading.groups import Groups
 
 # Writing whole columns into rows would miss the cache at every value.
 ROWS_AT_ONCE = 4096

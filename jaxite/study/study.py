@@ -9,15 +9,21 @@ import pandas as pd
 
 from jaxite.core import StudyArrays
 from jaxite.errors import DataWarning, InputError, examples, warn
+from jaxite.inputs.arguments import as_tuple
+from jaxite.inputs.table import Table
 from jaxite.study.arrays import make_arrays
-from jaxite.study.balance import standardized_differences
-from jaxite.study.cohort import Cohort, read_cohort
+from jaxite.study.design.balance import standardized_differences
+from jaxite.study.design.selection import Selection, select_outcomes
+from jaxite.study.design.taming import (
+    describe_wild,
+    limits_for_new_rows,
+    refuse_coded_outcomes,
+    tame,
+)
 from jaxite.study.facts import Facts, count_outcomes
-from jaxite.study.roles import Roles, as_tuple
+from jaxite.study.reading.cohort import Cohort, read_cohort
+from jaxite.study.reading.roles import Roles
 from jaxite.study.schema import Schema
-from jaxite.study.selection import Selection, select_outcomes
-from jaxite.study.table import Table
-from jaxite.study.taming import describe_wild, limits_for_new_rows, refuse_coded_outcomes, tame
 
 Names = Hashable | Sequence[Hashable] | None
 
@@ -117,8 +123,8 @@ class Study:
         for concern in concerns:
             self._point_out(concern)
         counts, missing_by_visit = count_outcomes(cohort, recorded, selection)
-        chances = assignment.propensity
-        same_for_all = chances is not None and not np.ptp(chances, axis=0).any()
+        propensities = assignment.propensity
+        same_for_all = propensities is not None and not np.ptp(propensities, axis=0).any()
         level = "" if event is None else f", as the chance of {event!r}"
         self.facts = Facts(
             outcome=examples(roles.outcomes, 10) + level,
@@ -161,11 +167,15 @@ class Study:
 
         `propensity` is each subject's chance of each arm, or NaN to leave the subject out.
         """
-        arrays, chances, terms = self._arrays, np.asarray(propensity, float), self.covariate_table()
-        used = ~np.isnan(chances[:, 0])
+        arrays, propensities, terms = (
+            self._arrays,
+            np.asarray(propensity, float),
+            self.covariate_table(),
+        )
+        used = ~np.isnan(propensities[:, 0])
         values = terms.to_numpy(float)[used]
         in_arm = np.asarray(arrays.in_arm)[arrays.layout.block_of_subjects[used]]
-        weights = {"before": np.ones(1), "after": 1 / chances[used]}
+        weights = {"before": np.ones(1), "after": 1 / propensities[used]}
         differences = {
             name: standardized_differences(values, in_arm, each) for name, each in weights.items()
         }

@@ -9,11 +9,11 @@ import pandas as pd
 from jaxite import core
 from jaxite.estimators.design_checks import require_study
 from jaxite.estimators.draws import Draws
-from jaxite.estimators.ite import ITE, best_arm
-from jaxite.estimators.ite_terms import name_terms
-from jaxite.estimators.precision import float64
+from jaxite.estimators.fitting import fitting
+from jaxite.estimators.ite.estimator import ITE, best_arm
+from jaxite.estimators.ite.terms import name_terms
 from jaxite.estimators.projection import by_contrast
-from jaxite.estimators.summary import Block, Summarized, Summary
+from jaxite.estimators.summary import Passage, Summarized, Summary
 from jaxite.study.study import Study
 from jaxite.validation.refits import check_run, count_failures, fit_whole
 
@@ -43,7 +43,7 @@ class Bootstrap(Summarized):
 
     def summary(self) -> Summary:
         often = self.selection_frequency.nlargest(MOST_TERMS_SHOWN).to_frame("share of replicates")
-        steady: list[Block] = []
+        steady: list[Passage] = []
         if self.stability is not None:
             steady.append(
                 f"A replicate agrees with the study's own fit for {self.stability.mean():.0%} of "
@@ -80,7 +80,7 @@ def bootstrap(
     columns = by_contrast(schema, places.index)
     coef, statuses = np.full((replicates, len(columns)), np.nan), np.zeros(replicates, np.int8)
     agreements, start = np.zeros(n_subjects), 0
-    with float64():
+    with fitting():
         draws = Draws(core.bootstrap_weights, replicates, procedure.padded, procedure.used, seed)
         for fits in procedure.over(draws, **options):
             sound, here = fits.status == 0, slice(start, start + len(fits.status))

@@ -8,15 +8,15 @@ import jax
 import numpy as np
 
 from jaxite import core
-from jaxite.core.arms import vertices, with_control
-from jaxite.core.propensity import by_design
-from jaxite.core.scores import Scores, score
-from jaxite.core.threads import in_threads
-from jaxite.estimators.ite import best_arm
-from jaxite.estimators.ite_procedure import Procedure
-from jaxite.estimators.rare_events import ADDED_EVENTS
-from jaxite.estimators.sandwich import Estimates, comparable
-from jaxite.estimators.score_regression import ScoredSubjects
+from jaxite.core.causal.arms import vertices, with_control
+from jaxite.core.causal.propensity import by_design
+from jaxite.core.causal.scores import Scores, score
+from jaxite.core.runtime.threads import in_threads
+from jaxite.estimators.ite.estimator import best_arm
+from jaxite.estimators.ite.procedure import Procedure
+from jaxite.inference.rare_events import ADDED_EVENTS
+from jaxite.inference.sandwich import Estimates, comparable
+from jaxite.inference.score_regression import ScoredSubjects
 
 QUANTILE_GROUPS = 3
 
@@ -45,7 +45,7 @@ def _score_split(
     training, predicted, estimated = split
     known = by_design(arrays, arrays.block_weights(used))
     held = arrays.block_weights(used * (training == 0))
-    propensity = estimated if known is None else known.chances
+    propensity = estimated if known is None else known.propensities
     return score(arrays, predicted, propensity, held, model_dropout)
 
 

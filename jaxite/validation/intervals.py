@@ -7,21 +7,21 @@ from typing import Any
 import numpy as np
 
 from jaxite import core
-from jaxite.core.cross_fitting import Nuisances, cross_fit
-from jaxite.core.replicates import concatenate
+from jaxite.core.causal.cross_fitting import Nuisances, cross_fit
+from jaxite.core.resampling.replicates import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.design_checks import count_by_arm, require_study, typical_propensity
 from jaxite.estimators.draws import fold_draws
-from jaxite.estimators.ite import ITE
-from jaxite.estimators.ite_procedure import Procedure
-from jaxite.estimators.precision import float64
+from jaxite.estimators.fitting import fitting
+from jaxite.estimators.ite.estimator import ITE
+from jaxite.estimators.ite.procedure import Procedure
 from jaxite.estimators.projection import (
     Projection,
     choose_covariates,
     project,
     require_room,
 )
-from jaxite.estimators.score_regression import ScoredSubjects
+from jaxite.inference.score_regression import ScoredSubjects
 from jaxite.study.study import Study
 from jaxite.validation.refits import Source, check_run
 
@@ -61,7 +61,7 @@ def intervals(
         chunks = procedure.over(weights)
         return concatenate(Nuisances(fit.predicted, fit.propensity, fit.status) for fit in chunks)
 
-    with float64():
+    with fitting():
         padded, used = procedure.padded, procedure.used
         training = fold_draws(padded, used, n_folds, repeats, seed)
         found = cross_fit(padded, 1.0 * used, training, fit_each, ite.dropout != "ignore")

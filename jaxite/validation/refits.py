@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxite import core
 from jaxite.errors import ConvergenceWarning, InputError, warn
-from jaxite.estimators.checks import check_count
-from jaxite.estimators.ite import ITE, best_arm
-from jaxite.estimators.ite_procedure import Procedure
+from jaxite.estimators.ite.estimator import ITE, best_arm
+from jaxite.estimators.ite.procedure import Procedure
+from jaxite.inputs.arguments import check_count
 from jaxite.study.study import Study
 
 MOST_REPLICATES = 1_000_000

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
-from jaxite.core.replicates import concatenate
+from jaxite.core.resampling.replicates import concatenate
 from jaxite.errors import InputError
-from jaxite.estimators.checks import check_between
 from jaxite.estimators.design_checks import count_by_arm, require_study
 from jaxite.estimators.draws import Draws
-from jaxite.estimators.ite import ITE
-from jaxite.estimators.precision import float64
+from jaxite.estimators.fitting import fitting
+from jaxite.estimators.ite.estimator import ITE
 from jaxite.estimators.projection import by_contrast
-from jaxite.estimators.sandwich import Estimates
+from jaxite.inference.sandwich import Estimates
+from jaxite.inputs.arguments import check_between
 from jaxite.study.study import Study
 from jaxite.validation.held_out import Judged, judge
 from jaxite.validation.refits import Source, check_run, count_failures, fit_whole
@@ -75,7 +75,7 @@ class _Splits(NamedTuple):
         check_between("training_share", self.training_share, 0.1, 0.9)
         count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
         (procedure, _, rule), parts, start = fit_whole(ite, study, sign), [], 0
-        with float64():
+        with fitting():
             draw = partial(core.split_weights, training_share=float(self.training_share))
             draws = Draws(draw, self.splits, procedure.padded, procedure.used, self.seed)
             for fits in procedure.over(draws, **self.options):

@@ -6,7 +6,7 @@ import pytest
 
 from jaxite import core
 from jaxite.core.adaptive import concave, final_fit, fit, guard, retuning
-from jaxite.core.model import PenalizedModel
+from jaxite.core.linear.tuner import Tuner
 from tests.support import regression
 
 X, Y = regression(3, n=40, p=60)
@@ -56,7 +56,7 @@ def test_a_failure_that_ends_the_search_for_a_count(monkeypatch):
     def in_the_search(model, *_):
         return bool(np.all(model.solver.tol == final_fit.FINAL_TOL))
 
-    spoil(monkeypatch, PenalizedModel, "solve", in_the_search)
+    spoil(monkeypatch, Tuner, "solve", in_the_search)
     assert status(n_selected=5, retune=False) == FAILED
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxite.core import deferred
-from jaxite.core.ite.fit import estimate, make_settings
+from jaxite.core.causal.ite.fit import estimate, make_settings
+from jaxite.core.runtime import deferred
 from tests.support import small_trial, study_of
 
 TABLE = small_trial(subjects=4200)

@@ -10,8 +10,8 @@ from scipy.interpolate import make_interp_spline
 from scipy.spatial.distance import pdist
 
 from jaxite import core
-from jaxite.core.arms import vertices
-from jaxite.core.splines import Curves
+from jaxite.core.causal.arms import vertices
+from jaxite.core.linear.splines import SplineBasis
 from tests.support import generalized_lasso, regression
 
 seeds = st.integers(0, 10**6)
@@ -76,7 +76,7 @@ def test_curves_span_the_natural_b_splines():
     X = np.column_stack([random.lognormal(size=200), random.integers(2, size=200)])
     weights = np.append(np.zeros(3), np.ones(197))
     X[:3, 0] = 100, 150, 200
-    curves = jax.tree.map(np.asarray, jax.jit(Curves.of)(X, np.arange(2), weights))
+    curves = jax.tree.map(np.asarray, jax.jit(SplineBasis.of)(X, np.arange(2), weights))
     terms, x = curves.columns(X), X[3:, 0]
     assert not terms[:, 5:].any()
     assert_allclose(np.diff(terms[:3], 2, axis=0), 0, atol=1e-6)

@@ -1,8 +1,8 @@
 import jax
 import pytest
 
-from jaxite.core import execution
-from jaxite.core.execution import MAPS
+from jaxite.core.runtime import execution
+from jaxite.core.runtime.execution import MAPS
 
 
 @pytest.mark.skipif(not MAPS.exists(), reason="only Linux limits the memory maps")

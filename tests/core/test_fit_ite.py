@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import jaxite
 from jaxite import core
-from jaxite.core.splines import bends, standardize
+from jaxite.core.linear.splines import bends, standardize
 from tests.support import finite_difference, small_trial, study_of
 
 METHODS = pytest.mark.parametrize("method", ["joint", "two-step"])

@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxite import core
-from jaxite.core.replicates import replicate_chunks
+from jaxite.core.resampling.replicates import replicate_chunks
 from tests.support import regression
 
 KEY = jax.random.key(0)

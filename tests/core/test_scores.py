@@ -11,12 +11,12 @@ from numpy.testing import assert_allclose
 
 import jaxite
 from jaxite import core
-from jaxite.core import dropout
-from jaxite.core.gls import estimation
-from jaxite.core.ite import modifier_codata
-from jaxite.core.numerics import until_settled
-from jaxite.core.scores import score
-from jaxite.core.splines import standardize
+from jaxite.core.causal import dropout
+from jaxite.core.causal.ite import modifier_codata
+from jaxite.core.causal.scores import score
+from jaxite.core.linear.splines import standardize
+from jaxite.core.mixed import structures as estimation
+from jaxite.core.runtime.numerics import until_settled
 from tests import designs
 
 TABLE = designs.worse_controls_leave(0, 60)

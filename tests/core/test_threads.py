@@ -13,7 +13,7 @@ import pytest
 import sklearn
 
 from jaxite import core
-from jaxite.core import threads
+from jaxite.core.runtime import threads
 
 ROOT = Path(__file__).parents[2]
 # Only a hang takes this long.
@@ -76,7 +76,7 @@ def test_the_first_error_comes_out_and_ends_the_other_jobs():
 ENDLESS = """
 import os, signal, threading
 import jax, numpy as np, jaxite
-from jaxite.estimators import ite_run
+from jaxite.estimators.ite import run as ite_run
 from tests.support import regression, small_trial, study_of
 
 spin = jax.jit(lambda x: jax.lax.while_loop(lambda x: x[0, 0] >= 0, lambda x: x @ x, x))

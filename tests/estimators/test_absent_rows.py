@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 
 import jaxite
 from jaxite import core
-from jaxite.estimators.row_folds import row_folds
+from jaxite.estimators.nets.folds import row_folds
+from jaxite.inputs.responses import read_response
 from jaxite.report.adaptive import adaptive_page
-from jaxite.study.responses import read_response
 from tests.support import regression
 
 SEEDS = st.integers(0, 10**6)

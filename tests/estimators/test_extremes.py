@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 import jaxite
 from jaxite import ATE, ITE, DataWarning, InputError
 from jaxite.estimators.learners import fitted_copy
-from jaxite.study.wild import find_wild
+from jaxite.inputs.wild import find_wild
 from tests.designs import study, trial
 
 TABLE = trial(0, slope=1)

@@ -17,8 +17,8 @@ from jaxite import GroupAdaptiveClassifier as Classifier
 from jaxite import GroupAdaptiveCox as Cox
 from jaxite import GroupAdaptiveRegressor as Regressor
 from jaxite import InputError, core
-from jaxite.estimators.concordance import concordance
-from jaxite.estimators.normality import draw_coefficients
+from jaxite.estimators.nets.concordance import concordance
+from jaxite.estimators.nets.normality import draw_coefficients
 from tests.support import optimality, regression
 
 N, P = 80, 200

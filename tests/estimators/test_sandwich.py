@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import fractional_matrix_power
 from scipy.stats import ttest_1samp, ttest_ind
 
-from jaxite.estimators.sandwich import Estimates, Regression
+from jaxite.inference.sandwich import Estimates, Regression
 
 
 @given(st.integers(0, 10**6))

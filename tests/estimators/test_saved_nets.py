@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxite
-from jaxite.estimators.baseline_hazard import pooled_steps
+from jaxite.estimators.nets.baseline_hazard import pooled_steps
 from tests.support import regression
 
 X, Y = regression(0)

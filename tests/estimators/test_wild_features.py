@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jaxite
 from jaxite import DataWarning
-from jaxite.estimators.wild_features import screen
-from jaxite.study.wild import find_wild
+from jaxite.inputs.wild import find_wild
+from jaxite.inputs.wild_features import screen
 
 N, P = 80, 200
 GROUPS = np.array(list("abcd")).repeat(50)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from jaxite import InputError, Study
-from jaxite.study.table import Table
+from jaxite.inputs.table import Table
 from tests.study.test_study import TABLE, YES_OR_NO, visits_named
 from tests.support import study_of
 

@@ -11,9 +11,9 @@ from sklearn.pipeline import make_pipeline
 
 import jaxite
 from jaxite import InputError
-from jaxite.study.codata import read_codata
-from jaxite.study.matrix import Features
-from jaxite.study.responses import read_survival
+from jaxite.inputs.codata import read_codata
+from jaxite.inputs.matrix import Features
+from jaxite.inputs.responses import read_survival
 from tests.support import regression
 
 X, Y = regression(0)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxite import InputError
-from jaxite.study.schedule import find_schedule
+from jaxite.study.design.schedule import find_schedule
 from tests import designs
 
 DAYS, WINDOWS = np.array([7, 14, 28, 56, 84, 168]), np.array([1, 2, 3, 7, 7, 14])

@@ -12,7 +12,7 @@ from sklearn.linear_model import LinearRegression
 import jaxite
 from jaxite import ITE, InputError, core
 from jaxite.estimators.draws import Draws
-from jaxite.estimators.ite_procedure import Procedure
+from jaxite.estimators.ite.procedure import Procedure
 from tests.support import small_trial, study_of
 
 TABLE = small_trial()

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxite.core.numerics import dot, pytree, static
+from jaxite.core.runtime.numerics import dot, pytree, static
 
 
 @pytree

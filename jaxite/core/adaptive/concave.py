@@ -12,10 +12,10 @@ from jaxite.core.adaptive.evidence import RidgeData
 from jaxite.core.adaptive.final_fit import FINAL_TOL, Sparse, fit_at, last_fit
 from jaxite.core.adaptive.matching import Matched
 from jaxite.core.adaptive.priors import Prior
-from jaxite.core.execution import map_lanes
-from jaxite.core.model import PenalizedModel
-from jaxite.core.numerics import epsilon
-from jaxite.core.status import Status
+from jaxite.core.linear.tuner import Tuner
+from jaxite.core.runtime.execution import map_folds
+from jaxite.core.runtime.numerics import epsilon
+from jaxite.core.runtime.status import Status
 
 MOST_REWEIGHTINGS = 500
 
@@ -30,7 +30,7 @@ def _tangent_penalties(prior: Prior, coef: Array, rates: Array, per_rate: Array)
 
 @jax.jit
 def _reweight_until_stationary(
-    model: PenalizedModel, prior: Prior, rates: Array, per_rate: Array, start: Array
+    model: Tuner, prior: Prior, rates: Array, per_rate: Array, start: Array
 ) -> Sparse:
     """Descend a concave penalty by solving the lasso that is tangent to it, again and again."""
     solver = replace(model.solver, tol=FINAL_TOL, max_working_set=model.design.largest_support)
@@ -38,7 +38,7 @@ def _reweight_until_stationary(
     def again(fit: Sparse) -> Sparse:
         factors = _tangent_penalties(prior, fit.coef, rates, per_rate)
         new = last_fit(
-            replace(model, factors=factors, solver=solver).solve(model.whole, jnp.ones(1))
+            replace(model, factors=factors, solver=solver).solve(model.all_rows, jnp.ones(1))
         )
         still = jnp.max(jnp.abs(new.coef - fit.coef)) <= epsilon(start) ** 0.5
         return new._replace(status=jnp.maximum(new.status, jnp.where(still, 0, Status.STEP_LIMIT)))
@@ -51,12 +51,12 @@ def _reweight_until_stationary(
     return lax.scan(step, Sparse(start, jnp.int32(Status.STEP_LIMIT)), length=MOST_REWEIGHTINGS)[0]
 
 
-def _pilot(shared: tuple[PenalizedModel, ArrayLike], lane: Array) -> Sparse:
-    return fit_at(*shared, lane)
+def _pilot(shared: tuple[Tuner, ArrayLike], fold: Array) -> Sparse:
+    return fit_at(*shared, fold)
 
 
 def fit_concave(
-    lasso: PenalizedModel,
+    lasso: Tuner,
     data: RidgeData,
     prior: Prior,
     matched: Matched,
@@ -66,7 +66,7 @@ def fit_concave(
     """Start from the lasso at `factor`. Retuning scores one step from each fold's own start."""
     rates = data.by_column(matched.cells.rates)
     if retune:
-        pilots = map_lanes(_pilot, (lasso, factor), lasso.design.n_folds + 1)
+        pilots = map_folds(_pilot, (lasso, factor), lasso.design.n_folds + 1)
         factors = _tangent_penalties(prior, pilots.coef, rates, matched.per_rate)
         factor, _, status = retuning.retune(replace(lasso, factors=factors), data)
         start, status = pilots.coef[-1], jnp.maximum(status, jnp.max(pilots.status))

@@ -11,17 +11,17 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.codata import CoData
-from jaxite.core.adaptive.minimize import Minimum, minimize
 from jaxite.core.adaptive.ridge import Dual, Primal, Ridge
-from jaxite.core.columns import center_or_zero
-from jaxite.core.families import Family, family_named
-from jaxite.core.folded import grams_by_fold, make_tiles
-from jaxite.core.numerics import dot, floats, gram_rows, pin, pytree, static
-from jaxite.core.status import Status
-from jaxite.core.survival import Cox
+from jaxite.core.linear.columns import center_or_zero
+from jaxite.core.linear.folded import grams_by_fold, make_tiles
+from jaxite.core.objectives.families import Family, family_named
+from jaxite.core.objectives.survival import Cox
+from jaxite.core.runtime.numerics import dot, floats, gram_rows, pin, pytree, static
+from jaxite.core.runtime.status import Status
+from jaxite.core.solver.minimize import Minimum, minimize
 
 # The common log penalty's prior, around a predictor of variance one.
-LEVEL_SPREAD = 3.0
+LEVEL_SD = 3.0
 # Beyond this distance from that centre, a log penalty meets a wall.
 WALL = 20.0
 
@@ -168,7 +168,7 @@ class RidgeData:
     def hyperprior(self, parameters: Array) -> Array:
         """Return the negative log prior of the parameters, which is flat with no shrinkage."""
         deviations = parameters.at[0].add(-self.center)
-        level = jnp.where(self.shrinkage > 0, deviations[0] / LEVEL_SPREAD, 0) ** 2
+        level = jnp.where(self.shrinkage > 0, deviations[0] / LEVEL_SD, 0) ** 2
         beyond = jnp.maximum(jnp.abs(deviations) - WALL, 0)
         return (level + self.shrinkage * jnp.sum(deviations[1:] ** 2) + dot(beyond, beyond)) / 2
 

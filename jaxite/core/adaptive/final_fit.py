@@ -10,12 +10,12 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxite.core.execution import held_fixed
-from jaxite.core.model import PenalizedModel
-from jaxite.core.numerics import geometric
+from jaxite.core.linear.tuner import Tuner
+from jaxite.core.runtime.execution import held_fixed
+from jaxite.core.runtime.numerics import geometric
+from jaxite.core.runtime.status import Status
 from jaxite.core.solver.path import PATH_TOL
 from jaxite.core.solver.problem import Solution
-from jaxite.core.status import Status
 
 # Every path here has this length, so that all share one compilation.
 GRID = 16
@@ -43,16 +43,16 @@ def last_fit(solution: Solution) -> Sparse:
     return Sparse(solution.coef[-1], solution.status[-1])
 
 
-def with_tol(model: PenalizedModel, tol: Any) -> PenalizedModel:
+def with_tol(model: Tuner, tol: Any) -> Tuner:
     if np.ndim(tol) == 0:
         tol = np.full(GRID, tol, model.start.dtype)
     return replace(model, solver=replace(model.solver, tol=tol))
 
 
-def fit_at(model: PenalizedModel, factor: ArrayLike, lane: Any = None) -> Sparse:
+def fit_at(model: Tuner, factor: ArrayLike, fold: Any = None) -> Sparse:
     """Fit at one factor, coming down from the one that selects nothing."""
     path, tol = _approach(model.grid(GRID, 1e-2), factor)
-    return last_fit(with_tol(model, tol).solve(model.whole if lane is None else lane, path))
+    return last_fit(with_tol(model, tol).solve(model.all_rows if fold is None else fold, path))
 
 
 @jax.jit
@@ -71,11 +71,11 @@ def _bracket(
     return high, geometric(high, ratio, GRID), solution.status[jnp.argmax(over)]
 
 
-def factor_for_count(model: PenalizedModel, count: Any) -> tuple[Array, Array]:
+def factor_for_count(model: Tuner, count: Any) -> tuple[Array, Array]:
     """Return the smallest factor before more than `count` features enter, and a status."""
     model, grid = held_fixed((with_tol(model, FINAL_TOL), model.grid(GRID, 1e-2)))
     factor, status = grid[0], jnp.int32(Status.CONVERGED)
     for _ in range(ZOOMS):
-        solution = model.solve(model.whole, grid)
+        solution = model.solve(model.all_rows, grid)
         factor, grid, status = _bracket(grid, solution, model.factors > 0, count)
     return factor, status

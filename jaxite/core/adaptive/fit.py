@@ -19,16 +19,16 @@ from jaxite.core.adaptive.final_fit import GRID, Sparse
 from jaxite.core.adaptive.guard import AMPLE_ROWS, may_overfit, retune_guarded
 from jaxite.core.adaptive.held_out import descend_held_out_loss
 from jaxite.core.adaptive.matching import Matched, Scales, match
-from jaxite.core.adaptive.minimize import Minimum
 from jaxite.core.adaptive.priors import Prior
 from jaxite.core.adaptive.rows import Rows, prepare_rows
-from jaxite.core.design import Design, make_design
-from jaxite.core.execution import either, side_by_side, when
-from jaxite.core.families import family_named
-from jaxite.core.forking import refuse_if_forked
-from jaxite.core.model import PenalizedModel
-from jaxite.core.numerics import floats
-from jaxite.core.penalties import ElasticNet
+from jaxite.core.linear.design import Design, make_design
+from jaxite.core.linear.tuner import Tuner
+from jaxite.core.objectives.families import family_named
+from jaxite.core.objectives.penalties import ElasticNet
+from jaxite.core.runtime.execution import either, side_by_side, when
+from jaxite.core.runtime.forking import refuse_if_forked
+from jaxite.core.runtime.numerics import floats
+from jaxite.core.solver.minimize import Minimum
 from jaxite.core.solver.path import PATH_TOL, Solver
 
 AUTO_SHRINKAGE = 0.25
@@ -72,7 +72,7 @@ def _ridge_data(
     if noise_variance is not None:
         noise_variance = jnp.asarray(noise_variance, dtype) / rows.y_scale**2
     return RidgeData(
-        jnp.zeros(0), design.lanes.scale[-1], jnp.pad(places + 1, (1, 0)), codata,
+        jnp.zeros(0), design.training_sets.scale[-1], jnp.pad(places + 1, (1, 0)), codata,
         kind.prepare(rows.y), rows.counts, rows.offset, jnp.sum(rows.counts), noise_variance,
         jnp.asarray(AUTO_SHRINKAGE if shrinkage is None else shrinkage, dtype), kind,
     )  # fmt: skip
@@ -193,8 +193,8 @@ def fit_group_adaptive(
             evidence = _by_aic(evidence, evidence_at(data, _one_group(data), rows.weights), codata)
         return found, evidence, match(data, evidence, ratio, None)
 
-    def ignore_codata() -> tuple[PenalizedModel, list[Array], retuning.Retuned]:
-        model = PenalizedModel(design, ElasticNet(ratio), data.penalized(), design.null, Solver())
+    def ignore_codata() -> tuple[Tuner, list[Array], retuning.Retuned]:
+        model = Tuner(design, ElasticNet(ratio), data.penalized(), design.null, Solver())
         model, statuses = final_fit.with_tol(model, PATH_TOL), []
         if unpenalized is not None or offset is not None:
             model, status = model.with_free_terms_fitted(GRID)

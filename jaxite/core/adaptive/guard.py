@@ -10,8 +10,8 @@ from jax import Array
 from jaxite.core.adaptive.evidence import Evidence, RidgeData, search
 from jaxite.core.adaptive.matching import match
 from jaxite.core.adaptive.retuning import Retuned, retune
-from jaxite.core.execution import held_fixed, map_lanes
-from jaxite.core.model import PenalizedModel
+from jaxite.core.linear.tuner import Tuner
+from jaxite.core.runtime.execution import held_fixed, map_folds
 
 # Co-data are dropped only if their held-out log likelihood is lower by more than this. A Gaussian
 # response needs no such margin: there it helped useless co-data and did nothing for useful ones.
@@ -28,11 +28,11 @@ def may_overfit(data: RidgeData) -> Array:
     return AMPLE_ROWS * jnp.sum(data.scale[1:] != 0) > data.rows
 
 
-def _lane_factors(
-    shared: tuple[RidgeData, Evidence, Array, Array], lane: Array
+def _fold_factors(
+    shared: tuple[RidgeData, Evidence, Array, Array], fold: Array
 ) -> tuple[Array, Array]:
     data, evidence, folds, l1_ratio = shared
-    found = search(data, evidence.parameters, _outside(folds, lane), FOLD_SLOPE_TOL)
+    found = search(data, evidence.parameters, _outside(folds, fold), FOLD_SLOPE_TOL)
     matched = match(data, _at_common_level(evidence, found.parameters), l1_ratio, None)
     return matched.factors, found.status
 
@@ -74,7 +74,7 @@ def _better(
 
 
 def retune_guarded(
-    model: PenalizedModel,
+    model: Tuner,
     data: RidgeData,
     evidence: Evidence,
     folds: Array,
@@ -86,7 +86,7 @@ def retune_guarded(
     Each fold learns the groups' penalties anew, or its loss would reward their overfitting.
     """
     shared = data, evidence, folds, l1_ratio
-    by_fold, fold_status = map_lanes(_lane_factors, held_fixed(shared), model.design.n_folds)
+    by_fold, fold_status = map_folds(_fold_factors, held_fixed(shared), model.design.n_folds)
     whole = match(data, evidence, l1_ratio, None).factors
     adaptive = retune(replace(model, factors=jnp.vstack([by_fold, whole])), data)
     alike = _without_codata(data, evidence)

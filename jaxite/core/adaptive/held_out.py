@@ -8,10 +8,10 @@ from jax import Array, lax
 
 from jaxite.core.adaptive.evidence import Evidence, RidgeData
 from jaxite.core.adaptive.matching import match
-from jaxite.core.adaptive.minimize import descend
-from jaxite.core.model import PenalizedModel
+from jaxite.core.linear.tuner import Tuner
+from jaxite.core.runtime.status import Status
+from jaxite.core.solver.minimize import descend
 from jaxite.core.solver.path import Solver
-from jaxite.core.status import Status
 
 # The loss has a kink wherever a feature enters, so the descent gets a budget and a loose tolerance.
 EVALUATIONS = 20
@@ -30,7 +30,7 @@ def _objective(parameters: Array, shared: tuple, unused: Array) -> tuple[Array, 
 
 @jax.jit
 def descend_held_out_loss(
-    model: PenalizedModel, data: RidgeData, start: Evidence, l1_ratio: Array, factor: Array
+    model: Tuner, data: RidgeData, start: Evidence, l1_ratio: Array, factor: Array
 ) -> tuple[Array, Array]:
     """Return the co-data's parameters, and the status of the folds' fits there.
 

@@ -11,11 +11,11 @@ from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.evidence import RidgeData
 from jaxite.core.adaptive.final_fit import GRID, with_tol
-from jaxite.core.execution import when
-from jaxite.core.model import PenalizedModel
-from jaxite.core.numerics import dot, epsilon, geometric
-from jaxite.core.selection import Choice
-from jaxite.core.status import Status
+from jaxite.core.linear.selection import Choice
+from jaxite.core.linear.tuner import Tuner
+from jaxite.core.runtime.execution import when
+from jaxite.core.runtime.numerics import dot, epsilon, geometric
+from jaxite.core.runtime.status import Status
 
 # The first grid goes down to this share of the factor that selects nothing.
 FIRST_DEPTH = 0.1
@@ -72,7 +72,7 @@ def _below(grid: Array, scale: Array, rows: Array) -> Array:
     return geometric(grid[-1], depth / FIRST_DEPTH, GRID + 1)[1:]
 
 
-def retune(model: PenalizedModel, data: RidgeData) -> Retuned:
+def retune(model: Tuner, data: RidgeData) -> Retuned:
     """Small factors cost the most, so the grid goes on down only where they may win."""
     rows, gaussian = data.rows, data.family.quadratic
     upper = model.grid(GRID, FIRST_DEPTH)

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jaxite.core.adaptive.linear import log_determinant, solve
-from jaxite.core.columns import center_or_zero
-from jaxite.core.families import Family
-from jaxite.core.numerics import divide, dot, epsilon, pytree, static
+from jaxite.core.adaptive.lu import log_determinant, solve
+from jaxite.core.linear.columns import center_or_zero
+from jaxite.core.objectives.families import Family
+from jaxite.core.runtime.numerics import dot, epsilon, pytree, safe_divide, static
 
 MOST_NEWTON_STEPS = 60
 # No Newton step moves a predictor by more than this.
@@ -166,7 +166,7 @@ def _newton(ridge: Ridge, start: Array) -> Array:
         direction = -solve(ridge.jacobian(z), ridge.equations(z))
         move = space.predictor(direction)
         reach = jnp.max(jnp.where(ridge.weights == 0, 0, jnp.abs(move)))
-        lengths = fractions * divide(jnp.minimum(reach, LONGEST_MOVE), reach)
+        lengths = fractions * safe_divide(jnp.minimum(reach, LONGEST_MOVE), reach)
         predictors = (ridge.offset + space.predictor(z))[:, None] + move[:, None] * lengths
         values = ridge.family.total(predictors, ridge.y, ridge.weights)
         values += lengths * (

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxite.core.families import family_named
-from jaxite.core.folds import deal_folds
-from jaxite.core.numerics import divide
-from jaxite.core.splines import standardize
+from jaxite.core.linear.splines import standardize
+from jaxite.core.objectives.families import family_named
+from jaxite.core.resampling.folds import deal_folds
+from jaxite.core.runtime.numerics import safe_divide
 
 
 class Rows(NamedTuple):
@@ -47,5 +47,5 @@ def prepare_rows(
     if family_named(family).quadratic:
         scaled, means, inverse = standardize((y - offset)[:, None], weights)
         y = jnp.where(jnp.isnan(y), jnp.nan, scaled[:, 0])
-        offset, mean, scale = 0 * ones, means[0], divide(1, inverse[0])
+        offset, mean, scale = 0 * ones, means[0], safe_divide(1, inverse[0])
     return Rows(y, weights, counts, offset, folds.astype(jnp.int32), mean, scale)

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jaxite.core.numerics import divide
+from jaxite.core.runtime.numerics import safe_divide
 from jaxite.core.solver.model import Model
 
 STEP_BUDGET = 1000
@@ -46,7 +46,7 @@ def accelerated_steps(
         coef = jax.vmap(model.penalty.prox)(point, model.strengths, length)
         move = coef - state.ahead
         change = damping * model.hessian.times(move)
-        curvature = divide(total(move * change), total(metric * move * move))
+        curvature = safe_divide(total(move * change), total(metric * move * move))
         too_long = curvature > 1.01 * state.lipschitz
         stay = too_long | state.done[:, None]
         coef = jnp.where(stay, state.coef, coef)

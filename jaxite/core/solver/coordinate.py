@@ -5,7 +5,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jaxite.core.execution import single_kernel
+from jaxite.core.runtime.execution import single_kernel
 from jaxite.core.solver.model import Model, item
 
 # Past this many sweeps' worth of updates, a Newton step is the cheaper way on.

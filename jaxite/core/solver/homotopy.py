@@ -10,9 +10,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxite.core.execution import one_lane_at_a_time, single_kernel
-from jaxite.core.losses import GramLoss
-from jaxite.core.numerics import divide, epsilon
+from jaxite.core.objectives.losses import GramLoss
+from jaxite.core.runtime.execution import single_kernel, unbatched
+from jaxite.core.runtime.numerics import epsilon, safe_divide
 from jaxite.core.solver.model import item
 
 
@@ -123,7 +123,9 @@ def _path(
                 lambda loop: loop[1], lambda loop: (pivot(loop[0]), ~loop[1]), (state, changes)
             )[0], changes
 
-        pull = jnp.where(state.sign == 0, divide(jnp.abs(state.level) - fixed, _finite(factors)), 0)
+        pull = jnp.where(
+            state.sign == 0, safe_divide(jnp.abs(state.level) - fixed, _finite(factors)), 0
+        )
         state = state._replace(
             scale=jnp.where(number < 2, 2 * jnp.maximum(jnp.max(pull), 0), state.scale),
             drift=jnp.where(number < 2, 0, state.drift),
@@ -143,4 +145,4 @@ def lasso_path(
     loss: GramLoss, scales: Float[Array, " path"], factors: Array, fixed: Array
 ) -> Float[Array, "path p"]:
     """Return the lasso's coefficients at the strengths `fixed + scale * factors`."""
-    return one_lane_at_a_time(_path)(loss.gram, loss.cross, loss.norms, scales, factors, fixed)[0]
+    return unbatched(_path)(loss.gram, loss.cross, loss.norms, scales, factors, fixed)[0]

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxite.core.numerics import conjugate_gradients, divide, epsilon
+from jaxite.core.runtime.numerics import conjugate_gradients, epsilon, safe_divide
+from jaxite.core.runtime.status import Status
 from jaxite.core.solver.problem import Problem, Solution
-from jaxite.core.status import Status
 
 
 @jax.jit
@@ -20,7 +20,7 @@ def coef_tangent(problem: Problem, tangent: Problem, solution: Solution) -> Arra
         (D - D² + D √S H √S D) u = r / √S
     """
     norms = lax.stop_gradient(problem.penalty.block_max(problem.loss.norms))
-    half_step = jnp.where(norms > 0, divide(1, norms), 1)
+    half_step = jnp.where(norms > 0, safe_divide(1, norms), 1)
     step = jnp.square(half_step)
 
     def of_entry(entry: Array, coef: Array, status: Array) -> Array:

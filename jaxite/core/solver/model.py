@@ -6,9 +6,9 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Float
 
-from jaxite.core.losses import GramLoss, Loss
-from jaxite.core.numerics import divide, dot, epsilon, pytree
-from jaxite.core.penalties import Penalty
+from jaxite.core.objectives.losses import GramLoss, Loss
+from jaxite.core.objectives.penalties import Penalty
+from jaxite.core.runtime.numerics import dot, epsilon, pytree, safe_divide
 
 
 def item(array: Array, index: Array) -> Array:
@@ -88,7 +88,7 @@ def hessian_of(loss: Loss, coef: Array, rough: Array | None = None) -> Hessian:
         return dot(factor, factor.T)
 
     def single() -> Array:
-        unit = (loss.hessian_factor(coef) * divide(1, loss.norms)[:, None]).astype(jnp.float32)
+        unit = (loss.hessian_factor(coef) * safe_divide(1, loss.norms)[:, None]).astype(jnp.float32)
         return dot(unit, unit.T) * loss.norms * loss.norms[:, None]
 
     worthwhile = coef.dtype == jnp.float64 and len(factor) * factor.size > 2**23

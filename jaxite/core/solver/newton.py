@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxite.core.numerics import divide, epsilon, root
+from jaxite.core.runtime.numerics import epsilon, safe_divide, safe_sqrt
 from jaxite.core.solver.model import Model
 
 MOST_STEPS = 64
@@ -21,13 +21,13 @@ def _newton_step(model: Model, entry: Array, coef: Array, ridge: Array) -> tuple
     )
     free = strength == 0
     moving = (free | (coef != 0)) & (hessian.diagonal > 0)
-    unit = jnp.where(moving, divide(1, root(damping * hessian.diagonal + bend)), 0)
+    unit = jnp.where(moving, safe_divide(1, safe_sqrt(damping * hessian.diagonal + bend)), 0)
     # With the ridge, a singular support gives a long move along its null space, to the first zero.
     extra = jnp.where(moving, bend * unit**2 + ridge, 1)
     target = jnp.where(moving, unit * (gradient + slope), 0)
     direction = -unit * hessian.solve(unit * jnp.sqrt(damping), extra, target)
 
-    to_zero = jnp.where(~free & (coef * direction < 0), -divide(coef, direction), jnp.inf)
+    to_zero = jnp.where(~free & (coef * direction < 0), -safe_divide(coef, direction), jnp.inf)
     first = jnp.minimum(to_zero.min(), 1)
     lengths = jnp.stack([first, jnp.sqrt(first), 1])[:, None]
     candidates = jnp.where(to_zero <= lengths, 0, coef + lengths * direction)

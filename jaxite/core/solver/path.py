@@ -16,18 +16,18 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from jaxite.core.execution import is_traced, on_cpu, when
-from jaxite.core.losses import GramLoss, Loss, RowLoss
-from jaxite.core.numerics import divide, pytree, static
-from jaxite.core.penalties import Penalty
-from jaxite.core.separation import may_separate, separates
+from jaxite.core.objectives.losses import GramLoss, Loss, RowLoss
+from jaxite.core.objectives.penalties import Penalty
+from jaxite.core.runtime.execution import is_traced, on_cpu, when
+from jaxite.core.runtime.numerics import pytree, safe_divide, static
+from jaxite.core.runtime.status import Status
+from jaxite.core.runtime.threads import stop_if_abandoned
 from jaxite.core.solver.homotopy import lasso_path
 from jaxite.core.solver.implicit import coef_tangent
 from jaxite.core.solver.problem import Problem, Solution, StoppingRule
+from jaxite.core.solver.separation import may_separate, separates
 from jaxite.core.solver.window import Window
-from jaxite.core.solver.working_set import Progress, Stage, advance, working_set_sizes
-from jaxite.core.status import Status
-from jaxite.core.threads import stop_if_abandoned
+from jaxite.core.solver.working_set import Progress, WorkingSet, advance, working_set_sizes
 
 PATH_TOL = 1e-4
 SINGLE_TOL = 1e-11
@@ -97,7 +97,7 @@ def _begin(
     if plan.lead_in:
         # A jump straight to a small penalty would pass through a huge support.
         pull = problem.penalty.entry_strength(gradient[0])
-        top = jnp.maximum(jnp.max(divide(pull, problem.factors)), scales[0])
+        top = jnp.maximum(jnp.max(safe_divide(pull, problem.factors)), scales[0])
         share = jnp.linspace(0, 1, plan.lead_in + 2, dtype=scales.dtype)[1:-1]
         lead = top ** (1 - share) * jnp.maximum(scales[0], 1e-4 * top) ** share
         scales = jnp.concatenate([lead, scales])
@@ -179,8 +179,8 @@ def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Sol
     for size in () if shortcut and solver.homotopy == "only" else plan.sizes:
         stop_if_abandoned()
         room = 1 if size == plan.sizes[-1] else size // 8
-        stage = Stage(size, room, plan.by_coordinates)
-        progress = advance(replace(problem, scales=scales), rule, progress, stage)
+        working_set = WorkingSet(size, room, plan.by_coordinates)
+        progress = advance(replace(problem, scales=scales), rule, progress, working_set)
         # Outside a transform, sizes that are never needed are never compiled.
         if size < plan.sizes[-1] and not is_traced(progress) and int(progress.head) >= len(scales):
             break

@@ -6,9 +6,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxite.core.losses import Loss
-from jaxite.core.numerics import divide, epsilon, pytree
-from jaxite.core.penalties import Penalty
+from jaxite.core.objectives.losses import Loss
+from jaxite.core.objectives.penalties import Penalty
+from jaxite.core.runtime.numerics import epsilon, pytree, safe_divide
 
 # Penalties below this share of the largest tighten the tolerance in proportion.
 TIGHTEN_BELOW = 0.01
@@ -63,9 +63,9 @@ class StoppingRule:
         norms = problem.penalty.block_max(problem.loss.norms)
         tuned = (problem.factors > 0) & jnp.isfinite(problem.factors + problem.fixed)
         pull = jnp.where(tuned, jnp.abs(gradient), 0)
-        largest_scale = jnp.max(divide(pull, problem.factors))
+        largest_scale = jnp.max(safe_divide(pull, problem.factors))
         largest = jnp.minimum(pull.max(), jnp.where(largest_scale > 0, largest_scale, jnp.inf))
-        ceiling = jnp.minimum(largest, norms * jnp.max(divide(pull, norms)))
+        ceiling = jnp.minimum(largest, norms * jnp.max(safe_divide(pull, norms)))
         return StoppingRule(norms, ceiling, problem.loss.response_norm(), tol, max_steps)
 
     def rounding(self, coefs: Float[Array, "m p"]) -> Float[Array, "m p"]:

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jaxite.core.losses import Loss
-from jaxite.core.numerics import divide, epsilon
-from jaxite.core.penalties import Penalty
+from jaxite.core.objectives.losses import Loss
+from jaxite.core.objectives.penalties import Penalty
+from jaxite.core.runtime.numerics import epsilon, safe_divide
 from jaxite.core.solver.accelerated import accelerated_steps
 from jaxite.core.solver.coordinate import coordinate_steps
 from jaxite.core.solver.model import Hessian, Model
@@ -100,7 +100,7 @@ def proximal_newton_step(
     better = jnp.where(agree, by_gradients, rise) + after - before <= 32 * epsilon(value) * (
         1 + before
     )
-    met = divide(
+    met = safe_divide(
         jnp.sum(move * (gradient - window.gradient), axis=1),
         jnp.sum(move * hessian.times(move), axis=1),
     )

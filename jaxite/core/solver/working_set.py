@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxite.core.execution import is_traced, one_lane_at_a_time
-from jaxite.core.losses import GramLoss, Loss, RowLoss
+from jaxite.core.objectives.losses import GramLoss, Loss, RowLoss
+from jaxite.core.runtime.execution import is_traced, unbatched
+from jaxite.core.runtime.status import Status
 from jaxite.core.solver.model import Hessian, hessian_of
 from jaxite.core.solver.problem import Problem, Solution, StoppingRule
 from jaxite.core.solver.window import Goal, Window, proximal_newton_step
-from jaxite.core.status import Status
 
 # Up to this many coefficients, choosing among them costs more than it saves.
 ALWAYS_WHOLE = 256
@@ -22,7 +22,7 @@ STALE_STEPS = 3
 STRUGGLING_STEPS = 5
 
 
-class Stage(NamedTuple):
+class WorkingSet(NamedTuple):
     """One compiled form of the loop."""
 
     size: int
@@ -65,7 +65,7 @@ def _in_use(problem: Problem, window: Window, strengths: Array) -> Array:
     return problem.penalty.block_max(used.astype(jnp.int32)) > 0
 
 
-class _Task(NamedTuple):
+class _Targets(NamedTuple):
     """What one outer step must solve the window to."""
 
     strengths: Array
@@ -79,20 +79,24 @@ class _Task(NamedTuple):
         return hessian_of(loss, point, ~self.struggling if width > 1 else None)
 
 
-def _step_on_working_set(problem: Problem, window: Window, task: _Task, stage: Stage) -> Window:
+def _step_on_working_set(
+    problem: Problem, window: Window, targets: _Targets, working_set: WorkingSet
+) -> Window:
     """Solve on the coefficients in use and those nearest to entering; update every gradient."""
     assert isinstance(problem.loss, RowLoss)
-    pull = jax.vmap(problem.penalty.entry_strength)(window.forecast()[1]) / task.strengths
-    priority = jnp.where(_in_use(problem, window, task.strengths), jnp.inf, jnp.max(pull, axis=0))
-    _, index = lax.top_k(priority.astype(jnp.float32), stage.size)  # Only float32's is fast.
+    pull = jax.vmap(problem.penalty.entry_strength)(window.forecast()[1]) / targets.strengths
+    priority = jnp.where(
+        _in_use(problem, window, targets.strengths), jnp.inf, jnp.max(pull, axis=0)
+    )
+    _, index = lax.top_k(priority.astype(jnp.float32), working_set.size)  # Only float32's is fast.
 
     loss, penalty = problem.loss.take(index), problem.penalty.take(index)
-    goal = Goal(penalty, task.strengths[:, index], task.limits[:, index])
+    goal = Goal(penalty, targets.strengths[:, index], targets.limits[:, index])
     part = window.take(index).with_new_hessian()
-    hessian = task.hessian(loss, part)
+    hessian = targets.hessian(loss, part)
 
     def step(part: Window) -> Window:
-        return proximal_newton_step(part, loss, hessian, goal, stage.by_coordinates)
+        return proximal_newton_step(part, loss, hessian, goal, working_set.by_coordinates)
 
     if loss.quadratic:
         part = step(part)
@@ -114,20 +118,20 @@ def _entries(problem: Problem, progress: Progress) -> Array:
     return jnp.minimum(progress.head + offsets, len(problem.scales) - 1)
 
 
-def _task(problem: Problem, rule: StoppingRule, progress: Progress) -> _Task:
+def _targets(problem: Problem, rule: StoppingRule, progress: Progress) -> _Targets:
     entries = _entries(problem, progress)
     strengths = problem.strengths(problem.scales[entries])
     limits = rule.limits(entries, progress.window.coef, strengths)
-    return _Task(strengths, limits, progress.ages[0] >= STRUGGLING_STEPS)
+    return _Targets(strengths, limits, progress.ages[0] >= STRUGGLING_STEPS)
 
 
 def _record_and_slide(
-    problem: Problem, rule: StoppingRule, progress: Progress, window: Window, task: _Task
+    problem: Problem, rule: StoppingRule, progress: Progress, window: Window, targets: _Targets
 ) -> Progress:
     """Store the window in the path, then move past its leading finished entries."""
     width, ages = len(window.value), progress.ages + 1
-    residuals = jax.vmap(problem.penalty.residual)(window.coef, window.gradient, task.strengths)
-    solved = jnp.all(residuals <= task.limits, axis=1)
+    residuals = jax.vmap(problem.penalty.residual)(window.coef, window.gradient, targets.strengths)
+    solved = jnp.all(residuals <= targets.limits, axis=1)
     residual = jnp.max(residuals, axis=1)
     failure = jnp.where(jnp.isfinite(residual), Status.STEP_LIMIT, Status.NOT_FINITE)
     status = jnp.where(solved, Status.CONVERGED, failure).astype(jnp.int32)
@@ -145,37 +149,41 @@ def _record_and_slide(
 
 
 def _advance_by_sets(
-    problem: Problem, rule: StoppingRule, start: Progress, stage: Stage
+    problem: Problem, rule: StoppingRule, start: Progress, working_set: WorkingSet
 ) -> Progress:
     def has_room(progress: Progress) -> Array:
         strengths = problem.strengths(problem.scales[_entries(problem, progress)])
         in_use = jnp.sum(_in_use(problem, progress.window, strengths))
-        return (progress.head < len(problem.scales)) & (in_use <= stage.size - stage.room)
+        return (progress.head < len(problem.scales)) & (
+            in_use <= working_set.size - working_set.room
+        )
 
     def step(progress: Progress) -> Progress:
-        task = _task(problem, rule, progress)
-        window = _step_on_working_set(problem, progress.window, task, stage)
-        return _record_and_slide(problem, rule, progress, window, task)
+        targets = _targets(problem, rule, progress)
+        window = _step_on_working_set(problem, progress.window, targets, working_set)
+        return _record_and_slide(problem, rule, progress, window, targets)
 
     return lax.while_loop(has_room, step, start)
 
 
-def _advance_whole(problem: Problem, rule: StoppingRule, start: Progress, stage: Stage) -> Progress:
+def _advance_whole(
+    problem: Problem, rule: StoppingRule, start: Progress, working_set: WorkingSet
+) -> Progress:
     """With every coefficient in the set, a Hessian is kept until progress slows."""
     loss = problem.loss
 
     def step(state: tuple[Progress, Hessian, Array]) -> tuple[Progress, Hessian, Array]:
         progress, hessian, stale = state
-        window, task = progress.window, _task(problem, rule, progress)
+        window, targets = progress.window, _targets(problem, rule, progress)
         if not loss.quadratic:
             hessian, window = lax.cond(
-                stale | task.struggling,
-                lambda: (task.hessian(loss, window), window.with_new_hessian()),
+                stale | targets.struggling,
+                lambda: (targets.hessian(loss, window), window.with_new_hessian()),
                 lambda: (hessian, window),
             )
-        goal = Goal(problem.penalty, task.strengths, task.limits)
-        window = proximal_newton_step(window, loss, hessian, goal, stage.by_coordinates)
-        progress = _record_and_slide(problem, rule, progress, window, task)
+        goal = Goal(problem.penalty, targets.strengths, targets.limits)
+        window = proximal_newton_step(window, loss, hessian, goal, working_set.by_coordinates)
+        progress = _record_and_slide(problem, rule, progress, window, targets)
         return progress, hessian, (progress.ages[0] >= STALE_STEPS) & ~stale
 
     hessian = hessian_of(loss, start.window.coef[0])
@@ -186,17 +194,21 @@ def _advance_whole(problem: Problem, rule: StoppingRule, start: Progress, stage:
     )[0]
 
 
-def _advance(problem: Problem, rule: StoppingRule, progress: Progress, stage: Stage) -> Progress:
-    run = _advance_whole if stage.size == len(problem.factors) else _advance_by_sets
-    return one_lane_at_a_time(partial(run, stage=stage))(problem, rule, progress)
+def _advance(
+    problem: Problem, rule: StoppingRule, progress: Progress, working_set: WorkingSet
+) -> Progress:
+    run = _advance_whole if working_set.size == len(problem.factors) else _advance_by_sets
+    return unbatched(partial(run, working_set=working_set))(problem, rule, progress)
 
 
-_copying = jax.jit(_advance, static_argnames="stage")
-_in_place = jax.jit(_advance, static_argnames="stage", donate_argnames="progress")
+_copying = jax.jit(_advance, static_argnames="working_set")
+_in_place = jax.jit(_advance, static_argnames="working_set", donate_argnames="progress")
 
 
-def advance(problem: Problem, rule: StoppingRule, progress: Progress, stage: Stage) -> Progress:
+def advance(
+    problem: Problem, rule: StoppingRule, progress: Progress, working_set: WorkingSet
+) -> Progress:
     """Go down the path until it ends or the working set is out of room."""
     # Under `vmap` the buffers change shape, so they cannot be reused.
     run = _copying if is_traced((problem, rule, progress)) else _in_place
-    return run(problem, rule, progress, stage)
+    return run(problem, rule, progress, working_set)

@@ -1,0 +1,112 @@
+"""Who came to each visit, and the chance of staying in the study."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import logit
+from jaxtyping import Bool, Float
+
+from jaxite.core.runtime.deferred import Matrix, by_rows, by_tile, materialize
+from jaxite.core.runtime.numerics import crossed, dot, safe_divide, until_settled
+
+MOST_COVARIATES = 8
+NEWTON_STEPS = 30
+
+
+class Attendance(NamedTuple):
+    seen: Bool[Array, "subjects visits"]
+    in_arm: Float[Array, "subjects arms"]
+    counts: Float[Array, " subjects"]
+    """The sampling weights."""
+
+    @property
+    def staying(self) -> Float[Array, "subjects visits"]:
+        """One until the subject's last visit. Someone who comes back has not left."""
+        return lax.cummax(self.seen.astype(self.counts.dtype), axis=1, reverse=True)
+
+    @property
+    def at_risk(self) -> Float[Array, "subjects visits"]:
+        return jnp.pad(self.staying[:, :-1], ((0, 0), (1, 0)), constant_values=1)
+
+    def totals(self, values: Float[Array, "subjects m"]) -> Float[Array, "arms m"]:
+        return dot(self.in_arm.T * self.counts, values)
+
+    def own(self, by_arm: Float[Array, "arms m"]) -> Float[Array, "subjects m"]:
+        return dot(self.in_arm, by_arm)
+
+    def means(self, values: Array, among: Array) -> Float[Array, "subjects m"]:
+        """Give each subject the mean in their arm, with `among` as further weights."""
+        return self.own(safe_divide(self.totals(among * values), self.totals(among)))
+
+
+def _take(rows: Array, places: Array) -> Array:
+    return rows[:, places]
+
+
+def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[Array, "subjects m"]:
+    """Return the few standardised covariates that predict a missed visit in some arm.
+
+    Only along these do those who stay differ from the rest, so only here could the outcome
+    model's errors bias the result.
+    """
+    if not covariates.shape[1]:
+        return materialize(covariates)
+    at_risk, counted = attendance.at_risk, attendance.in_arm * attendance.counts[:, None]
+    share = attendance.means(attendance.seen, at_risk)
+    surprise = jnp.sum(at_risk * (attendance.seen - share), axis=1, keepdims=True)
+    variance = jnp.sum(at_risk * share * (1 - share), axis=1, keepdims=True)
+    weights = jnp.hstack([counted * surprise, counted * variance])
+    slope, sums = jnp.split(
+        by_tile(lambda rows, own: dot(own.T, rows), covariates, weights).sum(axis=0), 2
+    )
+    squares = by_tile(lambda rows, own: dot(own.T, rows**2), covariates, counted * variance)
+    squares = squares.sum(axis=0)
+    information = squares - safe_divide(sums**2, jnp.sum(counted * variance, axis=0)[:, None])
+    varies = information > 1e-4 * squares
+    evidence = jnp.max(jnp.where(varies, safe_divide(slope**2, information), 0), axis=0)
+    largest, places = lax.top_k(lax.stop_gradient(evidence), min(MOST_COVARIATES, len(evidence)))
+    # This is about the most that chance gives among so many.
+    chance = 2 * jnp.log(jnp.maximum(jnp.sum(varies.any(axis=0)), 1).astype(evidence.dtype))
+    return materialize(by_rows(_take, covariates, places=places)) * (largest > chance)
+
+
+def inverse_grams(columns: Array, weights: Array, attendance: Attendance) -> Array:
+    """Return each arm's. All but the intercept have a ridge worth one subject."""
+    size, dtype = columns.shape[1], columns.dtype
+    by_arm = attendance.in_arm * (attendance.counts * weights)[:, None]
+    grams = dot(crossed(by_arm, columns).T, columns).reshape(-1, size, size)
+    ridge = jnp.diag(jnp.ones(size, dtype).at[0].set(1e-6))
+    factor = lax.linalg.cholesky(grams + ridge)
+    identity = jnp.broadcast_to(jnp.eye(size, dtype=dtype), grams.shape)
+    half = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
+    return dot(half.mT, half)
+
+
+def chance_of_staying(
+    columns: Array, stays: Array, at_risk: Array, attendance: Attendance
+) -> tuple[Array, Array]:
+    """Fit a logistic ridge in each arm. Where all of an arm stay, or all leave, it gives one."""
+    stayed, left = attendance.totals(at_risk[:, None] * jnp.stack([stays, 1 - stays], axis=1)).T
+    modelled = ((stayed > 0) & (left > 0))[:, None]
+    start = jnp.zeros((len(left), columns.shape[1]), columns.dtype)
+    start = start.at[:, 0].set(logit((stayed + 0.5) / (stayed + left + 1)))
+
+    def chances(coef: Array) -> Array:
+        return jax.nn.sigmoid(jnp.sum(columns * attendance.own(coef), axis=1))
+
+    def newton(coef: Array) -> tuple[Array, None]:
+        chance = chances(coef)
+        slope = attendance.totals((at_risk * (stays - chance))[:, None] * columns)
+        inverse = inverse_grams(columns, at_risk * chance * (1 - chance), attendance)
+        step = modelled * dot(inverse, (slope - coef.at[:, 0].set(0))[..., None])[..., 0]
+        # A step this short in the log odds always gains, and it nears a full one at the optimum.
+        moves = at_risk * (attendance.counts > 0) * jnp.sum(columns * attendance.own(step), axis=1)
+        longest = lax.stop_gradient(jnp.max(jnp.abs(moves)[:, None] * attendance.in_arm, axis=0))
+        length = jnp.where(longest > 0, safe_divide(jnp.log1p(longest), longest), 1)
+        return coef + length[:, None] * step, None
+
+    coef, _, status = until_settled(newton, start, NEWTON_STEPS)
+    known = attendance.own(modelled.astype(coef.dtype))[:, 0] > 0
+    return jnp.where(known, chances(coef), 1), status

@@ -1,0 +1,65 @@
+"""Setting an effect's average at each visit to the study's estimand.
+
+GLS weighs subjects by their clusters' sizes and by how long they stayed. That suits the
+modifiers, but the average is over all subjects alike, and so comes from the doubly robust scores.
+"""
+
+from dataclasses import replace
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jaxite.core.causal.arms import with_control
+from jaxite.core.causal.ite.effects import Effect
+from jaxite.core.causal.ite.sample import Sample
+from jaxite.core.causal.scores import score
+from jaxite.core.runtime.numerics import dot
+
+# Each step closes the gap by the share of subjects whose effect is not at its bound.
+BOUNDED_STEPS = 30
+
+
+def from_mean_of_arms(contrasts: Float[Array, "... contrasts"]) -> Float[Array, "... arms"]:
+    """Turn each other arm minus control into every arm minus the mean of them all."""
+    by_arm = with_control(contrasts)
+    return by_arm - by_arm.mean(axis=-1, keepdims=True)
+
+
+def over_subjects(
+    sample: Sample, values: Float[Array, "subjects visits m"]
+) -> Float[Array, "visits m"]:
+    counts = sample.layout.to_subjects(sample.counts)
+    counted = jnp.where(counts[:, None, None] > 0, values, 0).reshape(len(counts), -1)
+    return (dot(counts, counted) / jnp.sum(counts)).reshape(values.shape[1:])
+
+
+def largest_effect(sample: Sample) -> Float[Array, ""]:
+    """A difference of risks lies within the gap between the outcome's two values."""
+    outcome, counted = sample.arrays.outcome, sample.layout.to_rows(sample.counts) > 0
+    low, high = sample.arrays.outcome_range(sample.counts)
+    binary = jnp.all(~counted | (outcome == low) | (outcome == high))
+    return lax.stop_gradient(jnp.where(binary, high - low, jnp.inf).astype(sample.outcome.dtype))
+
+
+def with_study_average(
+    sample: Sample,
+    effect: Effect,
+    effects: Float[Array, "subjects visits contrasts"],
+    predicted: Float[Array, "subjects visits arms"],
+) -> tuple[Effect, Int[Array, ""]]:
+    """Shift the effect's course; `effects` and `predicted` are its own. Also return a status."""
+    modelled = sample.settings.dropout != "ignore"
+    scores = score(
+        sample.arrays, predicted, sample.propensity.propensities, sample.counts, modelled
+    )
+    target, bound = over_subjects(sample, scores.effects()), largest_effect(sample)
+
+    def closer(_: Array, shift: Array) -> Array:
+        return shift + target - over_subjects(sample, jnp.clip(effects + shift, -bound, bound))
+
+    shift = target - over_subjects(sample, effects)
+    shift = lax.cond(
+        jnp.isfinite(bound), lambda: lax.fori_loop(0, BOUNDED_STEPS, closer, shift), lambda: shift
+    )
+    return replace(effect.shifted(shift), bound=bound), scores.status

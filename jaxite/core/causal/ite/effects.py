@@ -1,0 +1,154 @@
+"""Fitted effects, as functions of covariates and time in the data's own units.
+
+Each gives every other arm minus control. They take JAX or NumPy arrays, and answer in kind.
+"""
+
+from collections.abc import Callable
+from dataclasses import field, replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+from jaxite.core.causal.course import trend_weights, visit_weights
+from jaxite.core.linear.splines import SplineBasis
+from jaxite.core.runtime.numerics import dot, namespace, pytree, static
+
+
+@pytree
+class Effect:
+    fill: Float[Array, " p"]
+    """The covariates' means, which stand in for missing values."""
+    times: Float[Array, " times"]
+    """The visits: what to average over where no time is given."""
+    course: Float[Array, "times contrasts"] | None = field(default=None, kw_only=True)
+    """What is added for everyone at each of those times."""
+    bound: Float[Array, ""] | None = field(default=None, kw_only=True)
+    """The largest size that an effect can have: one for a difference of risks."""
+
+    def predict(
+        self,
+        covariates: Float[ArrayLike, "subjects p"],
+        time: Float[ArrayLike, " n"] | None = None,
+        subject: Int[ArrayLike, " n"] | None = None,
+    ) -> Float[Array, "n contrasts"]:
+        """Return the effect at each time, or averaged over visits.
+
+        `subject` says which row of `covariates` each time belongs to; by default they pair up.
+        """
+        if time is None:
+            return self.by_visit(covariates).mean(axis=1)
+        xp = namespace(self, covariates, time)
+        values, time = xp.asarray(covariates), xp.asarray(time)
+        if xp is jnp or xp.isnan(values).any():
+            values = xp.where(xp.isnan(values), self.fill[: values.shape[1]], values)
+        effects = self.at(values, time, slice(None) if subject is None else subject)
+        if self.course is not None:
+            effects = effects + dot(visit_weights(self.times, time), self.course)
+        return effects if self.bound is None else xp.clip(effects, -self.bound, self.bound)
+
+    def by_visit(
+        self, covariates: Float[ArrayLike, "subjects p"]
+    ) -> Float[Array, "subjects times contrasts"]:
+        xp, shape = namespace(self, covariates), (np.shape(covariates)[0], len(self.times))
+        subject = xp.repeat(xp.arange(shape[0]), shape[1])
+        effects = self.predict(covariates, xp.tile(self.times, shape[0]), subject)
+        return effects.reshape(*shape, effects.shape[1])
+
+    def shifted(self, shift: Float[Array, "times contrasts"]) -> "Effect":
+        """Add this much for everyone at each visit."""
+        return replace(self, course=shift if self.course is None else self.course + shift)
+
+    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
+        """Predict from complete covariates, without the course or the bound."""
+        raise NotImplementedError
+
+    def table(self) -> Float[Array, "terms contrasts"] | None:
+        """Return the coefficients, if there are any to read."""
+        return None
+
+
+@pytree
+class LinearEffect(Effect):
+    """Linear in time and the covariates, plus any curves and any covariate-by-time terms."""
+
+    intercept: Float[Array, " contrasts"]
+    time: Float[Array, " contrasts"]
+    linear: Float[Array, "p contrasts"]
+    curves: SplineBasis | None
+    curved: Float[Array, "curved contrasts"]
+    slopes: Float[Array, "slopes contrasts"]
+
+    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
+        width = covariates.shape[1]
+        level, slope = self.intercept + dot(covariates, self.linear[:width]), self.time
+        if self.curves is not None:
+            level = level + dot(self.curves.columns(covariates), self.curved)
+        if len(self.slopes):
+            slope = (slope + dot(covariates, self.slopes[:width]))[subject]
+        return level[subject] + time[:, None] * slope
+
+    def shifted(self, shift: Array) -> Effect:
+        """The intercept and the slope in time stay those of the best line through the visits."""
+        slope = dot(trend_weights(self.times), shift)
+        level = shift.mean(axis=0) - self.times.mean() * slope
+        line = replace(self, intercept=self.intercept + level, time=self.time + slope)
+        return Effect.shifted(line, shift - level - self.times[:, None] * slope)
+
+    def table(self) -> Array:
+        parts = self.intercept[None], self.time[None], self.linear, self.curved, self.slopes
+        return namespace(self).concatenate(parts)
+
+
+@pytree
+class LogisticEffect(Effect):
+    """Risk differences from a model of the log odds."""
+
+    control: Effect
+    log_odds_ratio: Effect
+
+    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
+        base, gain = (
+            part.predict(covariates, time, subject) for part in (self.control, self.log_odds_ratio)
+        )
+        tanh = namespace(base).tanh
+        return (tanh((base + gain) / 2) - tanh(base / 2)) / 2
+
+    def table(self) -> Array | None:
+        return self.log_odds_ratio.table()
+
+
+@pytree
+class VisitEffect(Effect):
+    """Linear in the covariates at each visit. It is interpolated between them, and flat beyond."""
+
+    coef: Float[Array, "visits 1+p"]
+
+    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
+        xp = namespace(self, covariates, time)
+        by_visit = self.coef[:, 0] + dot(covariates, self.coef[:, 1 : 1 + covariates.shape[1]].T)
+        shares = visit_weights(self.times, xp.clip(time, self.times[0], self.times[-1]))
+        return xp.sum(by_visit[subject] * shares, axis=1, keepdims=True)
+
+    def table(self) -> Array:
+        return self.coef.reshape(-1, 1)
+
+
+@pytree
+class FunctionEffect(Effect):
+    """The user's own function, with its trained parameters."""
+
+    params: Any
+    function: Callable[[Any, Array, Array], Array] = static()
+
+    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
+        def of_row(row: Array, time: Array) -> Array:
+            return jnp.atleast_1d(self.function(self.params, row, time))
+
+        return namespace(self, covariates, time).asarray(
+            jax.vmap(of_row)(covariates[subject], time)
+        )

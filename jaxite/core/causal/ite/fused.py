@@ -1,0 +1,63 @@
+"""Huling's method: coefficients for each visit, with a lasso and a fusion over time."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jaxite.core.causal.ite.effects import VisitEffect
+from jaxite.core.causal.ite.lassos import Task, Tuned
+from jaxite.core.causal.ite.sample import Sample
+from jaxite.core.causal.ite.settings import Estimate
+from jaxite.core.objectives.fusion import FusedLasso
+from jaxite.core.runtime.deferred import materialize
+from jaxite.core.runtime.numerics import crossed, dot
+from jaxite.core.solver.path import Solver
+
+FUSIONS = (0.5, 4.0)
+GRID = 16
+TUNING_TOL = 1e-3
+
+
+def fused(sample: Sample) -> Estimate:
+    layout, settings, scaling = sample.layout, sample.settings, sample.scaling
+    assert layout.visit is not None
+    n_visits, dtype = layout.n_visits, sample.outcome.dtype
+    terms = jnp.pad(materialize(sample.covariates), ((0, 0), (1, 0)), constant_values=1)
+    by_subject = terms * layout.to_subjects(sample.code)
+    terms = by_subject[layout.subject]
+    at_visit = layout.visit[:, None] == jnp.arange(n_visits)
+    columns = crossed(at_visit, terms)
+
+    # As stated, nothing is subtracted from the outcome, not even its mean.
+    outcome = sample.outcome - scaling.standardize_outcome(jnp.zeros((), dtype))
+    covariance, status = sample.covariance(sample.outcome)
+    rows = jnp.column_stack([columns, outcome])
+    if settings.covariance is not None or settings.structure != "independence":
+        rows = covariance.whiten(layout, rows)
+    group = np.tile(np.arange(terms.shape[1]), n_visits)
+    design = sample.row_design(rows[:, -1], rows[:, :-1], "gaussian")
+    task = Task.of(design, group, sample)
+    task = task._replace(solver=Solver(TUNING_TOL if settings.penalty is None else task.solver.tol))
+
+    def fit_with(fusion: Array) -> Tuned:
+        own = task._replace(shape=FusedLasso(fusion, n_visits))
+        return own.fit(own.plain((group > 0) / n_visits**0.5, count=GRID), settings.penalty)
+
+    fusions = settings.fusion
+    if fusions is None:
+        fusions = FUSIONS if settings.penalty is None else 1.0
+    fits = lax.map(fit_with, jnp.atleast_1d(jnp.asarray(fusions, dtype)))
+    fit = jax.tree.map(lambda part: part[jnp.argmin(fits.cost)], fits)
+
+    coef = scaling.outcome_sd * fit.coefs[-1].reshape(n_visits, -1)
+    slopes = coef[:, 1:] * scaling.inverse_sds
+    coef = jnp.column_stack([coef[:, 0] - dot(slopes, scaling.means), slopes])
+    return Estimate(
+        VisitEffect(scaling.means, sample.arrays.visits, coef),
+        scaling.outcome(dot(by_subject, fit.coefs[-1].reshape(n_visits, -1).T)),
+        fit.penalty,
+        jnp.asarray(False),
+        covariance,
+        jnp.maximum(status, fit.status),
+    )

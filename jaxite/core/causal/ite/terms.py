@@ -1,0 +1,150 @@
+"""The columns of a model, what each is for, and the way from their coefficients to an effect."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jaxite.core.causal.arms import to_contrasts
+from jaxite.core.causal.ite.effects import Effect, LinearEffect
+from jaxite.core.causal.ite.sample import Sample
+from jaxite.core.linear.splines import SPLINE_TERMS
+from jaxite.core.mixed.gls import Columns
+from jaxite.core.runtime.deferred import beside, by_rows
+from jaxite.core.runtime.numerics import crossed, dot
+
+
+class Terms(NamedTuple):
+    """Columns, with an entry for each in the other fields."""
+
+    columns: Columns
+    effect: np.ndarray
+    """Whether it belongs to the effect, and not to the main effect."""
+    free: np.ndarray
+    """Never penalised: the intercepts and the courses over time."""
+    bend: np.ndarray
+    group: np.ndarray
+    """Columns that are selected together share a number."""
+
+    @property
+    def modifiers(self) -> np.ndarray:
+        return self.effect & ~self.free
+
+    def join(self, other: "Terms") -> "Terms":
+        """Each keeps the order of its own columns."""
+        levels = [np.repeat(np.arange(3), terms.columns.widths) for terms in (self, other)]
+        order = np.argsort(np.concatenate(levels), kind="stable")
+        other = other._replace(group=other.group + len(self.group))
+        fields = (np.concatenate(pair)[order] for pair in zip(self[1:], other[1:], strict=True))
+        return Terms(self.columns.join(other.columns), *fields)
+
+
+def _base(sample: Sample, slopes: bool) -> Terms:
+    """Time; one, the covariates and their curves; and perhaps the covariates times time."""
+    covariates, curved = sample.covariates, sample.curved
+    by_subject = beside(jnp.ones(len(covariates), covariates.dtype), covariates, curved)
+    columns = Columns(sample.in_time, by_subject)
+    if slopes:
+        columns = columns._replace(slopes=covariates, time=sample.standardized_time)
+    in_time = columns.widths[0]
+    sizes = [1] * (in_time + 1 + covariates.shape[1])
+    sizes += [SPLINE_TERMS] * (curved.shape[1] // SPLINE_TERMS) + [1] * columns.widths[2]
+    group = np.repeat(np.arange(len(sizes)), sizes)
+    # Free log odds would be infinite at a visit with no events.
+    penalized_visits = sample.settings.by_visit and sample.settings.loss == "logistic"
+    free = group == in_time if penalized_visits else group <= in_time
+    return Terms(columns, group < 0, free, group < 0, group)
+
+
+def linear_main_terms(sample: Sample) -> Terms:
+    """A main effect of the same form as the effect."""
+    return _base(sample, sample.settings.effect == "time-varying")
+
+
+def flexible_main_terms(sample: Sample) -> Terms:
+    """Add bends; and covariate-by-time terms where subjects' visits differ, as then they matter."""
+    terms = _base(sample, sample.settings.effect == "time-varying" or sample.arrays.unbalanced)
+    if sample.settings.loss == "logistic":  # Its predictions need a main effect to rebuild.
+        return terms
+    none, bends = (
+        np.zeros(sample.bends.shape[1], bool),
+        Columns(sample.in_time[:, :0], sample.bends),
+    )
+    return terms.join(Terms(bends, none, none, ~none, np.arange(len(none))))
+
+
+def effect_terms(sample: Sample) -> Terms:
+    """Each of the effect's terms times each coordinate of the arm's vertex."""
+    base, layout = _base(sample, sample.settings.effect == "time-varying"), sample.layout
+
+    by_row, by_subject, slopes, time = base.columns
+    code = layout.to_subjects(sample.code)
+    columns = Columns(
+        crossed(by_row, layout.to_rows(sample.code)),
+        by_rows(crossed, by_subject, code),
+        None if slopes is None else by_rows(crossed, slopes, code),
+        time,
+    )
+    group = np.repeat(base.group, code.shape[1])
+    # The published methods penalise their slope in time.
+    free = base.free[group] if sample.settings.by_visit else group == by_row.shape[1]
+    return Terms(columns, group >= 0, free, group < 0, group)
+
+
+def by_effect_column(
+    sample: Sample, values: Float[Array, "sets p"]
+) -> Float[Array, "sets columns"]:
+    """Give each column of `effect_terms` its covariate's value, or one if it has no covariate."""
+    parts = [jnp.ones((len(values), sample.in_time.shape[1] + 1), values.dtype), values]
+    if sample.curves is not None:
+        parts.append(jnp.repeat(values[:, sample.curves.places], SPLINE_TERMS, axis=1))
+    parts += [values] * (sample.settings.effect == "time-varying")
+    return jnp.repeat(jnp.concatenate(parts, axis=1), sample.code.shape[1], axis=1)
+
+
+def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> Effect:
+    """Undo the scaling of time and the covariates, for coefficients in the order of the terms."""
+    scaling, width = sample.scaling, sample.covariates.shape[1]
+    in_time, level, linear, curved, slopes = jnp.split(
+        coef, np.cumsum([sample.in_time.shape[1], 1, width, sample.curved.shape[1]])
+    )
+    linear = linear * scaling.inverse_sds[:, None]
+    level, time = level[0] - dot(scaling.means, linear), jnp.zeros_like(level[0])
+    if len(slopes):
+        slopes *= scaling.inverse_sds[:, None] * scaling.inverse_time_sd
+        time, linear = -dot(scaling.means, slopes), linear - scaling.time_mean * slopes
+    visits, by_visit = sample.arrays.visits, sample.settings.by_visit
+    if not by_visit:
+        time += in_time[0] * scaling.inverse_time_sd
+    level -= scaling.time_mean * time
+    effect = LinearEffect(scaling.means, visits, level, time, linear, sample.curves, curved, slopes)
+    return (
+        effect.shifted(dot(replace(sample, time=visits).in_time, in_time)) if by_visit else effect
+    )
+
+
+def linear_effect(sample: Sample, coef: Float[Array, " columns"]) -> Effect:
+    """Return the effect that these coefficients of `effect_terms` stand for."""
+    contrasts = jnp.asarray(to_contrasts(sample.arrays.n_arms), coef.dtype)
+    by_term = dot(coef.reshape(-1, len(contrasts)), contrasts)
+    return in_data_units(sample, sample.scaling.outcome_sd * by_term)
+
+
+def fitted(
+    sample: Sample, terms: Terms, coef: Float[Array, "columns ..."]
+) -> Float[Array, "rows ..."]:
+    predictor = terms.columns.times(sample.layout, coef)
+    return jax.nn.sigmoid(predictor) if sample.settings.loss == "logistic" else predictor
+
+
+def fitted_by_visit(
+    sample: Sample, terms_of: Callable[[Sample], Terms], coef: Float[Array, " columns"]
+) -> Float[Array, "subjects visits"]:
+    """Return the fit at every visit, missed or not."""
+    scheduled = sample.on_schedule
+    return fitted(scheduled, terms_of(scheduled), coef).reshape(sample.layout.n_subjects, -1)

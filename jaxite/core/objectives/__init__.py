@@ -1,0 +1,1 @@
+"""What is minimised: families, the losses made from them, and penalties."""

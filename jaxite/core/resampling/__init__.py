@@ -1,0 +1,1 @@
+"""Folds, splits and bootstrap draws as weights, and procedures mapped over them."""

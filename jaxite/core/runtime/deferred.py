@@ -1,0 +1,110 @@
+"""Tall matrices that are made a tile of rows at a time, so that they are never held whole.
+
+Every function here also takes plain arrays, and then does the plain thing.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.tree_util import Partial
+
+from jaxite.core.runtime.numerics import dot, pytree, static
+
+TILE_ROWS = 1024
+# Up to this many values, making a matrix once is worth its memory.
+MOST_HELD = 2**21
+
+
+@pytree
+class Deferred:
+    """Its rows are `function` of the same rows of `parts`."""
+
+    function: Partial
+    parts: tuple[Any, ...]
+    shape: tuple[int, int] = static()
+    dtype: Any = static()
+
+    @staticmethod
+    def of(function: Partial, *parts: Any) -> "Deferred":
+        tile = jax.eval_shape(
+            Deferred.__getitem__, Deferred(function, parts, (0, 0), None), jnp.arange(1)
+        )
+        return Deferred(function, parts, (len(parts[0]), tile.shape[1]), tile.dtype)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, rows: Array) -> Array:
+        return self.function(*(part[rows] for part in self.parts))
+
+
+Matrix = Array | Deferred
+
+
+def defer_if_large(matrix: Array) -> Matrix:
+    tall = matrix.size > MOST_HELD and len(matrix) > 4 * max(TILE_ROWS, matrix.shape[1])
+    return Deferred.of(Partial(jnp.asarray), matrix) if tall else matrix
+
+
+def materialize(matrix: Any) -> Any:
+    return matrix[jnp.arange(len(matrix))] if isinstance(matrix, Deferred) else matrix
+
+
+def by_rows(function: Callable[..., Array], *parts: Any, **shared: Any) -> Any:
+    """Apply a function that treats each row alone. It is deferred if any part is."""
+    if any(isinstance(part, Deferred) for part in parts):
+        return Deferred.of(Partial(function, **shared), *parts)
+    return function(*parts, **shared)
+
+
+def _beside(*parts: Array) -> Array:
+    return jnp.column_stack(parts)
+
+
+def beside(*parts: Matrix) -> Any:
+    return by_rows(_beside, *parts)
+
+
+def _pick(parts: Sequence[Matrix], rows: Array) -> Array:
+    picked, start = parts[0][jnp.minimum(rows, len(parts[0]) - 1)], len(parts[0])
+    for part in parts[1:]:
+        own = part[jnp.clip(rows - start, 0, len(part) - 1)]
+        picked, start = jnp.where((rows >= start)[:, None], own, picked), start + len(part)
+    return picked
+
+
+def above(parts: Sequence[Any]) -> Any:
+    if any(isinstance(part, Deferred) for part in parts):
+        return Deferred.of(Partial(_pick, parts), jnp.arange(sum(map(len, parts))))
+    return jnp.concatenate(parts)
+
+
+def _map_tiles(function: Callable[[Array, Array], Array], matrix: Deferred) -> Array:
+    """Call it with each tile and its rows' numbers, which run past the end in the last."""
+
+    @jax.checkpoint  # Otherwise a gradient would keep every tile.
+    def of_tile(start: Array) -> Array:
+        rows = start + jnp.arange(TILE_ROWS)
+        return function(matrix[jnp.minimum(rows, len(matrix) - 1)], rows)
+
+    return lax.map(of_tile, jnp.arange(0, len(matrix), TILE_ROWS))
+
+
+def by_tile(summarize: Callable[[Array, Array], Array], matrix: Matrix, weights: Array) -> Array:
+    """Stack `summarize(rows, their weights)` over tiles, for the caller to combine."""
+    if not isinstance(matrix, Deferred):
+        return summarize(matrix, weights)[None]
+    return _map_tiles(
+        lambda tile, rows: summarize(tile, jnp.take(weights, rows, 0, fill_value=0)), matrix
+    )
+
+
+def product(matrix: Matrix, right: Array) -> Array:
+    if not isinstance(matrix, Deferred):
+        return dot(matrix, right)
+    return _map_tiles(lambda tile, _: dot(tile, right), matrix).reshape(-1, *right.shape[1:])[
+        : len(matrix)
+    ]

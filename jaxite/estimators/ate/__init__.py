@@ -1,0 +1,1 @@
+"""Average effects. `estimator.py` is the entry."""

@@ -1,0 +1,122 @@
+"""The models that `ATE` cross-fits: the default ones, learners, or the user's own predictions."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+from jax.tree_util import Partial
+
+from jaxite import core
+from jaxite.core.causal.ate.fit import fit_nuisances
+from jaxite.core.causal.ate.nuisance import Learner
+from jaxite.core.causal.cross_fitting import CrossFit, Nuisances, cross_fit
+from jaxite.core.resampling.replicates import concatenate, replicate_chunks
+from jaxite.core.solver.working_set import ALWAYS_WHOLE
+from jaxite.errors import InputError, examples
+from jaxite.estimators.design_checks import covariate_codata, is_binary
+from jaxite.estimators.draws import fold_draws
+from jaxite.estimators.learners import filled, is_learner, learned_propensities, outcomes_by_arm
+from jaxite.estimators.padding import extend, pad
+from jaxite.inputs.cells import label
+from jaxite.study.study import Study
+
+if TYPE_CHECKING:
+    from jaxite.estimators.ate.estimator import ATE
+
+# Made once each, so that their compiled code is kept.
+_DEFAULT_MODELS = {
+    (outcomes, propensity): partial(fit_nuisances, outcomes=outcomes, propensity=propensity)
+    for outcomes in (False, True)
+    for propensity in (False, True)
+}
+_by_visit, _filled = jax.jit(core.Layout.by_visit), jax.jit(core.Layout.filled)
+
+
+def _supplied(study: Study, given: Mapping[Any, Any]) -> np.ndarray:
+    """Return the predictions as subjects by visits by arms, with those of missed visits too."""
+    by_label, arms = {label(arm): values for arm, values in given.items()}, study.schema.arms.labels
+    if absent := [arm for arm in arms if label(arm) not in by_label]:
+        raise InputError(
+            f"outcome_model has no predictions for {examples(absent)}. Give them for each arm."
+        )
+    origin, layout = study.origin, study.arrays().layout
+    visits = origin.visits
+
+    def table(arm: Any) -> Any:
+        values = origin.by_visit(f"outcome_model[{arm!r}]", by_label[label(arm)])
+        rows, time = origin.scheduled & ~np.isnan(values), visits.time
+        time = None if time is None else time[rows]
+        every = core.Layout.of(
+            visits.subjects.codes[rows], time, None, layout.n_subjects, layout.visit_times
+        )
+        return _filled(every, values[rows], np.ones(layout.n_subjects))
+
+    return np.stack([table(arm) for arm in arms], axis=2)
+
+
+def _learned_outcomes(ate: "ATE", arrays: Any, table: Any, counts: np.ndarray) -> np.ndarray:
+    block = arrays.layout.block_of_subjects
+    outcomes, seen = (np.asarray(part)[: len(block)].T for part in table)
+    X, in_arm = filled(arrays.covariates, counts[block]), arrays.in_arm[block]
+    each = [
+        outcomes_by_arm(ate.outcome_model, X, y, in_arm, own, ate.coupling, ate.seed)
+        for y, own in zip(outcomes, seen * counts[block], strict=True)
+    ]
+    return np.stack(each, axis=1)
+
+
+def cross_fit_study(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds: int) -> CrossFit:
+    """The result is for the padded study. The caller must have entered float64."""
+    arrays: Any = study.arrays()
+    padded = pad(arrays)
+    units, n_subjects = (
+        extend(np.ones(arrays.n_units, bool), padded.n_units),
+        len(padded.covariates),
+    )
+    codata = covariate_codata(study, ate.groups, ate.codata, padded.covariates.shape[1])
+    learner = Learner.of(
+        arrays, ate.coupling, is_binary(study), codata, float(ate.l1_ratio), np.uint32(ate.seed)
+    )
+    defaults = (
+        ate.outcome_model is None,
+        arrays.estimates_propensity and ate.propensity_model is None,
+    )
+    learners = is_learner(ate.outcome_model), ate.propensity_model is not None
+    if folds is None:
+        repeats = ate.repeats if any(defaults + learners) else 1
+        training = fold_draws(padded, units, n_folds, repeats, ate.seed)
+    else:
+        training = 1.0 * units * (extend(folds, len(units)) != np.arange(n_folds)[None, :, None])
+
+    def on_host(learn: Any, weights: np.ndarray) -> Any:
+        return concatenate(replicate_chunks(learn, weights[:, arrays.unit], jit=False))
+
+    def fit_each(weights: np.ndarray) -> Nuisances:
+        found: Any = Nuisances(None, None, np.zeros(len(weights), np.int32))  # pyright: ignore[reportArgumentType]
+        if any(defaults):
+            # A wide fit compiles only the working sets that it needs, unless it is compiled whole.
+            width = padded.covariates.shape[1] + 2 * len(padded.continuous) * learner.splines
+            function = Partial(_DEFAULT_MODELS[defaults], padded, learner)
+            whole = arrays.n_arms * width < ALWAYS_WHOLE
+            found = concatenate(replicate_chunks(function, weights, jit=whole))
+        if learners[0]:
+            learn = partial(
+                _learned_outcomes, ate, arrays, _by_visit(padded.layout, padded.outcome)
+            )
+            found = found._replace(
+                outcomes=on_host(lambda own: extend(learn(own), n_subjects), weights)
+            )
+        elif ate.outcome_model is not None:
+            supplied = extend(_supplied(study, ate.outcome_model), n_subjects)
+            found = found._replace(
+                outcomes=np.broadcast_to(supplied, (len(weights), *supplied.shape))
+            )
+        if learners[1]:
+            learn = partial(learned_propensities, ate.propensity_model, arrays, padded, ate.seed)
+            found = found._replace(propensity=on_host(learn, weights))
+        return found
+
+    found = cross_fit(padded, 1.0 * units, training, fit_each, ate.dropout != "ignore")
+    return jax.tree.map(np.asarray, found)

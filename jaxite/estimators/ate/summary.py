@@ -1,0 +1,95 @@
+"""The checks of an average effect, and what `ATE.summary()` says."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jaxite.estimators.design_checks import shared_range
+from jaxite.estimators.omitted import describe_setting
+from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
+from jaxite.estimators.summary import Passage, Summary
+from jaxite.study.reading.arms import Arms
+
+if TYPE_CHECKING:
+    from jaxite.estimators.ate.estimator import ATE
+
+WORST_TERMS_SHOWN = 8
+# The usual bound on a standardised difference that a model can still be trusted to adjust for.
+LARGEST_TOLERABLE_DIFFERENCE = 0.25
+LEAST_EFFECTIVE_SHARE = 0.5
+
+
+def overlap(arm: np.ndarray, propensities: np.ndarray, arms: Arms) -> pd.DataFrame:
+    """Describe each arm's chances of being in that arm. There is one row for each block."""
+    rows = [
+        {
+            "assigned": len(own),
+            "effective sample size": np.sum(1 / own) ** 2 / np.sum(own**-2.0),
+        }
+        | dict(zip(("least chance", "greatest chance"), shared_range(own), strict=True))
+        for own in (propensities[arm == each, each] for each in range(len(arms.labels)))
+    ]
+    return pd.DataFrame(rows, arms.labels)
+
+
+def _poor_overlap(ate: "ATE") -> list[Passage]:
+    if ate.facts_.randomized:
+        return []
+    sizes: Any = ate.overlap_[["assigned", "effective sample size"]]
+    left = ate.balance_.after.abs()
+    arm = (sizes["effective sample size"] / sizes["assigned"]).idxmin()
+    (assigned, effective), faults = sizes.loc[arm], []
+    if effective < LEAST_EFFECTIVE_SHARE * assigned:
+        faults.append(
+            f"the {assigned:,.0f} with {ate.schema_.arms.column} = {arm} count as only "
+            f"{effective:,.0f}"
+        )
+    # Among many terms in a small study, chance alone leaves differences as large as this.
+    chance = np.sqrt(2 * np.log(1 + len(left)) * np.sum(1 / sizes["assigned"]))
+    if left.max() > max(LARGEST_TOLERABLE_DIFFERENCE, chance):
+        faults.append(
+            f"the arms still differ by {left.max():.2f} standard deviations in {left.idxmax()}"
+        )
+    if ate.n_clipped_:
+        faults.append(f"{ate.n_clipped_:,} had almost no chance of another arm")
+    return [
+        f"The overlap between the arms is poor: after weighting, {'; '.join(faults)}. So the "
+        "estimate leans on the model of the outcome, and deserves less trust than its interval "
+        "suggests."
+    ] * bool(faults)
+
+
+def _model(ate: "ATE") -> list[Passage]:
+    def name(model: Any, default: str) -> str:
+        return default if model is None else describe_setting(model)
+
+    coupling = "interaction" if ate.coupling == "auto" else ate.coupling
+    default = f"group-adaptive elastic net, coupled by {coupling}"
+    visits = " Each subject's effect is averaged over visits." * bool(ate.schema_.time_term)
+    propensity = name(ate.propensity_model, ate.facts_.propensity)
+    lines: list[Passage] = [
+        *describe_question(ate.schema_, ate.facts_),
+        f"Method: cross-fitted AIPW, with {ate.n_folds_} folds and {ate.n_repeats_} repeat(s)",
+        f"Outcome model: {name(ate.outcome_model, default)}",
+        f"Propensity: {propensity}; {ate.n_clipped_} clipped",
+        f"{ate.weighting.capitalize()} count equally.{visits}",
+    ]
+    return lines + [f"{ate.n_failed_} nuisance fits FAILED, and fell back on means."] * (
+        ate.n_failed_ > 0
+    )
+
+
+def summarize(ate: "ATE") -> Summary:
+    worst = ate.balance_.loc[ate.balance_.abs().max(axis=1).nlargest(WORST_TERMS_SHOWN).index]
+    sections: dict[str, list[Passage]] = {
+        "Can the arms be compared?": describe_design(ate.facts_) + _poor_overlap(ate),
+        "Average treatment effect": _model(ate),
+        f"The effect, {ate.schema_.scale}, with its 95% interval": [ate.overall()],
+        "By visit": [] if ate.visits_ is None else [ate.by_visit()],
+    }
+    if not ate.facts_.randomized:
+        sections["Overlap: the chance of the arm received"] = [ate.overlap_]
+        heading = "Balance: the largest standardised differences, before and after weighting"
+        sections[heading] = [worst] * bool(len(worst))
+    return Summary(sections | describe_data(ate))

@@ -1,0 +1,1 @@
+"""Individual effects. `estimator.py` is the entry."""

@@ -1,0 +1,186 @@
+"""The estimator of individual treatment effects."""
+
+from typing import Any, Self
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxite import core
+from jaxite.core.causal.arms import with_control
+from jaxite.errors import ConvergenceWarning, InputError, warn
+from jaxite.estimators.conventions import Estimator
+from jaxite.estimators.design_checks import check_overlap, shared_range
+from jaxite.estimators.ite.procedure import Procedure
+from jaxite.estimators.ite.summary import summarize
+from jaxite.estimators.ite.terms import name_terms
+from jaxite.estimators.summary import Summary
+from jaxite.inputs.table import Table
+from jaxite.study.study import Study
+
+
+class ITE(Estimator):
+    """Who benefits from a treatment, and by how much, with repeated or clustered outcomes.
+
+    The effect, treated minus control, minimises an inverse-propensity-weighted GLS loss plus a
+    lasso; `jaxite.core.fit_ite` gives the objective.
+
+    Args:
+        method: `"joint"` fits the main effect together with the effect, and is consistent if
+            either that main effect or the propensity is right. For comparison, there are Quan's
+            `"two-step"`, `"unaugmented"`, `"full"`, `"fused"`, `"a-learning"` and `"owl"`.
+        effect: `"linear"` in time and the covariates; `"spline"`; `"time-varying"`; a
+            `jaxite.EffectFunction`; or a scikit-learn regressor.
+        covariance: `"independence"`, `"exchangeable"`, `"ar1"`, `"nested"`, `"unstructured"`,
+            `"auto"` to choose from the design and the data, a matrix of visits by visits, or a
+            `jaxite.core.Covariance`.
+        penalty: `"auto"` for cross-validation, or the strength of the lasso on the modifiers.
+        main_effect: `"auto"` selects linear and spline terms. `"linear"` keeps every linear term,
+            so that `penalty=0` is the classical interaction model. Or a scikit-learn learner, or
+            your own predictions for the rows of the study's table.
+        propensity_model: A scikit-learn classifier, in place of the logistic lasso.
+        loss: For a 0/1 outcome, `"logistic"` models the log odds in place of the risk.
+        dropout: `"auto"` allows for dropout that follows the arm, the covariates and earlier
+            outcomes. `"weight"` also weighs the modifiers' rows for it, and takes them as
+            independent. `"ignore"` leaves earlier outcomes out of the average.
+        groups, codata: What is known about the covariates as modifiers, as for
+            `GroupAdaptiveRegressor`.
+        fusion: For the fused method, the penalty on changes over that on sizes.
+        folds: The number of cross-validation folds, or a label for each row of the table.
+        seed: Decides the folds.
+
+    Attributes:
+        coef_: The effect's coefficients in the data's own units, as a Series by term; with several
+            arms, a column for each contrast with control. None for a function or a regressor.
+            The intercept and time give the best line through the visits' own effects.
+        effect_: The fitted effect. It has a function's `params`, or the regressor's `models`.
+        fill_: What stands in for a missing value of each covariate term.
+        by_visit_: The effect at each visit, averaged over all subjects; None without times.
+        mean_effect_: The effect averaged over the study's subjects and visits.
+        propensity_: Each subject's chance of each arm.
+        covariance_: The working covariance.
+        penalty_: The modifiers' penalty; `adaptive_` says whether their lasso was adaptive.
+        status_: A `jaxite.core.Status`.
+    """
+
+    def __init__(
+        self,
+        method: str = "joint",
+        effect: Any = "linear",
+        covariance: Any = "auto",
+        penalty: str | float = "auto",
+        *,
+        main_effect: Any = "auto",
+        propensity_model: Any = None,
+        loss: str = "squared",
+        dropout: str = "auto",
+        groups: Any = None,
+        codata: Any = None,
+        fusion: str | float = "auto",
+        folds: Any = 5,
+        seed: int = 0,
+    ) -> None:
+        self.method = method
+        self.effect = effect
+        self.covariance = covariance
+        self.penalty = penalty
+        self.main_effect = main_effect
+        self.propensity_model = propensity_model
+        self.loss = loss
+        self.dropout = dropout
+        self.groups = groups
+        self.codata = codata
+        self.fusion = fusion
+        self.folds = folds
+        self.seed = seed
+
+    def fit(self, study: Study) -> Self:
+        return self._fit(Procedure(self, study), study)
+
+    def _fit(self, procedure: Procedure, study: Study) -> Self:
+        fit: Any = procedure.once()
+        arrays, arms = study.arrays(), study.schema.arms
+        propensities, clipped = (part[: len(arrays.arm)] for part in (fit.propensity, fit.clipped))
+        check_overlap(np.asarray(arrays.arm), propensities, clipped)
+
+        self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, procedure.n_folds
+        self.effect_ = fit.effect
+        self.coef_: Any = None
+        if fit.coef is not None:
+            places = name_terms(study, procedure.padded, self.method, self.effect)
+            coef = fit.coef[places.to_numpy()].reshape(len(places), -1) + 0.0
+            name = "log odds ratio" if self.loss == "logistic" else "coefficient"
+            self.coef_ = arms.by_contrast(coef, places.index, name)
+        self.fill_ = pd.Series(
+            fit.effect.fill[: arrays.covariates.shape[1]], study.schema.covariate_terms
+        )
+        self.mean_effect_, self.by_visit_ = arms.by_contrast(fit.by_visit.mean(axis=0)), None
+        if arrays.time is not None:
+            visits = pd.Index(np.asarray(arrays.layout.visit_times), name=study.schema.time_term)
+            self.by_visit_ = arms.by_contrast(fit.by_visit, visits, "effect")
+        self._wild_values = study.wild_values
+        self.covariance_ = jax.tree.map(
+            lambda part: part if part.ndim else float(part), fit.covariance
+        )
+        self.penalty_, self.adaptive_ = float(fit.penalty), bool(fit.adaptive)
+        self.propensity_range_ = shared_range(propensities[:, 1:])
+        self.propensity_ = pd.DataFrame(
+            propensities[arrays.layout.block_of_subjects], study.subjects, arms.labels
+        )
+        self.n_clipped_ = int(clipped.sum())
+        self.status_ = core.Status(int(fit.status))
+        if self.status_ != core.Status.CONVERGED:
+            warn(f"The fit is not to be trusted: {self.status_.explanation}.", ConvergenceWarning)
+        return self
+
+    def predict(self, table: Any) -> np.ndarray:
+        """Return treated minus control for each row, on the outcome's scale.
+
+        A row with no follow-up time gets the effect averaged over the study's visits. With several
+        arms, there is a column for each other arm minus control. The fitted `Study` may stand for
+        a table, with a row for each of its subjects.
+        """
+        if self.method == "owl":
+            raise InputError(
+                "method='owl' gives a rule, not an effect size. Use recommend, or "
+                "decision_function for its score."
+            )
+        return self.decision_function(table)
+
+    def decision_function(self, table: Any) -> np.ndarray:
+        """Return what `predict` does; for `"owl"`, a score whose sign is that of the effect."""
+        terms, times = self._read(table)
+        timed, effects = ~np.isnan(times), np.empty((len(times), len(self.schema_.arms.labels) - 1))
+        with jax.enable_x64(True):
+            effects[timed] = self.effect_.predict(terms[timed], times[timed])
+            effects[~timed] = self.effect_.predict(terms[~timed])
+        return effects[:, 0] if effects.shape[1] == 1 else effects
+
+    def recommend(self, table: Any) -> np.ndarray:
+        """Return the label of the best arm for each row, by the effect averaged over visits."""
+        self._require_fit()
+        sign = self.schema_.direction("recommend an arm")
+        with jax.enable_x64(True):
+            effects = self.effect_.predict(self._read(table)[0])
+        return self.schema_.arms.named(best_arm(sign * effects))
+
+    def summary(self) -> Summary:
+        """Describe the data, the model and the effect. It prints in a terminal or a notebook."""
+        self._require_fit()
+        return summarize(self)
+
+    def _read(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
+        self._require_fit()
+        if not isinstance(table, Study):
+            return self.schema_.read(Table.of(table))
+        if table.schema.covariates != self.schema_.covariates:
+            raise InputError(
+                "This Study has other covariates than the model. Pass its table instead."
+            )
+        terms, names = np.asarray(table.arrays().covariates), self.schema_.covariate_terms
+        return self.schema_.within_limits(terms, names, table.subjects), np.full(len(terms), np.nan)
+
+
+def best_arm(benefits: np.ndarray) -> np.ndarray:
+    """Return the arm with the greatest benefit over control, which wins a tie."""
+    return np.argmax(with_control(benefits), axis=-1)

@@ -1,0 +1,91 @@
+"""What `ITE.summary()` says."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jaxite.core import Covariance, Status
+from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
+from jaxite.estimators.summary import Passage, Summary
+
+if TYPE_CHECKING:
+    from jaxite.estimators.ite.estimator import ITE
+
+
+def describe_covariance(covariance: Covariance) -> str:
+    cluster, subject, timescale = (float(np.asarray(part)) for part in covariance[:3])
+    if covariance.matrix is not None:
+        return f"a matrix over {len(np.asarray(covariance.matrix))} visits"
+    parts = [f"{cluster:.2f} within a cluster"] * (cluster > 0)
+    parts += [f"{cluster + subject:.2f} within a subject"] * (subject > 0)
+    shared = (
+        f"{'nested' if len(parts) > 1 else 'exchangeable'}, with correlation {' and '.join(parts)}"
+    )
+    if timescale > 0:
+        serial = f"AR(1), with correlation halving every {timescale * np.log(2):.3g} units of time"
+        return f"{shared}, and {serial}" if parts else serial
+    return shared if parts else "independence"
+
+
+def _model(ite: "ITE") -> list[Passage]:
+    low, high = ite.propensity_range_
+    spread = "" if low == high else f", from {low:.3g} to {high:.3g}"
+    lasso = f"{'adaptive' if ite.adaptive_ else 'plain'} lasso at {ite.penalty_:.3g}"
+    tuned = f", by {ite.n_folds_}-fold cross-validation" if ite.penalty == "auto" else ""
+    form = ite.effect if isinstance(ite.effect, str) else type(ite.effect).__name__
+    lines: list[Passage] = [
+        *describe_question(ite.schema_, ite.facts_),
+        f"Method: {ite.method}; form of the effect: {form}",
+        f"Working covariance: {describe_covariance(ite.covariance_)}",
+        f"Propensity: {ite.facts_.propensity}{spread}; {ite.n_clipped_} clipped",
+    ]
+    blended = "the best fits averaged, led by the " * (ite.method == "joint" and bool(tuned))
+    if np.isinf(ite.penalty_):
+        lasso, blended = "the best fit has no modifier", ""
+    if ite.coef_ is not None:
+        lines.append(f"Penalty: {blended}{lasso}{tuned}")
+    if ite.status_ != Status.CONVERGED:
+        lines.append(f"NOT CONVERGED: {ite.status_.explanation}.")
+    return lines
+
+
+def _effect(ite: "ITE") -> list[Passage]:
+    lines: list[Passage] = []
+    if ite.coef_ is not None:
+        coef = pd.DataFrame(ite.coef_)
+        chosen = coef.loc[coef.any(axis=1) | (coef.index == "intercept")]
+        lines += [
+            chosen,
+            *[f"{len(coef) - len(chosen)} other terms are zero."] * (len(chosen) < len(coef)),
+        ]
+    if ite.loss == "logistic":
+        lines.append(
+            "The coefficients are log odds ratios. Predictions and averages are risk differences."
+        )
+    if ite.method == "owl":
+        lines.append(
+            "This method gives a rule, not an effect size: only the score's sign has a meaning."
+        )
+    else:
+        means = ", ".join(f"{mean:.4g}" for mean in np.atleast_1d(ite.mean_effect_))
+        visits = "" if ite.schema_.time_term is None else " and visits"
+        lines.append(f"Averaged over subjects{visits}, the effect is {means}.")
+        if ite.by_visit_ is not None and len(ite.by_visit_) > 1:
+            by_visit = pd.DataFrame(ite.by_visit_).rename_axis(ite.schema_.time_term)
+            lines += [f"At each visit, averaged over subjects, {ite.schema_.scale}:", by_visit]
+    caveat = (
+        "These estimates are selected and shrunk; a term's presence is not a test of it. For that, "
+        "use jaxite.validate and jaxite.intervals."
+    )
+    return [*lines, caveat]
+
+
+def summarize(ite: "ITE") -> Summary:
+    heading = "The rule's score" if ite.method == "owl" else "The effect, in the data's units"
+    sections = {
+        "Can the arms be compared?": describe_design(ite.facts_),
+        "Individual treatment effects": _model(ite),
+        "The effect, as log odds ratios" if ite.loss == "logistic" else heading: _effect(ite),
+    }
+    return Summary(sections | describe_data(ite, by_scores=ite.effect_.course is not None))

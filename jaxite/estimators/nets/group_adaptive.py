@@ -1,0 +1,173 @@
+"""The group-adaptive elastic net for numbers, counts, classes and survival times."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from jaxite import core
+from jaxite.errors import InputError
+from jaxite.estimators.fitting import fitting
+from jaxite.estimators.group_adaptive_base import GroupAdaptive
+from jaxite.estimators.nets.baseline_hazard import pooled_steps
+from jaxite.estimators.nets.concordance import concordance
+from jaxite.inputs.arguments import check_between, check_choice
+from jaxite.inputs.matrix import read_offset, read_vector, read_weights, require_aligned
+from jaxite.inputs.responses import read_survival, read_times, timed_in_days
+
+
+class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
+    """The group-adaptive elastic net for a Gaussian or Poisson response.
+
+    It takes the arguments of `GroupAdaptive`, and these:
+
+    Args:
+        family: `"gaussian"` or `"poisson"`.
+        noise_variance: The Gaussian noise's variance, if known. `noise_variance_` gives the
+            estimate, by REML.
+    """
+
+    def __init__(
+        self,
+        groups: Any = None,
+        l1_ratio: float = 0.5,
+        shrinkage: float | str = "auto",
+        *,
+        family: str = "gaussian",
+        noise_variance: float | None = None,
+        codata: Any = None,
+        unpenalized: Any = None,
+        prior: Any = "elastic-net",
+        tuning: str = "marginal-likelihood",
+        retune: bool = True,
+        aic: bool = False,
+        n_selected: int | None = None,
+        folds: Any = 5,
+        seed: int = 0,
+    ) -> None:
+        # scikit-learn reads an estimator's parameters from its own signature.
+        super().__init__(
+            groups, l1_ratio, shrinkage, codata=codata, unpenalized=unpenalized, prior=prior,
+            tuning=tuning, retune=retune, aic=aic, n_selected=n_selected, folds=folds, seed=seed,
+        )  # fmt: skip
+        self.family = family
+        self.noise_variance = noise_variance
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
+        """Fit. An `offset`, such as a log exposure, is added to the linear predictor."""
+        check_choice("family", self.family, ("gaussian", "poisson"))
+        if self.noise_variance is not None:
+            check_between("noise_variance", self.noise_variance, 1e-300)
+            if self.family != "gaussian":
+                raise InputError("noise_variance belongs to the Gaussian family.")
+        require_aligned(X, y=y)
+        y = y if isinstance(y, pd.Series) else column_or_1d(y, warn=True)  # Errors cite its index.
+        fit, _ = self._fit(X, y, self.family, sample_weight, offset, self.noise_variance)
+        self.has_offset_ = offset is not None
+        if self.family == "gaussian":
+            self.noise_variance_ = float(fit.noise_variance)
+        return self
+
+    def predict(self, X: Any, offset: Any = None, ridge: bool = False) -> np.ndarray:
+        """Return the mean response, by the sparse fit or the `ridge` fit."""
+        require_aligned(X, offset=offset)
+        predictor = self._predictor(X, ridge)
+        predictor += read_offset(offset, len(predictor), self.has_offset_)
+        return np.exp(predictor) if self.family == "poisson" else predictor
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
+        """Return R². After a fit with an offset, it needs these rows' `offset` too."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
+        return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = self.family == "poisson"
+        return tags
+
+
+class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
+    """The group-adaptive elastic net for two classes. It takes the arguments of `GroupAdaptive`.
+
+    Coefficients are log odds of the second of the sorted `classes_`.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        require_aligned(X, y=y)
+        given, y = y, column_or_1d(y, warn=True)
+        if y.dtype.kind == "f" and np.isfinite(y).all():
+            check_classification_targets(y)
+        _, training = self._fit(
+            X, given if isinstance(given, pd.Series) else y, "logistic", sample_weight
+        )
+        codes = training.response.values
+        self.classes_ = y[[np.argmin(codes), np.argmax(codes)]]
+        return self
+
+    def decision_function(self, X: Any, ridge: bool = False) -> np.ndarray:
+        """Return the log odds, by the sparse fit or the `ridge` fit."""
+        return self._predictor(X, ridge)
+
+    def predict_proba(self, X: Any, ridge: bool = False) -> np.ndarray:
+        return expit(np.outer(self._predictor(X, ridge), [-1, 1]))
+
+    def predict(self, X: Any, ridge: bool = False) -> np.ndarray:
+        second = self._predictor(X, ridge) > 0
+        return self.classes_[second.astype(int)]
+
+    def __sklearn_tags__(self) -> Any:
+        tags: Any = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+
+class GroupAdaptiveCox(GroupAdaptive):
+    """The group-adaptive elastic net for survival. It takes the arguments of `GroupAdaptive`.
+
+    `y` has a column of times and one of events, or is a structured array of the two. Ties follow
+    Breslow's rule. `intercept_` only centres the predictor.
+
+    Attributes:
+        event_times_: The times at which the survival curves step down. Each stands for at least
+            three neighbouring events, so that the model reveals no subject's own time.
+        log_baseline_hazard_: Breslow's log cumulative hazard after each, for a predictor of zero.
+        timed_in_days_: Whether the times were durations, which are counted in days.
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        _, (values, response, weights, counts) = self._fit(X, y, "cox", sample_weight)
+        time, event = response.values.T
+        self.timed_in_days_ = timed_in_days(y, len(time))
+        with fitting():
+            predictor = values @ self.coef_ + self.intercept_
+            hazard = np.asarray(core.log_baseline_hazard(predictor, response.values, weights))
+        self.event_times_, self.log_baseline_hazard_ = pooled_steps(time, event, counts, hazard)
+        return self
+
+    def predict(self, X: Any, ridge: bool = False) -> np.ndarray:
+        """Return the log hazard relative to an average subject: higher means earlier events."""
+        return self._predictor(X, ridge)
+
+    def predict_survival(self, X: Any, times: Any = None) -> np.ndarray:
+        """Return the chance of no event yet, rows by times; by default `event_times_`."""
+        predictor, hazard = self.predict(X), self.log_baseline_hazard_
+        if times is not None:
+            # Durations can be asked for only if the unit of the fitted times is known.
+            read = read_times if getattr(self, "timed_in_days_", False) else read_vector
+            asked = read("times", np.atleast_1d(times), np.size(times))
+            hazard = np.append(-np.inf, hazard)[np.searchsorted(self.event_times_, asked, "right")]
+        with np.errstate(over="ignore"):
+            return np.exp(-np.exp(predictor[:, None] + hazard))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return Harrell's concordance: how often the first of two to fail had the higher risk."""
+        require_aligned(X, y=y, sample_weight=sample_weight)
+        risk = self.predict(X)
+        weights = read_weights("sample_weight", sample_weight, len(risk))
+        time, event = read_survival(y, len(risk)).T
+        return concordance(time, event > 0, risk, weights)

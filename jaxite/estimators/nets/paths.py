@@ -1,0 +1,285 @@
+"""Elastic-net paths and their cross-validation, for arrays and tables."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from jaxite import core
+from jaxite.core.objectives.families import FAMILIES
+from jaxite.core.runtime.threads import interruptibly
+from jaxite.errors import ConvergenceWarning, InputError, examples, warn
+from jaxite.estimators.fitting import fitting
+from jaxite.estimators.nets.folds import row_folds
+from jaxite.estimators.padding import extend, pad_matrix
+from jaxite.inputs.arguments import check_between, check_choice, check_count
+from jaxite.inputs.matrix import (
+    Features,
+    as_column,
+    in_order,
+    read_codes,
+    read_matrix,
+    read_offset,
+    read_vector,
+    read_weights,
+    require_aligned,
+)
+from jaxite.inputs.responses import Response, read_response
+
+MOST_PENALTIES = 10_000
+# Beyond this many values, a padded copy would be a good part of a path's time.
+LARGEST_PADDED = 2**20
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticNetPath:
+    """A fit for each penalty, in the units of the data."""
+
+    penalties: np.ndarray
+    coef: np.ndarray
+    """Penalties by features."""
+    intercept: np.ndarray
+    status: np.ndarray
+    """A `jaxite.core.Status` code for each penalty; zero means converged."""
+    residual: np.ndarray
+    family: str
+    features: list[Any] | None
+    classes: list[Any] | None
+    """For a logistic fit, the labels of zero and one."""
+    has_offset: bool
+
+    def predict(self, X: Any, offset: Any = None) -> np.ndarray:
+        """Return the mean response, or Cox's log relative hazard, as rows by penalties."""
+        require_aligned(X, offset=offset)
+        values, _ = read_matrix(in_order(X, self.features))
+        if values.shape[1] != self.coef.shape[1]:
+            raise InputError(
+                f"X has {values.shape[1]} columns, but the fit has {self.coef.shape[1]}."
+            )
+        predictor = values @ self.coef.T + self.intercept
+        predictor += read_offset(offset, len(values), self.has_offset)[:, None]
+        if self.family == "poisson":
+            return np.exp(predictor)
+        return predictor if self.classes is None else expit(predictor)
+
+
+@dataclass(frozen=True, eq=False)
+class ElasticNetCV(ElasticNetPath):
+    """The path on all rows, with each penalty's held-out deviance."""
+
+    loss: np.ndarray
+    """The mean held-out deviance; infinite where a fit failed."""
+    loss_stderr: np.ndarray
+    folds: np.ndarray | None = None
+    """Each row's fold, numbered from zero. A saved result does not hold it."""
+
+    @property
+    def best_index(self) -> int:
+        return int(np.argmin(self.loss))
+
+    @property
+    def best_penalty(self) -> float:
+        return float(self.penalties[self.best_index])
+
+
+class _Job(NamedTuple):
+    """Checked arguments for the core."""
+
+    X: np.ndarray
+    response: Response
+    present: np.ndarray
+    options: dict[str, Any]
+    restore: Any
+    """The index that returns the core's decreasing penalties to the user's order."""
+    labels: dict[str, Any]
+
+    def padded(self, **more: np.ndarray) -> dict[str, Any]:
+        """Return the arguments with their shapes rounded up, so that similar data compile once."""
+        X, given = (
+            pad_matrix(self.X, LARGEST_PADDED),
+            self.options | more | {"y": self.response.values},
+        )
+        by_row = {name: extend(given[name], len(X)) for name in ("y", "weights", "offset", *more)}
+        by_column = {
+            "penalty_factors": extend(given["penalty_factors"], X.shape[1], 1),
+            "groups": extend(given["groups"], X.shape[1], -1),
+        }
+        return given | by_row | by_column | {"X": X}
+
+
+def _read_strengths(name: str, values: Any, length: int) -> np.ndarray:
+    """Read penalties, which may be infinite."""
+    column = as_column(name, values, length)
+    infinite = (column == np.inf).to_numpy()
+    return np.where(infinite, np.inf, read_vector(name, column.mask(infinite, 0), length, least=0))
+
+
+def _require_one_factor(factors: np.ndarray, groups: np.ndarray, labels: list[Any]) -> None:
+    """A group's norm has one factor. Free and dropped coefficients are not in that norm."""
+    tuned = (factors > 0) & np.isfinite(factors)
+    largest = np.zeros(len(labels))
+    np.maximum.at(largest, groups[tuned], factors[tuned])
+    mixed = np.unique(groups[tuned & ~np.isclose(factors, largest[groups], atol=0)])
+    if len(mixed):
+        raise InputError(
+            f"penalty_factors differ within the groups {examples(labels[each] for each in mixed)}. "
+            "Give a group's members one factor, or zero to free one and infinity to drop one."
+        )
+
+
+def _check(
+    X: Any,
+    y: Any,
+    family: str,
+    l1_ratio: float,
+    penalties: Any,
+    standardize: bool,
+    tol: float,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    penalty_factors: Any = None,
+    groups: Any = None,
+    n_penalties: int = 100,
+    min_ratio: float | None = None,
+    intercept: bool = True,
+    max_steps: int = 200,
+    **unknown: Any,
+) -> _Job:
+    if unknown:
+        raise InputError(
+            f"There is no argument {examples(unknown)}. The strengths are penalties=, the mix of "
+            "lasso and ridge is l1_ratio=, and the rows' weights are weights=."
+        )
+    require_aligned(X, y=y, weights=weights, offset=offset)
+    check_choice("family", family, tuple(FAMILIES))
+    check_between("l1_ratio", l1_ratio, 0, 1)
+    check_between("tol", tol, 0, 1)
+    check_count("n_penalties", n_penalties, 1, MOST_PENALTIES)
+    check_count("max_steps", max_steps, 1)
+    values, features = read_matrix(X)
+    n_rows, n_features = values.shape
+    weights = read_weights("weights", weights, n_rows)
+    present, columns = weights > 0, Features.of(X, n_features)
+    response = read_response(y, family, present)
+    if min_ratio is None:
+        min_ratio = 1e-4 if present.sum() > n_features else 1e-2
+        # Near the ridge, the path starts far above any useful penalty.
+        min_ratio *= float(np.clip(10 * l1_ratio, 0.01, 1))
+    check_between("min_ratio", min_ratio, 1e-300, 1)
+
+    restore: Any = slice(None)
+    if penalties is not None:
+        check_count("The number of penalties", np.size(penalties), 1, MOST_PENALTIES)
+        penalties = _read_strengths("penalties", np.atleast_1d(penalties), np.size(penalties))
+        if (penalties[1:] > penalties[:-1]).any():
+            order = np.argsort(-penalties, kind="stable")
+            penalties, restore = penalties[order], np.argsort(order)
+    if penalty_factors is not None:
+        factors = columns.match("penalty_factors", penalty_factors)
+        penalty_factors = _read_strengths("penalty_factors", factors, n_features)
+    if groups is not None:
+        groups, names = read_codes("groups", columns.match("groups", groups), n_features)
+        if penalty_factors is not None:
+            _require_one_factor(penalty_factors, groups, names)
+    options = dict(
+        penalties=penalties,
+        family=family,
+        l1_ratio=float(l1_ratio),
+        weights=weights,
+        offset=None if offset is None else read_vector("offset", offset, n_rows),
+        penalty_factors=penalty_factors,
+        groups=groups,
+        n_penalties=int(n_penalties),
+        min_ratio=float(min_ratio),
+        intercept=bool(intercept),
+        standardize=bool(standardize),
+        tol=float(tol),
+        max_steps=int(max_steps),
+    )
+    labels = dict(
+        family=family, features=features, classes=response.classes, has_offset=offset is not None
+    )
+    return _Job(values, response, present, options, restore, labels)
+
+
+def _collect(job: _Job, fit: core.Path | core.CrossValidation, *more: str) -> dict[str, Any]:
+    """Return the result's fields in NumPy, and warn once of any failure."""
+    names = "penalties", "coef", "intercept", "status", "residual", *more
+    fields = {name: np.array(getattr(fit, name))[job.restore] for name in names}
+    fields["coef"] = fields["coef"][:, : job.X.shape[1]]
+    failed = fields["status"] != core.Status.CONVERGED
+    if failed.any():
+        warn(
+            f"{failed.sum()} of {len(failed)} penalties have no trustworthy fit (see .status): "
+            f"{core.Status(fields['status'].max()).explanation}.",
+            ConvergenceWarning,
+        )
+    return fields | job.labels
+
+
+def elastic_net_path(
+    X: Any,
+    y: Any,
+    family: str = "gaussian",
+    l1_ratio: float = 1.0,
+    penalties: Any = None,
+    standardize: bool = True,
+    tol: float = 1e-4,
+    **options: Any,
+) -> ElasticNetPath:
+    """Fit the lasso or elastic net along a path of penalties.
+
+    For each penalty it minimises the weighted mean loss plus::
+
+        penalty * sum(penalty_factors * (l1_ratio |b| + (1 - l1_ratio) b² / 2))
+
+    where `b` are the coefficients of the standardised columns. Nothing else is rescaled.
+
+    Args:
+        family: `"gaussian"`, with loss `(y - eta)² / 2`, `"logistic"` (also `"binomial"`), for
+            the second of the two sorted labels; `"poisson"`; or `"cox"`, for times and events.
+        penalties: In any order. By default `n_penalties` (100) values, from the smallest that
+            selects nothing down to `min_ratio` of it: 1e-4 with more rows than columns, else
+            0.01, and further for an `l1_ratio` under 0.1.
+        tol: Bounds the optimality residual, relative to the largest useful penalty.
+        options: `weights` and `offset` by row; `penalty_factors` and `groups` (for a group lasso)
+            by column; `n_penalties`, `min_ratio`, `intercept` and `max_steps`.
+
+    >>> elastic_net_path([[-1.0], [1.0]], [-2.0, 2.0], penalties=[2.0, 0.5]).coef.tolist()
+    [[0.0], [1.5]]
+    """
+    job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
+    with fitting():
+        return ElasticNetPath(**_collect(job, interruptibly(core.elastic_net_path, **job.padded())))
+
+
+def cv_elastic_net(
+    X: Any,
+    y: Any,
+    folds: Any = 10,
+    family: str = "gaussian",
+    l1_ratio: float = 1.0,
+    penalties: Any = None,
+    standardize: bool = True,
+    tol: float = 1e-4,
+    seed: int = 0,
+    **options: Any,
+) -> ElasticNetCV:
+    """Cross-validate `elastic_net_path`, whose arguments it takes.
+
+    Args:
+        folds: A count, for folds balanced on `y` and drawn with `seed`; or a label for each row.
+    """
+    job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
+    require_aligned(X, folds=folds)
+    codes = row_folds(job.X, job.response, job.present, folds, seed)
+    with fitting():
+        fit = interruptibly(
+            core.cv_elastic_net, **job.padded(folds=codes), n_folds=int(codes.max()) + 1
+        )
+        if not np.isfinite(np.asarray(fit.loss)).any():
+            reason = core.Status(np.max(np.asarray(fit.status))).explanation
+            raise InputError(f"No penalty could be cross-validated: {reason}.")
+        return ElasticNetCV(**_collect(job, fit, "loss", "loss_stderr"), folds=codes)

@@ -1,0 +1,1 @@
+"""Standard errors and tests, in NumPy. `score_regression.py` is the entry."""

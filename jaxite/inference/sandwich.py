@@ -1,0 +1,186 @@
+"""Weighted least squares with cluster-robust errors: CR2, and Satterthwaite's degrees of freedom.
+
+Arrays may have leading axes, for many regressions at once.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr, stdtrit
+
+from jaxite.inputs.arguments import check_between
+
+NEGLIGIBLE = 1e-10
+# Exact degrees of freedom are worked out for this many values at a time.
+BATCH_VALUES = 2**22
+
+
+class Estimates(NamedTuple):
+    """NaN marks what the data cannot determine."""
+
+    estimate: np.ndarray
+    stderr: np.ndarray
+    df: np.ndarray
+
+    def bounds(self, level: float) -> tuple[np.ndarray, np.ndarray]:
+        check_between("level", level, 0.01, 0.999999)
+        half = stdtrit(self.df, (1 + level) / 2) * self.stderr
+        return self.estimate - half, self.estimate + half
+
+    def upper_tail(self) -> np.ndarray:
+        """Return the one-sided p-value against a true value of zero or less."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return stdtr(self.df, -self.estimate / self.stderr)
+
+    def over_repeats(self) -> "Estimates":
+        """Take medians down the first axis, adding the spread between repeats to the variance."""
+        middle = np.median(self.estimate, axis=0)
+        variance = np.median(self.stderr**2 + (self.estimate - middle) ** 2, axis=0)
+        # Scores that do not vary, as with no events, say nothing of the error.
+        stderr = np.where(np.sqrt(variance) > NEGLIGIBLE * abs(middle), np.sqrt(variance), np.nan)
+        return Estimates(middle, stderr, np.median(self.df, axis=0))
+
+    def where(self, known: np.ndarray) -> "Estimates":
+        return self._make(np.where(known, part, np.nan) for part in self)
+
+    def table(self, index: Any, level: float, largest: float = np.inf) -> pd.DataFrame:
+        """`largest` is the size that no true value can exceed."""
+        estimate, low, high = np.clip([self.estimate, *self.bounds(level)], -largest, largest)
+        tail = self._replace(estimate=abs(self.estimate)).upper_tail()
+        columns = dict(
+            estimate=estimate,
+            stderr=self.stderr,
+            low=low,
+            high=high,
+            p_value=2 * tail,
+            df=self.df,
+        )
+        return pd.DataFrame({name: np.ravel(values) for name, values in columns.items()}, index)
+
+
+def comparable(member: np.ndarray, unit: np.ndarray, arm: np.ndarray) -> np.ndarray:
+    """Say, by group and contrast, whether both arms have two units among the `member`s."""
+    n_arms = arm.max() + 1
+    order = np.argsort(unit * n_arms + arm, kind="stable")
+    pairs, starts = np.unique((unit * n_arms + arm)[order], return_index=True)
+    present = np.logical_or.reduceat(member[..., order, :], starts, axis=-2)
+    enough = 1.0 * present.mT @ (pairs[:, None] % n_arms == np.arange(n_arms)) >= 2
+    return enough[..., 1:] & enough[..., :1]
+
+
+def _inverse_root(values: np.ndarray) -> np.ndarray:
+    return np.where(values > NEGLIGIBLE, 1 / np.sqrt(np.maximum(values, NEGLIGIBLE)), 0)
+
+
+def _inflated(basis: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Multiply each cluster's rows by `(I - H)^(-1/2)`, for its block `H` of the hat matrix."""
+    inflated, sizes = np.empty_like(basis), np.diff(starts, append=basis.shape[-2])
+    for size in np.unique(sizes):
+        rows = starts[sizes == size, None] + np.arange(size)
+        block, tall = basis[..., rows, :], size > basis.shape[-1]
+        gram = block.mT @ block if tall else block @ block.mT
+        values, vectors = (
+            np.linalg.eigh(gram) if gram.shape[-1] > 1 else (gram[..., 0], np.ones_like(gram))
+        )
+        power = (vectors * _inverse_root(1 - values)[..., None, :]) @ vectors.mT
+        inflated[..., rows, :] = block @ power if tall else power @ block
+    return inflated
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Held in an orthonormal basis of the weighted columns, with rows sorted by cluster."""
+
+    to_basis: np.ndarray
+    undetermined: np.ndarray
+    basis: np.ndarray
+    inflated: np.ndarray | None
+    variances: np.ndarray
+    starts: np.ndarray
+    coef: np.ndarray
+    scores: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        X: np.ndarray,
+        y: np.ndarray,
+        weights: np.ndarray,
+        cluster: np.ndarray,
+        variances: np.ndarray,
+        corrected: bool = True,
+    ) -> Self:
+        """Regress each column of `y`. Working `variances` affect only the degrees of freedom."""
+        order = np.argsort(cluster, kind="stable")
+        starts = np.unique(cluster[order], return_index=True)[1]
+        roots = np.sqrt(weights[..., order, None])
+        X, y = X[..., order, :] * roots, np.where(roots > 0, y[..., order, :], 0) * roots
+        norms = np.linalg.norm(X, axis=-2, keepdims=True)
+        units = 1 / np.where(norms > 0, norms, 1)
+        values, vectors = np.linalg.eigh((X * units).mT @ (X * units))
+        vectors, lengths = vectors * units.mT, _inverse_root(values)[..., None, :]
+        basis = X @ (vectors * lengths)
+        coef, inflated = basis.mT @ y, _inflated(basis, starts) if corrected else None
+        products = (basis if inflated is None else inflated)[..., None, :] * (y - basis @ coef)[
+            ..., None
+        ]
+        return cls(
+            vectors * lengths, vectors * (lengths == 0), basis, inflated,
+            (variances * weights)[..., order, None], starts, coef,
+            np.add.reduceat(products, starts, axis=-3),
+        )  # fmt: skip
+
+    def estimates(self, contrasts: np.ndarray | None = None) -> Estimates:
+        """Return these combinations of coefficients, or else each one, for each response."""
+        contrasts = np.eye(self.basis.shape[-1]) if contrasts is None else contrasts
+        directions = contrasts @ self.to_basis
+        scores = np.moveaxis(self.scores, -2, -3)
+        variance = np.sum(
+            (directions[..., None, :, :] @ (scores.mT @ scores)) * directions[..., None, :, :],
+            axis=-1,
+        ).mT
+        known = np.linalg.norm(contrasts @ self.undetermined, axis=-1) <= 1e-6 * np.linalg.norm(
+            directions, axis=-1
+        )
+        step = max(1, BATCH_VALUES // (self.variances.size * self.basis.shape[-1]))
+        parts = np.split(directions, range(step, directions.shape[-2], step), axis=-2)
+        df = np.where(known, np.concatenate([self._df(part) for part in parts], axis=-1), np.nan)[
+            ..., None
+        ]
+        estimate = np.where(known[..., None], directions @ self.coef, np.nan)
+        stderr = np.where(np.isnan(df), np.nan, np.sqrt(np.maximum(variance, 0)))
+        return Estimates(estimate, stderr, np.broadcast_to(df, estimate.shape))
+
+    def _df(self, directions: np.ndarray) -> np.ndarray:
+        """Match two moments of the variance's estimate; NaN where one cluster alone decides.
+
+        That estimate is a quadratic form, whose matrix by cluster is `diag(own) + left right'`.
+        """
+        if self.inflated is None:
+            return np.full(directions.shape[:-1], np.inf)
+        rows = (directions @ self.inflated.mT)[..., None]
+        basis, variances = self.basis[..., None, :, :], self.variances[..., None, :, :]
+
+        def by_cluster(values: np.ndarray) -> np.ndarray:
+            singletons = len(self.starts) == values.shape[-2]
+            return values if singletons else np.add.reduceat(values, self.starts, axis=-2)
+
+        plain, weighted = by_cluster(rows * basis), by_cluster(variances * rows * basis)
+        own = by_cluster(variances * rows**2)[..., 0]
+        plain = np.broadcast_to(plain, weighted.shape)
+        left = np.concatenate([plain, weighted], axis=-1)
+        right = np.concatenate(
+            [plain @ (basis.mT @ (variances * basis)) - weighted, -plain], axis=-1
+        )
+        diagonal, small = np.sum(left * right, axis=-1), right.mT @ left
+        squares = np.sum(own * (own + 2 * diagonal), axis=-1) + np.sum(
+            small * small.mT, axis=(-2, -1)
+        )
+        # With equal variances, the trace is the direction's squared length unless part is lost.
+        trace = np.sum(rows**2, axis=(-2, -1)) - np.sum(plain**2, axis=(-2, -1))
+        whole = (trace > (1 - 1e-4) * np.sum(directions**2, axis=-1)) & (squares > 0)
+        return np.where(
+            whole, np.sum(own + diagonal, axis=-1) ** 2 / np.where(whole, squares, 1), np.nan
+        )

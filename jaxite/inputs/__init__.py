@@ -1,0 +1,1 @@
+"""Reading users' arguments, tables, matrices and co-data: what nets and studies share."""

@@ -1,0 +1,96 @@
+"""A response for each family, from the forms in which users hold it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import InputError, examples
+from jaxite.inputs.cells import cited, in_days
+from jaxite.inputs.censoring import refuse_censoring_name
+from jaxite.inputs.matrix import as_column, in_another_order, read_codes, read_vector
+from jaxite.inputs.table import Table
+
+
+class Response(NamedTuple):
+    values: np.ndarray
+    """A vector; for survival, a column of times and one of events."""
+    classes: list[Any] | None
+    needed: dict[str, np.ndarray]
+    """Kinds of row without which no fit exists, so that every training set needs some."""
+
+
+def read_response(y: Any, family: str, present: np.ndarray) -> Response:
+    """Read the response. `present` marks the rows that have weight."""
+    if family == "cox":
+        values = read_survival(y, len(present))
+        if not values[present, 1].any():
+            raise InputError(f"There are no events in the {present.sum()} rows: nothing to fit.")
+        return Response(values, None, {"with an event": values[:, 1] == 1})
+    if family in ("logistic", "binomial"):
+        codes, classes = read_codes("y", y, len(present))
+        counts = np.bincount(codes[present], minlength=len(classes))
+        if len(classes) != 2 or not counts.all():
+            raise InputError(
+                "Only binary classification is supported, with each class present, but y has these "
+                f"labels and counts: {examples(zip(classes, counts, strict=True))}."
+            )
+        needed = {f"of class {name!r}": codes == code for code, name in enumerate(classes)}
+        return Response(codes.astype(float), classes, needed)
+    values = read_vector("y", y, len(present), least=0 if family == "poisson" else -np.inf)
+    if np.ptp(values[present]) == 0:
+        raise InputError(
+            f"y is {values[present][0]:g} in all {present.sum()} rows: nothing to fit."
+        )
+    return Response(
+        values, None, {"with a count above zero": values > 0} if family == "poisson" else {}
+    )
+
+
+def _pair_of_columns(y: tuple[Any, Any], length: int) -> list[pd.Series]:
+    if isinstance(y[0], pd.Series) and in_another_order(y[1], y[0].index):
+        raise InputError(
+            "The times and events of y have their rows in different orders. Sort them alike, or "
+            "pass arrays to pair them by position."
+        )
+    return [as_column("y", part, length).rename(getattr(part, "name", None)) for part in y]
+
+
+def _survival_columns(y: Any, length: int) -> list[pd.Series]:
+    if isinstance(y, tuple) and len(y) == 2:
+        return _pair_of_columns(y, length)
+    table = Table.of(y if hasattr(y, "columns") else pd.DataFrame(np.asarray(y)))
+    names = table.names
+    if "time" in names and "event" in names:
+        names = ["time", "event"]
+    if len(names) != 2:
+        raise InputError(
+            "For survival, y needs two columns: the time, and whether the event was seen."
+        )
+    return [table[name] for name in names]
+
+
+def read_times(name: str, values: Any, length: int, least: float = -np.inf) -> np.ndarray:
+    """Read times that are numbers, or durations as days."""
+    days = in_days(column := as_column(name, values, length))
+    return read_vector(name, column if days is None else days, length, least)
+
+
+def timed_in_days(y: Any, length: int) -> bool:
+    """Say whether survival times are durations. Numbers have a unit that only the user knows."""
+    return any(in_days(column) is not None for column in _survival_columns(y, length))
+
+
+def read_survival(y: Any, length: int) -> np.ndarray:
+    """Read two columns, or a structured array of two fields, as times and events."""
+    columns = _survival_columns(y, length)
+    first, second = (read_times("y", column, length, least=0) for column in columns)
+    if np.isin(first, (0, 1)).all() and not np.isin(second, (0, 1)).all():
+        first, second, columns = second, first, columns[::-1]
+    refuse_censoring_name(columns[1].name)
+    if not np.isin(second, (0, 1)).all():
+        raise InputError(
+            "Events must be 1 where seen and 0 where censored, but y has "
+            f"{cited(columns[1], ~np.isin(second, (0, 1)))}."
+        )
+    return np.column_stack([first, second])
