@@ -18,7 +18,7 @@ from scipy.special import expit
 
 import jaxite
 from jaxite import core
-from jaxite.core.resampling.replicates import concatenate
+from jaxite.core.runtime.pytrees import concatenate
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.procedure import Procedure
@@ -205,7 +205,7 @@ def validation_covered(setting: Setting, seed: int) -> np.ndarray:
     study, ite = setting.study(seed, setting.slope), jaxite.ITE()
     checked, procedure = jaxite.validate(ite, study, 2 * SPLITS, seed), Procedure(ite, study)
     with fitting():
-        draws = Draws(core.split_weights, 2 * SPLITS, procedure.padded, procedure.used, seed)
+        draws = Draws(core.split_weights, 2 * SPLITS, procedure.padded, seed)
         fits = concatenate(procedure.over(draws))
     new = np.random.default_rng(seed).normal(size=(NEW_SUBJECTS, len(study.schema.covariates)))
     new = np.vstack([new, -new])

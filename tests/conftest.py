@@ -19,7 +19,7 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def room_to_compile():
     """The suite compiles more than one process can hold, and the core leaves JAX's caches alone."""
-    from jaxite.core.runtime.execution import release_compiled_code
+    from jaxite.core.runtime.hardware import release_compiled_code
 
     release_compiled_code()
 

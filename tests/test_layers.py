@@ -1,40 +1,106 @@
-"""Imports point down the list of layers only."""
+"""Imports point down the ladders only, in no circle, and one folder knows the hardware."""
 
 import ast
+import re
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 
+import jaxite
+
 PACKAGE = Path(__file__).parents[1] / "jaxite"
-ALLOWED = {
-    "core": {"core"},
-    "study": {"study", "core", "errors"},
-    "estimators": {"estimators", "study", "core", "errors"},
-    "validation": {"validation", "estimators", "study", "core", "errors"},
-    "simulation": {"simulation", "estimators", "study", "errors"},
-    "files": {"files", "study", "errors"},
-    "saving": {"saving", "files", "estimators", "study", "core", "errors"},
-    "plots": {"plots", "errors"},
-    "report": {"report", "plots", "files", "errors"},
-    "cli": {"cli", "errors"},
+CORE = ["runtime", "objectives", "solver", "linear", "mixed", "resampling", "adaptive", "causal"]
+LADDER = [
+    *(f"core.{rung}" for rung in CORE),
+    *["core", "errors", "inputs", "study", "inference", "estimators", "validation", "simulation"],
+    *["files", "saving", "plots", "report", "cli"],
+]
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if path.parent != PACKAGE or path.name == "errors.py"
 }
 
 
-def imported_modules(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+def rung(module):
+    return next(place for place, name in enumerate(LADDER) if f"{module}.".startswith(f"{name}."))
+
+
+def imports(source):
+    """Yield each module of the package that is used, and whether through a public name."""
+    for node in ast.walk(ast.parse(source)):
+        names = []
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names = [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            yield node.module
+            assert not node.level, "Relative imports would hide from this test."
+            names = [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Attribute) and getattr(node.value, "id", None) == "jaxite":
+            names = [f"jaxite.{node.attr}"]
+        for name in (name.removeprefix("jaxite.") for name in names if name.startswith("jaxite.")):
+            if name in MODULES or "." in name:
+                yield name if name in MODULES else name.rpartition(".")[0], name in jaxite.__all__
+            elif name != "__version__":
+                yield getattr(jaxite, name).__module__.removeprefix("jaxite."), True
 
 
-@pytest.mark.parametrize("layer", ALLOWED)
-def test_imports_point_down(layer):
-    modules = {name for path in (PACKAGE / layer).rglob("*.py") for name in imported_modules(path)}
-    assert {name.split(".")[1] for name in modules if name.startswith("jaxite.")} <= ALLOWED[layer]
-    assert "jaxopt" not in modules
+def used_by(module):
+    return set(imports(MODULES[module].read_text(encoding="utf-8")))
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "from jaxite import ITE",
+        "import jaxite\njaxite.ITE",
+        "import jaxite.estimators.ite.estimator",
+        "from jaxite.estimators.ite import estimator",
+        "if TYPE_CHECKING:\n    from jaxite.estimators.ite.estimator import ITE",
+    ],
+)
+def test_every_way_of_importing_is_seen(source):
+    assert [module for module, _ in imports(source)] == ["estimators.ite.estimator"]
+
+
+def test_imports_point_down():
+    upward = [
+        (module, other)
+        for module in MODULES
+        for other, _ in used_by(module)
+        if rung(other) > rung(module)
+    ]
+    assert not upward
+
+
+def test_no_imports_go_in_a_circle():
+    graph = {module: {other for other, _ in used_by(module)} - {module} for module in MODULES}
+    assert set(TopologicalSorter(graph).static_order()) == set(MODULES)
+
+
+@pytest.mark.parametrize(
+    ("layer", "inside"),
+    [("plots", set()), ("report", {"plots", "files"}), ("cli", set())],
+)
+def test_the_top_floors_use_public_names(layer, inside):
+    private = {
+        other.partition(".")[0]
+        for module in MODULES
+        if module.startswith(layer)
+        for other, public in used_by(module)
+        if not public
+    }
+    assert private <= {layer, "errors", *inside}
+
+
+def test_one_folder_knows_the_hardware_and_the_internals_of_jax():
+    signs = (
+        r"on_cpu|default_backend|jax\.(extend|experimental|core|_src)\b|optimization_barrier|xla_"
+    )
+    knowing = {name for name, path in MODULES.items() if re.search(signs, path.read_text("utf-8"))}
+    assert {name.rpartition(".")[0] for name in knowing} == {"core.runtime"}
 
 
 @pytest.mark.parametrize(
@@ -49,3 +115,8 @@ def test_imports_stay_light(module, unwanted):
     script = f"import sys, {module}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, cwd=PACKAGE.parent)
     assert not unwanted & set(loaded.split())
+
+
+def test_nothing_imports_jaxopt():
+    pattern = re.compile(r"^\s*(import|from) jaxopt", re.MULTILINE)
+    assert not [name for name, path in MODULES.items() if pattern.search(path.read_text("utf-8"))]

@@ -16,6 +16,8 @@ from jaxite.core.adaptive.priors import (
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.fit import ATEFit, fit_ate
 from jaxite.core.causal.ite.fit import ITEFit, fit_ite
+from jaxite.core.causal.ite.method import Estimate, Method
+from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.causal.ite.settings import EffectFunction
 from jaxite.core.causal.scores import aipw_scores
 from jaxite.core.linear.design import Design, make_design
@@ -30,7 +32,8 @@ from jaxite.core.linear.tuner import Path
 from jaxite.core.mixed.covariance import Covariance, gls_loss
 from jaxite.core.mixed.gls import Columns, gls, gls_design
 from jaxite.core.mixed.layout import Layout
-from jaxite.core.mixed.structures import estimate_covariance
+from jaxite.core.mixed.structures import CovarianceStructure, estimate_covariance
+from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.fusion import FusedLasso
 from jaxite.core.objectives.losses import GramLoss, RowLoss
 from jaxite.core.objectives.penalties import ElasticNet, GroupLasso, Penalty
@@ -48,10 +51,13 @@ __all__ = [
     "CoData",
     "Columns",
     "Covariance",
+    "CovarianceStructure",
     "CrossValidation",
     "Design",
     "EffectFunction",
     "ElasticNet",
+    "Estimate",
+    "Family",
     "Fit",
     "FusedLasso",
     "GramLoss",
@@ -60,9 +66,11 @@ __all__ = [
     "Grouping",
     "ITEFit",
     "Layout",
+    "Method",
     "Path",
     "Penalty",
     "RowLoss",
+    "Sample",
     "Smooth",
     "Solution",
     "Solver",

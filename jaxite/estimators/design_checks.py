@@ -84,9 +84,7 @@ def is_binary(study: Study) -> bool:
 
 def typical_propensity(arrays: Any, found: CrossFit) -> tuple[np.ndarray, np.ndarray]:
     """Check and return each block's median propensity over repeats, and which were clipped."""
-    count = len(arrays.arm)
-    typical = np.median(np.asarray(found.propensity)[:, :count], axis=0)
-    clipped = np.mean(np.asarray(found.clipped)[:, :count], axis=0) >= 0.5
+    typical, clipped = np.median(found.propensity, axis=0), np.mean(found.clipped, axis=0) >= 0.5
     check_overlap(arrays.arm, typical, clipped)
     return typical, clipped
 
@@ -101,13 +99,13 @@ def shared_range(propensities: np.ndarray) -> tuple[float, float]:
 
 
 def check_overlap(arm: np.ndarray, propensities: np.ndarray, clipped: np.ndarray) -> None:
-    def separated(given: np.ndarray, chance: np.ndarray) -> bool:
+    def separated(given: np.ndarray, propensity: np.ndarray) -> bool:
         # A handful of units can be told apart by chance.
-        apart = len(given) >= 30 and chance[given].min() > chance[~given].max()
-        return bool(apart and np.mean(chance * (1 - chance)) < 0.35 * given.var())
+        apart = len(given) >= 30 and propensity[given].min() > propensity[~given].max()
+        return bool(apart and np.mean(propensity * (1 - propensity)) < 0.35 * given.var())
 
     if clipped.mean() > 0.5 or any(
-        separated(arm == each, chance) for each, chance in enumerate(propensities.T)
+        separated(arm == each, propensity) for each, propensity in enumerate(propensities.T)
     ):
         raise InputError(
             "The arms have no overlap: the propensity all but decides who is treated. Keep only "

@@ -1,4 +1,4 @@
-"""Random weights for a study's padded units, drawn a block at a time as they are needed."""
+"""Random weights for a study's padded units, drawn a batch at a time as they are needed."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -8,54 +8,53 @@ import jax
 import numpy as np
 
 from jaxite import core
+from jaxite.estimators.padding import PaddedStudy
 
-TILE_VALUES = 2**20
-LARGEST_BLOCK = 64
+BATCH_VALUES = 2**20
+LARGEST_BATCH = 64
 
 
 class Draws:
-    """A sequence of weight vectors, stratified by arm. Units that are not `used` get zero."""
+    """A sequence of weight vectors, stratified by arm. Spare units get zero."""
 
     def __init__(
         self,
         draw: Callable[[Any, np.ndarray, np.ndarray], Any],
         count: int,
-        arrays: core.StudyArrays,
-        used: np.ndarray,
+        padded: PaddedStudy,
         seed: int,
         each: int = 1,
     ) -> None:
         """`draw` is one of the core's, and gives `each` vectors for each of `count` numbers."""
+        arrays, used = padded.arrays, padded.weights > 0
         order = np.asarray(arrays.unit_order)
         order = order[np.argsort(~used[order], kind="stable")]
         strata = np.where(used, arrays.unit_arm, arrays.n_arms)[order].astype(np.int32)
         numbers = np.arange(
-            np.clip(TILE_VALUES // (each * len(used)), 1, LARGEST_BLOCK), dtype=np.int32
+            np.clip(BATCH_VALUES // (each * len(used)), 1, LARGEST_BATCH), dtype=np.int32
         )
 
         @lru_cache(2)
-        def block(place: int) -> np.ndarray:
+        def batch(place: int) -> np.ndarray:
             drawn = np.asarray(
                 draw(jax.random.key(seed), strata, numbers + place * len(numbers)), float
             )
             return drawn[:, np.argsort(order)] * used
 
-        self._block, self._size, self._length = block, each * len(numbers), count * each
+        self._batch, self._size, self._length = batch, each * len(numbers), count * each
 
     def __len__(self) -> int:
         return self._length
 
     def __getitem__(self, places: slice) -> np.ndarray:
         wanted = range(*places.indices(self._length))
-        return np.array([self._block(place // self._size)[place % self._size] for place in wanted])
+        return np.array([self._batch(place // self._size)[place % self._size] for place in wanted])
 
 
-def fold_draws(
-    arrays: core.StudyArrays, used: np.ndarray, n_folds: int, repeats: int, seed: int
-) -> np.ndarray:
+def fold_draws(padded: PaddedStudy, n_folds: int, repeats: int, seed: int) -> np.ndarray:
     """Return training weights, as repeats by folds by units."""
 
     def draw(key: Any, strata: np.ndarray, numbers: np.ndarray) -> Any:
         return core.fold_weights(key, strata, n_folds, numbers)
 
-    return Draws(draw, repeats, arrays, used, seed, n_folds)[:].reshape(repeats, n_folds, -1)
+    return Draws(draw, repeats, padded, seed, n_folds)[:].reshape(repeats, n_folds, -1)

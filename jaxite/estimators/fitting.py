@@ -6,8 +6,8 @@ from contextlib import contextmanager
 
 import jax
 
-from jaxite.core.runtime.execution import release_compiled_code
 from jaxite.core.runtime.forking import refuse_if_forked
+from jaxite.core.runtime.hardware import release_compiled_code
 
 SHORTEST_COMPILATION = 0.5
 

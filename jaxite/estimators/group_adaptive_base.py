@@ -1,5 +1,6 @@
 """What the three group-adaptive estimators share."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from jaxite.estimators.nets.folds import row_folds
 from jaxite.estimators.nets.normality import NormalityCheck, check_normality
 from jaxite.estimators.nets.summary import summarize
 from jaxite.estimators.omitted import refuse_omitted
-from jaxite.estimators.padding import extend, pad_matrix
+from jaxite.estimators.padding import pad_regression
 from jaxite.estimators.summary import Summary
 from jaxite.inputs.arguments import check_between, check_choice, check_count
 from jaxite.inputs.codata import read_codata
@@ -49,6 +50,7 @@ class Training(NamedTuple):
     counts: np.ndarray
 
 
+@dataclass(eq=False, repr=False)
 class GroupAdaptive(BaseEstimator):
     """An elastic net whose penalties adapt to what is known about the features.
 
@@ -89,34 +91,19 @@ class GroupAdaptive(BaseEstimator):
         status_: A `jaxite.core.Status`.
     """
 
-    def __init__(
-        self,
-        groups: Any = None,
-        l1_ratio: float = 0.5,
-        shrinkage: float | str = "auto",
-        *,
-        codata: Any = None,
-        unpenalized: Any = None,
-        prior: Any = "elastic-net",
-        tuning: str = "marginal-likelihood",
-        retune: bool = True,
-        aic: bool = False,
-        n_selected: int | None = None,
-        folds: Any = 5,
-        seed: int = 0,
-    ) -> None:
-        self.groups = groups
-        self.l1_ratio = l1_ratio
-        self.shrinkage = shrinkage
-        self.codata = codata
-        self.unpenalized = unpenalized
-        self.prior = prior
-        self.tuning = tuning
-        self.retune = retune
-        self.aic = aic
-        self.n_selected = n_selected
-        self.folds = folds
-        self.seed = seed
+    groups: Any = None
+    l1_ratio: float = 0.5
+    shrinkage: float | str = "auto"
+    _: KW_ONLY
+    codata: Any = None
+    unpenalized: Any = None
+    prior: Any = "elastic-net"
+    tuning: str = "marginal-likelihood"
+    retune: bool = True
+    aic: bool = False
+    n_selected: int | None = None
+    folds: Any = 5
+    seed: int = 0
 
     def normality_check(self, X: Any, draws: int = 500) -> NormalityCheck:
         """Compare predictors drawn from the fitted prior with the normal that stood in for it."""
@@ -231,21 +218,20 @@ class GroupAdaptive(BaseEstimator):
                 int(folds.max()) + 1, min(self.folds, 10) if np.ndim(self.folds) == 0 else 0
             )
 
-        padded = pad_matrix(values)
-        encoded = read_codata(self.groups, self.codata, features, padded.shape[1])
         by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
+        padded = pad_regression(values, by_row, {})
+        encoded = read_codata(self.groups, self.codata, features, padded["X"].shape[1])
         # Folds already use the cores, and BLAS's own threads make small factorisations slower.
-        blas_threads = 1 if min(padded.shape) <= 512 else None
+        blas_threads = 1 if min(padded["X"].shape) <= 512 else None
         with fitting(), _thread_pools().limit(limits=blas_threads, user_api="blas"):
             fit = interruptibly(
                 core.fit_group_adaptive,
-                padded,
                 codata=encoded.codata,
                 family=family,
                 unpenalized=features.unpenalized if len(features.unpenalized) else None,
                 noise_variance=noise_variance,
                 n_folds=n_folds,
-                **{name: extend(part, len(padded)) for name, part in by_row.items()},
+                **padded,
                 **settings,
             )
             fit = jax.tree.map(np.asarray, fit)
@@ -270,9 +256,9 @@ class GroupAdaptive(BaseEstimator):
         )
 
         def by_column(values: np.ndarray) -> np.ndarray:
-            spread = values[cell[: features.count]]
-            spread[features.unpenalized] = 0
-            return spread
+            own = values[cell[: features.count]]
+            own[features.unpenalized] = 0
+            return own
 
         self.feature_ridge_penalties_, self.feature_rates_, self.feature_penalties_ = map(
             by_column, fit.cells

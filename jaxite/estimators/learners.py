@@ -7,10 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxite.core.causal.course import visit_weights
+from jaxite.core.causal.ite.effects import Effect
 from jaxite.core.causal.propensity import stratum_offsets
 from jaxite.errors import InputError
-from jaxite.estimators.padding import extend
+from jaxite.estimators.padding import PaddedStudy
 
 
 def is_learner(model: Any) -> bool:
@@ -89,23 +89,22 @@ _stratum_offsets = jax.jit(stratum_offsets)
 
 
 def learned_propensities(
-    model: Any, arrays: Any, padded: Any, seed: int, counts: np.ndarray
+    model: Any, padded: PaddedStudy, seed: int, counts: np.ndarray
 ) -> np.ndarray:
-    """Return each `padded` block's chance of each arm, by a classifier of those with `counts`."""
+    """Return each block's probability of each arm, by a classifier of those with `counts`."""
+    arrays = padded.real
     block = arrays.layout.block_of_subjects
     features = filled(arrays.covariates, counts[block])
     means = np.zeros((len(counts), features.shape[1]))
     np.add.at(means, block, features / np.bincount(block)[block, None])
     if arrays.stratum is not None:
         # Shares, not indicators, so that they serve for a stratum that is held out whole.
-        offsets = np.asarray(_stratum_offsets(padded, extend(1.0 * counts, len(padded.arm))))
-        means = np.column_stack([means, offsets[1:, : len(counts)].T])
-    fit, propensities = (
-        fitted_copy(model, means, arrays.arm, counts, seed),
-        np.zeros((len(counts), arrays.n_arms)),
-    )
+        offsets = _stratum_offsets(padded.arrays, padded.pad("blocks", 1.0 * counts))
+        means = np.column_stack([means, padded.trim("blocks", offsets, 1)[1:].T])
+    fit = fitted_copy(model, means, arrays.arm, counts, seed)
+    propensities = np.zeros((len(counts), arrays.n_arms))
     propensities[:, fit.classes_] = fit.predict_proba(means)
-    return extend(propensities, len(padded.arm), 1 / arrays.n_arms)
+    return propensities
 
 
 def outcomes_by_arm(
@@ -133,29 +132,13 @@ def outcomes_by_arm(
     return np.column_stack([expected(fit, design(arm)) for arm in np.eye(in_arm.shape[1])])
 
 
-@dataclass(frozen=True)
-class LearnedEffect:
-    """A regressor of each contrast's average over visits, plus a course that is common to all."""
+@dataclass(frozen=True, eq=False)
+class LearnedEffect(Effect):
+    """A regressor of each contrast's average over visits. The course is common to all."""
 
     models: list[Any]
-    fill: np.ndarray
-    times: np.ndarray
-    course: np.ndarray
-    bound: float
 
-    def predict(self, covariates: np.ndarray, time: Any = None, subject: Any = None) -> np.ndarray:
-        if time is None:
-            return self.by_visit(covariates).mean(axis=1)
-        level = self._level(covariates)[slice(None) if subject is None else subject]
-        return np.clip(
-            level + visit_weights(self.times, time) @ self.course, -self.bound, self.bound
-        )
-
-    def by_visit(self, covariates: np.ndarray) -> np.ndarray:
-        return np.clip(self._level(covariates)[:, None] + self.course, -self.bound, self.bound)
-
-    def _level(self, covariates: np.ndarray) -> np.ndarray:
+    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
         if not len(covariates):
             return np.zeros((0, len(self.models)))
-        values = np.where(np.isnan(covariates), self.fill, covariates)
-        return np.column_stack([expected(model, values) for model in self.models])
+        return np.column_stack([expected(model, covariates) for model in self.models])[subject]

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from jaxite import core
 from jaxite.errors import InputError, examples
 
 
 @dataclass(frozen=True)
 class Omitted:
-    """It was a learner, which is code, or values for the rows of the study."""
+    """It was code, such as a learner, or values for the rows of the study."""
 
     description: str
 
@@ -16,7 +17,13 @@ class Omitted:
 def describe_setting(value: Any) -> str:
     if isinstance(value, Omitted):
         return value.description
-    return type(value).__name__ if hasattr(value, "fit") else "supplied"
+    if isinstance(value, str):
+        return value
+    return (
+        type(value).__name__
+        if hasattr(value, "fit") or isinstance(value, core.Method)
+        else "supplied"
+    )
 
 
 def refuse_omitted(estimator: Any) -> None:

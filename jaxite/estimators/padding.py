@@ -1,14 +1,28 @@
-"""Rounding shapes up, so that data of similar size share compiled code."""
+"""The one boundary at which shapes are rounded up, so that similar data share compiled code.
 
+Spare entries come last, and have weight zero.
+"""
+
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import jax
 import numpy as np
 
 from jaxite.core import Layout, StudyArrays
-from jaxite.core.runtime.execution import shareable_empty
+from jaxite.core.causal.cross_fitting import CrossFit, Nuisances, cross_fit
+from jaxite.core.causal.ite.fit import ITEFit
+from jaxite.core.causal.scores import Scores
+from jaxite.core.runtime.hardware import shareable_empty
 
 LARGEST_PADDED = 10_000_000
+FIT_AXES = {
+    "rows": ("fitted", "effects", "dropout_weights"),
+    "subjects": ("averages", "predicted"),
+    "blocks": ("propensity", "clipped"),
+}
 
 
 def _round_up(size: int, smallest: int, coarse_until: int) -> int:
@@ -17,16 +31,15 @@ def _round_up(size: int, smallest: int, coarse_until: int) -> int:
     return power if power <= coarse_until else (size // (power // 16) + 1) * (power // 16)
 
 
-def extend(values: Any, length: int, fill: float = 0) -> Any:
-    """Pad the first axis, if there is an array."""
+def _extend(values: Any, length: int, fill: float = 0, axis: int = 0) -> Any:
     if values is None:
         return None
-    return np.pad(
-        values, [(0, length - len(values))] + [(0, 0)] * (values.ndim - 1), constant_values=fill
-    )
+    widths = [(0, 0)] * np.ndim(values)
+    widths[axis] = 0, length - np.shape(values)[axis]
+    return np.pad(values, widths, constant_values=fill)
 
 
-def pad_matrix(X: np.ndarray, largest: int = LARGEST_PADDED) -> np.ndarray:
+def _pad_matrix(X: np.ndarray, largest: int) -> np.ndarray:
     """Add rows and columns of zeros, unless `X` is so large that its copy would cost more."""
     rows, columns = X.shape
     if X.size > largest:
@@ -39,24 +52,31 @@ def pad_matrix(X: np.ndarray, largest: int = LARGEST_PADDED) -> np.ndarray:
     return np.pad(np.ascontiguousarray(X), [(0, shape[0] - rows), (0, shape[1] - columns)])
 
 
-def pad(arrays: StudyArrays, terms: bool = True) -> StudyArrays:
-    """Add entries after the real ones, to be given weight zero.
+def pad_regression(
+    X: np.ndarray, by_row: dict[str, Any], by_column: dict[str, Any], largest: int = LARGEST_PADDED
+) -> dict[str, Any]:
+    """Return `X` and the other arguments. A spare column is constant, and in a group of spares."""
+    X, fills = _pad_matrix(X, largest), {"penalty_factors": 1, "groups": -1}
+    rows = {name: _extend(values, len(X)) for name, values in by_row.items()}
+    columns = {name: _extend(values, X.shape[1], fills[name]) for name, values in by_column.items()}
+    return {"X": X} | rows | columns
 
-    `terms` says whether to add covariates too. A very large study is not copied.
-    """
+
+def _pad_study(arrays: StudyArrays, terms: bool) -> StudyArrays:
+    """A very large study is not copied."""
     layout, (n_subjects, n_terms) = arrays.layout, arrays.covariates.shape
     if arrays.covariates.size > LARGEST_PADDED and n_subjects > n_terms:
         return arrays
     # A spare subject, block and unit take the spare rows, so each of those has room for one more.
     rows = _round_up(len(arrays.outcome), 256, 8192)
-    subjects, blocks, units, cards = (
+    subjects, blocks, units, tuned = (
         _round_up(size, 64, 1024)
-        for size in (n_subjects, layout.n_blocks, arrays.n_units, len(arrays.card_order))
+        for size in (n_subjects, layout.n_blocks, arrays.n_units, len(arrays.tuning_order))
     )
     width, continuous = n_terms, arrays.continuous
     if terms:
         width = _round_up(n_terms, 16, 64)
-        continuous = extend(continuous, _round_up(max(len(continuous) - 1, 0), 4, 64), width - 1)
+        continuous = _extend(continuous, _round_up(max(len(continuous) - 1, 0), 4, 64), width - 1)
 
     covariates = shareable_empty((subjects, width), arrays.covariates.dtype)
     covariates.fill(0)
@@ -67,27 +87,85 @@ def pad(arrays: StudyArrays, terms: bool = True) -> StudyArrays:
 
     return replace(
         arrays,
-        outcome=extend(arrays.outcome, rows),
-        time=extend(arrays.time, rows),
+        outcome=_extend(arrays.outcome, rows),
+        time=_extend(arrays.time, rows),
         layout=Layout(
-            extend(layout.subject, rows, subjects - 1),
-            extend(layout.previous, rows),
-            extend(layout.gap, rows),
-            extend(layout.cluster, subjects, blocks - 1),
+            _extend(layout.subject, rows, subjects - 1),
+            _extend(layout.previous, rows),
+            _extend(layout.gap, rows),
+            _extend(layout.cluster, subjects, blocks - 1),
             subjects,
             blocks,
-            extend(layout.visit, rows, layout.n_visits),
+            _extend(layout.visit, rows, layout.n_visits),
             layout.visit_times,
         ),
         covariates=covariates,
         continuous=continuous,
-        arm=extend(arrays.arm, blocks),
-        propensity=extend(arrays.propensity, blocks, 1 / arrays.n_arms),
-        stratum=extend(arrays.stratum, blocks, blocks - 1),
-        unit=extend(arrays.unit, blocks, units - 1),
+        arm=_extend(arrays.arm, blocks),
+        propensity=_extend(arrays.propensity, blocks, 1 / arrays.n_arms),
+        stratum=_extend(arrays.stratum, blocks, blocks - 1),
+        unit=_extend(arrays.unit, blocks, units - 1),
         unit_order=in_order(arrays.unit_order, units),
-        unit_arm=extend(arrays.unit_arm, units),
-        card=extend(arrays.card, blocks, cards - 1),
-        card_order=in_order(arrays.card_order, cards),
-        card_arm=extend(arrays.card_arm, cards),
+        unit_arm=_extend(arrays.unit_arm, units),
+        tuning_unit=_extend(arrays.tuning_unit, blocks, tuned - 1),
+        tuning_order=in_order(arrays.tuning_order, tuned),
+        tuning_arm=_extend(arrays.tuning_arm, tuned),
     )
+
+
+def _sizes(arrays: StudyArrays) -> dict[str, int]:
+    rows, layout = len(arrays.outcome), arrays.layout
+    return dict(rows=rows, subjects=layout.n_subjects, blocks=layout.n_blocks, units=arrays.n_units)
+
+
+class PaddedStudy:
+    """The core sees `arrays`. What goes to it is padded here, and what comes back is trimmed."""
+
+    def __init__(self, real: StudyArrays, terms: bool = True) -> None:
+        """`terms` says whether to add covariates too."""
+        self.real: Any = real
+        self.arrays = _pad_study(real, terms)
+        self.weights = self.pad("units", np.ones(real.n_units))
+
+    def pad(self, kind: str, values: Any, axis: int = 0) -> Any:
+        return _extend(values, _sizes(self.arrays)[kind], axis=axis)
+
+    def pad_propensity(self, values: Any) -> Any:
+        return _extend(values, len(self.arrays.arm), 1 / self.real.n_arms, axis=-2)
+
+    def trim(self, kind: str, values: Any, axis: int = 0) -> Any:
+        if values is None:
+            return None
+        return np.asarray(values)[(*[slice(None)] * axis, slice(_sizes(self.real)[kind]))]
+
+    def trim_fit(self, fit: ITEFit) -> Any:
+        """Its coefficients stay padded, for `Effect.terms` to name. It may be a stack of fits."""
+        axis, fields = np.ndim(fit.status), {}
+        for kind, names in FIT_AXES.items():
+            fields |= {name: self.trim(kind, getattr(fit, name), axis) for name in names}
+        return fit._replace(**fields)
+
+    def trim_scores(self, scores: Scores) -> Any:
+        """Take a stack of them, as repeats or splits give."""
+        trimmed = jax.tree.map(partial(self.trim, "subjects", axis=1), scores._replace(status=None))
+        if scores.linearization is not None:
+            reach = np.asarray(scores.linearization.reach)
+            trimmed = trimmed._replace(linearization=trimmed.linearization._replace(reach=reach))
+        return trimmed._replace(status=np.asarray(scores.status))
+
+    def cross_fit(
+        self, training: np.ndarray, fit_each: Callable[[Any], Nuisances], dropout: str
+    ) -> Any:
+        """As the core's. `fit_each` takes padded weights, and its results may be of either size."""
+
+        def padded(weights: np.ndarray) -> Nuisances:
+            outcomes, propensity, status = fit_each(weights)
+            return Nuisances(
+                self.pad("subjects", outcomes, 1), self.pad_propensity(propensity), status
+            )
+
+        scores, *by_block, statuses = cross_fit(
+            self.arrays, self.weights, training, padded, dropout
+        )
+        propensity, clipped = (self.trim("blocks", part, 1) for part in by_block)
+        return CrossFit(self.trim_scores(scores), propensity, clipped, jax.device_get(statuses))

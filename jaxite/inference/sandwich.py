@@ -79,13 +79,13 @@ def _inflated(basis: np.ndarray, starts: np.ndarray) -> np.ndarray:
     inflated, sizes = np.empty_like(basis), np.diff(starts, append=basis.shape[-2])
     for size in np.unique(sizes):
         rows = starts[sizes == size, None] + np.arange(size)
-        block, tall = basis[..., rows, :], size > basis.shape[-1]
-        gram = block.mT @ block if tall else block @ block.mT
+        part, tall = basis[..., rows, :], size > basis.shape[-1]
+        gram = part.mT @ part if tall else part @ part.mT
         values, vectors = (
             np.linalg.eigh(gram) if gram.shape[-1] > 1 else (gram[..., 0], np.ones_like(gram))
         )
         power = (vectors * _inverse_root(1 - values)[..., None, :]) @ vectors.mT
-        inflated[..., rows, :] = block @ power if tall else power @ block
+        inflated[..., rows, :] = part @ power if tall else power @ part
     return inflated
 
 
@@ -127,10 +127,15 @@ class Regression:
             ..., None
         ]
         return cls(
-            vectors * lengths, vectors * (lengths == 0), basis, inflated,
-            (variances * weights)[..., order, None], starts, coef,
-            np.add.reduceat(products, starts, axis=-3),
-        )  # fmt: skip
+            to_basis=vectors * lengths,
+            undetermined=vectors * (lengths == 0),
+            basis=basis,
+            inflated=inflated,
+            variances=(variances * weights)[..., order, None],
+            starts=starts,
+            coef=coef,
+            scores=np.add.reduceat(products, starts, axis=-3),
+        )
 
     def estimates(self, contrasts: np.ndarray | None = None) -> Estimates:
         """Return these combinations of coefficients, or else each one, for each response."""
@@ -180,7 +185,7 @@ class Regression:
         )
         # With equal variances, the trace is the direction's squared length unless part is lost.
         trace = np.sum(rows**2, axis=(-2, -1)) - np.sum(plain**2, axis=(-2, -1))
-        whole = (trace > (1 - 1e-4) * np.sum(directions**2, axis=-1)) & (squares > 0)
+        intact = (trace > (1 - 1e-4) * np.sum(directions**2, axis=-1)) & (squares > 0)
         return np.where(
-            whole, np.sum(own + diagonal, axis=-1) ** 2 / np.where(whole, squares, 1), np.nan
+            intact, np.sum(own + diagonal, axis=-1) ** 2 / np.where(intact, squares, 1), np.nan
         )

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-import jax
 import numpy as np
 
 from jaxite.core.causal.scores import Scores
@@ -43,19 +42,10 @@ class ScoredSubjects:
     """What each subject's working variance is multiplied by."""
 
     @classmethod
-    def of(cls, arrays: Any, padded: Scores) -> Self:
+    def of(cls, arrays: Any, scores: Scores) -> Self:
         """Give every subject of the study a weight of one."""
-        count, linear = arrays.layout.n_subjects, padded.linearization
-        by_subject = padded._replace(
-            status=None, linearization=linear and linear._replace(reach=None)
-        )
-        scores = jax.tree.map(lambda part: np.asarray(part)[:, :count], by_subject)
-        if linear is not None:
-            scores = scores._replace(
-                linearization=scores.linearization._replace(reach=np.asarray(linear.reach))
-            )
         unit = arrays.unit[arrays.layout.block_of_subjects]
-        return cls(scores, np.ones((1, count)), unit, Events.of(arrays.outcome))
+        return cls(scores, np.ones((1, len(unit))), unit, Events.of(arrays.outcome))
 
     @property
     def arm(self) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxite.core.linear.columns import rounding_error
+from jaxite.core.runtime.numerics import rounding_error
 from jaxite.errors import DataWarning, examples, warn
 from jaxite.inputs.wild import FEWEST_VALUES, LARGEST_WILD_SHARE, find_wild
 

@@ -14,7 +14,17 @@ def _from_version_1(description: dict[str, Any]) -> None:
         facts["randomized"] = facts["propensity"].startswith(("the arms' shares", "known, "))
 
 
-MIGRATIONS = (_from_version_1,)
+def _from_version_2(description: dict[str, Any]) -> None:
+    """An effect's spline terms have other names."""
+    ((kind, effect),) = description["fitted"].get("effect_", {None: None}).items()
+    for each in effect.values() if kind == "logistic-effect" else [{kind: effect}]:
+        if isinstance(each, dict) and (linear := each.get("linear-effect")):
+            curves = linear.pop("curves")
+            linear["basis"] = curves and {"spline-basis": curves["curves"]}
+            linear["splines"] = linear.pop("curved")
+
+
+MIGRATIONS = _from_version_1, _from_version_2
 VERSION = len(MIGRATIONS) + 1
 
 

@@ -76,6 +76,10 @@ def describe(model: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
             "An effect that is a function or a regressor is code, which a saved model never holds. "
             "Store its effect_.params or effect_.models yourself."
         )
+    if name == "ite" and not (model.gives_size or isinstance(model.method, str)):
+        raise InputError(
+            "A saved model cannot hold your method, so its score would pass for an effect."
+        )
     settings = model.get_params(deep=False) if hasattr(model, "get_params") else {}
     kept = [each for each in f"{kind.kept} {kind.optional}".split() if each in state]
     return {

@@ -26,7 +26,6 @@ RECORDS: dict[str, Any] = {
     "clock": Clock,
     "covariance": core.Covariance,
     "covariate": Covariate,
-    "curves": SplineBasis,
     "estimates": Estimates,
     "facts": Facts,
     "linear-effect": LinearEffect,
@@ -34,6 +33,7 @@ RECORDS: dict[str, Any] = {
     "omitted": Omitted,
     "schema": Schema,
     "spike-and-slab": core.SpikeAndSlab,
+    "spline-basis": SplineBasis,
     "visit-effect": VisitEffect,
 }
 _NAMES = {record: name for name, record in RECORDS.items()}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxite.core.runtime.execution import shareable_empty
+from jaxite.core.runtime.hardware import shareable_empty
 from jaxite.errors import DataWarning, InputError, examples, plain, warn
 from jaxite.inputs.table import Table
 from jaxite.study.reading.arms import Arms

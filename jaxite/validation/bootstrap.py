@@ -1,21 +1,22 @@
 """The cluster bootstrap of a whole fit, tuning included."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from jax.sharding import Mesh
 
 from jaxite import core
+from jaxite.core.runtime.chunks import MEMORY_BUDGET, Batching
 from jaxite.estimators.design_checks import require_study
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.estimator import ITE, best_arm
-from jaxite.estimators.ite.terms import name_terms
+from jaxite.estimators.ite.procedure import name_terms
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.summary import Passage, Summarized, Summary
 from jaxite.study.study import Study
-from jaxite.validation.refits import check_run, count_failures, fit_whole
+from jaxite.validation.refits import check_run, count_failures, fit_study
 
 MOST_TERMS_SHOWN = 20
 
@@ -60,33 +61,40 @@ class Bootstrap(Summarized):
 
 
 def bootstrap(
-    ite: ITE, study: Study, replicates: int = 1000, seed: int = 0, **options: Any
+    ite: ITE,
+    study: Study,
+    replicates: int = 1000,
+    seed: int = 0,
+    *,
+    chunk_size: int | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+    vectorize: bool | None = None,
+    mesh: Mesh | None = None,
+    jit: bool = True,
+    progress: bool | None = None,
 ) -> Bootstrap:
     """Refit `ite` on resamples of whole clusters or subjects, drawn within arms.
 
     Args:
-        options: Those of `core.map_replicates`, such as `progress` and `mesh`.
+        chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
     """
     check_run(ite, "replicates", replicates, seed)
     require_study(study)
     schema, n_subjects = study.schema, len(study.subjects)
     sign = -1 if schema.higher_is_better is False else 1
-    procedure, whole, best = fit_whole(ite, study, sign)
-    places = (
-        pd.Series([], dtype=int)
-        if whole.coef_ is None
-        else name_terms(study, procedure.padded, ite.method, ite.effect)
-    )
+    procedure, own, best = fit_study(ite, study, sign)
+    places = name_terms(own.effect_, study)
     columns = by_contrast(schema, places.index)
     coef, statuses = np.full((replicates, len(columns)), np.nan), np.zeros(replicates, np.int8)
     agreements, start = np.zeros(n_subjects), 0
+    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     with fitting():
-        draws = Draws(core.bootstrap_weights, replicates, procedure.padded, procedure.used, seed)
-        for fits in procedure.over(draws, **options):
+        draws = Draws(core.bootstrap_weights, replicates, procedure.padded, seed)
+        for fits in procedure.over(draws, batching):
             sound, here = fits.status == 0, slice(start, start + len(fits.status))
             if fits.coef is not None:
                 coef[here] = fits.coef[:, places.to_numpy()].reshape(len(sound), -1) + 0.0
-            agreements += np.sum(best_arm(sign * fits.averages[sound, :n_subjects]) == best, axis=0)
+            agreements += np.sum(best_arm(sign * fits.averages[sound]) == best, axis=0)
             statuses[here], start = fits.status, here.stop
     failed, coef[statuses != 0] = count_failures(statuses, "replicates"), np.nan
 

@@ -37,27 +37,33 @@ class Judged(NamedTuple):
     status: np.ndarray
 
 
-@partial(jax.jit, static_argnames="model_dropout")
+@partial(jax.jit, static_argnames="dropout")
 def _score_split(
-    arrays: core.StudyArrays, used: Any, split: tuple[Any, Any, Any], model_dropout: bool
+    arrays: core.StudyArrays, used: Any, split: tuple[Any, Any, Any], dropout: str
 ) -> Scores:
     """Randomised shares are the whole study's, as in cross-fitting."""
     training, predicted, estimated = split
     known = by_design(arrays, arrays.block_weights(used))
     held = arrays.block_weights(used * (training == 0))
-    propensity = estimated if known is None else known.propensities
-    return score(arrays, predicted, propensity, held, model_dropout)
+    propensity = estimated if known is None else known.values
+    return score(arrays, predicted, propensity, held, dropout)
 
 
 def _held_out_scores(procedure: Procedure, fits: Any, training: np.ndarray) -> Any:
     """A failed split gets harmless numbers, and is left out later."""
-    arrays, sound = jax.device_put(procedure.padded), (fits.status == 0)[:, None, None]
-    predicted = np.where(sound[..., None], fits.predicted, 0)
-    splits = zip(training, predicted, np.where(sound, fits.propensity, 1), strict=True)
-    modelled = procedure.settings.dropout != "ignore"
-    used = 1.0 * procedure.used
-    each = in_threads([partial(_score_split, arrays, used, split, modelled) for split in splits])
-    return jax.tree.map(lambda *parts: np.stack(parts), *each)
+    padded, sound = procedure.padded, (fits.status == 0)[:, None, None]
+    predicted = padded.pad("subjects", np.where(sound[..., None], fits.predicted, 0), 1)
+    propensity = padded.pad_propensity(np.where(sound, fits.propensity, 1))
+    run = partial(
+        _score_split,
+        jax.device_put(padded.arrays),
+        padded.weights,
+        dropout=procedure.run.settings.dropout,
+    )
+    each = in_threads(
+        [partial(run, split) for split in zip(training, predicted, propensity, strict=True)]
+    )
+    return padded.trim_scores(jax.tree.map(lambda *parts: np.stack(parts), *each))
 
 
 def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -97,13 +103,13 @@ def _with_unseen_departures(gains: Estimates, averages: np.ndarray, units: np.nd
     return gains._replace(stderr=np.sqrt(gains.stderr**2 + added))
 
 
-def judge(arrays: Any, procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> Judged:
+def judge(procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> Judged:
     """The caller must have entered float64."""
-    padded, n_arms = _held_out_scores(procedure, fits, training), arrays.n_arms
-    subjects = ScoredSubjects.of(arrays, padded)
+    arrays, n_arms = procedure.padded.real, procedure.padded.real.n_arms
+    subjects = ScoredSubjects.of(arrays, _held_out_scores(procedure, fits, training))
     held = 1.0 * (training[:, subjects.unit] == 0)
     subjects, scores, arm = replace(subjects, weights=held), subjects.scores, subjects.arm
-    averages = np.where(fits.status[:, None, None] == 0, fits.averages[:, : len(arm)], 0)
+    averages = np.where(fits.status[:, None, None] == 0, fits.averages, 0)
     rule = best_arm(sign * averages)
     follows = 1.0 * (rule[..., None] == np.arange(n_arms))
 
@@ -120,7 +126,7 @@ def judge(arrays: Any, procedure: Procedure, fits: Any, training: np.ndarray, si
     policies = np.concatenate([np.sum(follows * by_arm, axis=2, keepdims=True), by_arm], axis=2)
     over_one_arm = sign * (follows[:, None] - np.eye(n_arms)[:, None])
     gains = subjects.regress(np.ones((len(arm), 1, 1)), over_one_arm[..., None, :]).estimates()
-    units = np.sum(training[:, : arrays.n_units] == 0, axis=1)
+    units = np.sum(procedure.padded.trim("units", training, 1) == 0, axis=1)
     return Judged(
         evf=sign * (agreeing - others),
         p_value=_heterogeneity(subjects, with_control(averages)),
@@ -129,5 +135,5 @@ def judge(arrays: Any, procedure: Procedure, fits: Any, training: np.ndarray, si
         shares=_weighted_mean(follows, held[..., None]),
         groups=by_group(rule, n_arms),
         quantiles=by_group(_quantile_group(np.max(sign * averages, axis=2), held), QUANTILE_GROUPS),
-        status=np.maximum(fits.status, padded.status),
+        status=np.maximum(fits.status, scores.status),
     )

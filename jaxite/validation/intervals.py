@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from jaxite import core
-from jaxite.core.causal.cross_fitting import Nuisances, cross_fit
-from jaxite.core.resampling.replicates import concatenate
+from jaxite.core.causal.cross_fitting import Nuisances
+from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.design_checks import count_by_arm, require_study, typical_propensity
 from jaxite.estimators.draws import fold_draws
@@ -62,10 +62,9 @@ def intervals(
         return concatenate(Nuisances(fit.predicted, fit.propensity, fit.status) for fit in chunks)
 
     with fitting():
-        padded, used = procedure.padded, procedure.used
-        training = fold_draws(padded, used, n_folds, repeats, seed)
-        found = cross_fit(padded, 1.0 * used, training, fit_each, ite.dropout != "ignore")
-    if status := max(np.asarray(part).max() for part in (found.statuses, found.scores.status)):
+        training = fold_draws(procedure.padded, n_folds, repeats, seed)
+        found = procedure.padded.cross_fit(training, fit_each, ite.dropout)
+    if status := max(part.max() for part in (found.statuses, found.scores.status)):
         raise InputError(f"A fold's fit failed: {core.Status(int(status)).explanation}.")
     typical_propensity(arrays, found)
     subjects, terms = ScoredSubjects.of(arrays, found.scores), arrays.covariates[:, places]

@@ -35,8 +35,9 @@ class Source(NamedTuple):
 
 
 def _digest(tree: Any) -> str:
-    digest = blake2b()
-    for leaf in jax.tree.leaves(tree, lambda part: isinstance(part, dict)):
+    leaves, structure = jax.tree.flatten(tree, lambda part: isinstance(part, dict))
+    digest = blake2b(repr(structure).encode())
+    for leaf in leaves:
         numeric = hasattr(leaf, "shape") and np.asarray(leaf).dtype.kind in "biuf"
         digest.update(np.ascontiguousarray(leaf).data if numeric else repr(leaf).encode())
     return digest.hexdigest()
@@ -49,12 +50,12 @@ def check_run(ite: Any, name: str, count: Any, seed: Any) -> None:
     check_count("seed", seed, 0, 2**32 - 1)
 
 
-def fit_whole(ite: ITE, study: Study, sign: int) -> tuple[Procedure, ITE, np.ndarray]:
+def fit_study(ite: ITE, study: Study, sign: int) -> tuple[Procedure, ITE, np.ndarray]:
     """Return the procedure, its fit to the whole study, and each subject's best arm by that."""
     procedure = Procedure(ite, study)
-    whole = copy(ite)._fit(procedure, study)
-    effects = whole.decision_function(study).reshape(len(study.subjects), -1)
-    return procedure, whole, best_arm(sign * effects)
+    fitted = copy(ite)._fit(procedure, study)
+    effects = fitted.decision_function(study).reshape(len(study.subjects), -1)
+    return procedure, fitted, best_arm(sign * effects)
 
 
 def count_failures(statuses: np.ndarray, what: str) -> int:

@@ -1,27 +1,30 @@
 """Validation of a fitted rule over repeated splits."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import partial
 from operator import itemgetter
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
+from jax.sharding import Mesh
 
 from jaxite import core
-from jaxite.core.resampling.replicates import concatenate
+from jaxite.core.runtime.chunks import MEMORY_BUDGET, Batching
+from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.design_checks import count_by_arm, require_study
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.estimator import ITE
+from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.projection import by_contrast
 from jaxite.inference.sandwich import Estimates
 from jaxite.inputs.arguments import check_between
 from jaxite.study.study import Study
 from jaxite.validation.held_out import Judged, judge
-from jaxite.validation.refits import Source, check_run, count_failures, fit_whole
+from jaxite.validation.refits import Source, check_run, count_failures, fit_study
 from jaxite.validation.results import Comparison, Validation
 
 TRAINING_SHARE = 0.5
@@ -67,24 +70,24 @@ class _Splits(NamedTuple):
     splits: int
     seed: int
     training_share: float
-    options: dict[str, Any]
+    batching: Batching
 
     def run(self, ite: ITE, study: Study, sign: int) -> tuple[Judged, np.ndarray]:
         """Return every split's judgement, and each subject's best arm by the whole study."""
         check_run(ite, "splits", self.splits, self.seed)
         check_between("training_share", self.training_share, 0.1, 0.9)
         count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
-        (procedure, _, rule), parts, start = fit_whole(ite, study, sign), [], 0
+        (procedure, _, rule), parts, start = fit_study(ite, study, sign), [], 0
         with fitting():
             draw = partial(core.split_weights, training_share=float(self.training_share))
-            draws = Draws(draw, self.splits, procedure.padded, procedure.used, self.seed)
-            for fits in procedure.over(draws, **self.options):
+            draws = Draws(draw, self.splits, procedure.padded, self.seed)
+            for fits in procedure.over(draws, self.batching):
                 training, start = draws[start : start + len(fits.status)], start + len(fits.status)
                 step = max(1, BATCH_VISITS // fits.predicted[0, ..., 0].size)
                 for first in range(0, len(training), step):
                     part = itemgetter(slice(first, first + step))
                     batch = jax.tree.map(part, fits)
-                    parts.append(judge(study.arrays(), procedure, batch, part(training), sign))
+                    parts.append(judge(procedure, batch, part(training), sign))
         return concatenate(parts), rule
 
 
@@ -93,11 +96,22 @@ def _p_value(found: Judged) -> float:
 
 
 def heterogeneity_test(
-    ite: ITE, study: Study, splits: int = 100, seed: int = 0, **options: Any
+    ite: ITE,
+    study: Study,
+    splits: int = 100,
+    seed: int = 0,
+    *,
+    chunk_size: int | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+    vectorize: bool | None = None,
+    mesh: Mesh | None = None,
+    jit: bool = True,
+    progress: bool | None = None,
 ) -> float:
     """Return `validate`'s `heterogeneity_p_value` alone, which needs no `higher_is_better`."""
     require_study(study)
-    found, _ = _Splits(splits, seed, TRAINING_SHARE, options).run(ite, study, 1)
+    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
+    found, _ = _Splits(splits, seed, TRAINING_SHARE, batching).run(ite, study, 1)
     count_failures(found.status, "splits")
     return _p_value(found)
 
@@ -135,20 +149,6 @@ def _validate(ite: ITE, study: Study, splits: _Splits, level: float) -> Validati
     )
 
 
-@overload
-def validate(
-    ite: ITE, study: Study, splits: int = ..., seed: int = ..., **options: Any
-) -> Validation: ...
-@overload
-def validate(
-    ite: Mapping[Any, ITE] | Sequence[ITE],
-    study: Study,
-    splits: int = ...,
-    seed: int = ...,
-    **options: Any,
-) -> Comparison: ...
-
-
 def validate(
     ite: Any,
     study: Study,
@@ -157,23 +157,29 @@ def validate(
     *,
     training_share: float = TRAINING_SHARE,
     level: float = 0.95,
-    **options: Any,
-) -> Validation | Comparison:
+    chunk_size: int | None = None,
+    memory_budget: int = MEMORY_BUDGET,
+    vectorize: bool | None = None,
+    mesh: Mesh | None = None,
+    jit: bool = True,
+    progress: bool | None = None,
+) -> Any:
     """Refit `ite` on random parts of the study, and judge each fit on the rest.
 
     Splits keep clusters whole and are drawn within arms. Every fit repeats its own tuning.
 
     Args:
         ite: An `ITE`, fitted or not. Give a list or a mapping to compare several.
-        options: Those of `core.map_replicates`, such as `progress` and `mesh`.
+        chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
     """
     require_study(study)
     check_between("level", level, 0.01, 0.999999)
+    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     run = partial(
-        _validate, study=study, splits=_Splits(splits, seed, training_share, options), level=level
+        _validate, study=study, splits=_Splits(splits, seed, training_share, batching), level=level
     )
     if isinstance(ite, list | tuple):
-        named = {getattr(each, "method", None): each for each in ite}
+        named = {describe_setting(getattr(each, "method", None)): each for each in ite}
         ite = named if len(named) == len(ite) else dict(enumerate(ite))
     if not isinstance(ite, Mapping):
         return run(ite)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxite.core.causal.ite.fit import estimate, make_settings
+from jaxite.core.causal.ite.fit import estimate
+from jaxite.core.causal.ite.options import make_settings
 from jaxite.core.runtime import deferred
 from tests.support import small_trial, study_of
 

@@ -2,7 +2,7 @@ import jax
 import pytest
 
 from jaxite.core.runtime import execution
-from jaxite.core.runtime.execution import MAPS
+from jaxite.core.runtime.hardware import MAPS
 
 
 @pytest.mark.skipif(not MAPS.exists(), reason="only Linux limits the memory maps")

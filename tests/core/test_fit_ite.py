@@ -12,7 +12,8 @@ from numpy.testing import assert_allclose
 
 import jaxite
 from jaxite import core
-from jaxite.core.linear.splines import bends, standardize
+from jaxite.core.linear.splines import small_splines
+from jaxite.core.linear.standardize import standardize
 from tests.support import finite_difference, small_trial, study_of
 
 METHODS = pytest.mark.parametrize("method", ["joint", "two-step"])
@@ -106,7 +107,7 @@ def test_bends_are_orthonormal_natural_splines():
     columns = np.column_stack([random.lognormal(size=103), random.integers(2, size=103)])
     columns[:3, 0], weights = [50, 60, 70], np.append(np.zeros(3), np.full(100, 0.01))
     scaled = standardize(columns, weights)[0]
-    terms = np.asarray(bends(scaled, weights))
+    terms = np.asarray(small_splines(scaled, weights))
     basis = np.column_stack([np.ones(103), scaled[:, 0], terms[:, [0, 2]]])
     assert_allclose(basis.T * weights @ basis, np.eye(4), atol=1e-10)
     assert_allclose(np.diff(terms[:3], 2, axis=0), 0, atol=1e-8)  # Linear beyond the data.

@@ -10,7 +10,8 @@ from jax import Array
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxite.core.runtime.numerics import dot, pytree, static
+from jaxite.core.runtime.numerics import dot
+from jaxite.core.runtime.pytrees import pytree, static
 
 
 @pytree

@@ -30,15 +30,15 @@ def _tangent_penalties(prior: Prior, coef: Array, rates: Array, per_rate: Array)
 
 @jax.jit
 def _reweight_until_stationary(
-    model: Tuner, prior: Prior, rates: Array, per_rate: Array, start: Array
+    tuner: Tuner, prior: Prior, rates: Array, per_rate: Array, start: Array
 ) -> Sparse:
     """Descend a concave penalty by solving the lasso that is tangent to it, again and again."""
-    solver = replace(model.solver, tol=FINAL_TOL, max_working_set=model.design.largest_support)
+    solver = replace(tuner.solver, tol=FINAL_TOL, max_working_set=tuner.design.largest_support)
 
     def again(fit: Sparse) -> Sparse:
         factors = _tangent_penalties(prior, fit.coef, rates, per_rate)
         new = last_fit(
-            replace(model, factors=factors, solver=solver).solve(model.all_rows, jnp.ones(1))
+            replace(tuner, factors=factors, solver=solver).solve(tuner.all_rows, jnp.ones(1))
         )
         still = jnp.max(jnp.abs(new.coef - fit.coef)) <= epsilon(start) ** 0.5
         return new._replace(status=jnp.maximum(new.status, jnp.where(still, 0, Status.STEP_LIMIT)))

@@ -1,7 +1,6 @@
 """The marginal likelihood of ridge penalties, and the penalties that maximise it."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,9 +13,11 @@ from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.ridge import Dual, Primal, Ridge
 from jaxite.core.linear.columns import center_or_zero
 from jaxite.core.linear.folded import grams_by_fold, make_tiles
-from jaxite.core.objectives.families import Family, family_named
-from jaxite.core.objectives.survival import Cox
-from jaxite.core.runtime.numerics import dot, floats, gram_rows, pin, pytree, static
+from jaxite.core.objectives.families import as_family
+from jaxite.core.objectives.family import Family
+from jaxite.core.runtime.hardware import pin
+from jaxite.core.runtime.numerics import dot, floats, gram_rows
+from jaxite.core.runtime.pytrees import pytree
 from jaxite.core.runtime.status import Status
 from jaxite.core.solver.minimize import Minimum, minimize
 
@@ -26,12 +27,11 @@ LEVEL_SD = 3.0
 WALL = 20.0
 
 
-@partial(jax.jit, static_argnames="family")
 def log_marginal_likelihood(
     log_ridge_penalties: Float[ArrayLike, " groups"],
     kernels: Float[ArrayLike, "groups n n"],
     y: Float[ArrayLike, "n ..."],
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     weights: Float[ArrayLike, " n"] | None = None,
     unpenalized: Float[ArrayLike, "n u"] | None = None,
     noise_variance: ArrayLike | None = None,
@@ -55,13 +55,27 @@ def log_marginal_likelihood(
     >>> round(float(value), 4)  # A normal density of variance one, at its mean.
     -0.9189
     """
-    dtype, kind = floats(kernels, y), family_named(family)
+    given = log_ridge_penalties, kernels, y, as_family(family), weights, unpenalized, noise_variance
+    return _log_marginal_likelihood(*given)
+
+
+@jax.jit
+def _log_marginal_likelihood(
+    log_ridge_penalties: Any,
+    kernels: Any,
+    y: Any,
+    kind: Family,
+    weights: Any,
+    unpenalized: Any,
+    noise_variance: Any,
+) -> Array:
+    dtype = floats(kernels, y)
     kernels, variances = (
         jnp.asarray(kernels, dtype),
         jnp.exp(-jnp.asarray(log_ridge_penalties, dtype)),
     )
     ones = jnp.ones(kernels.shape[-1], dtype)
-    terms = [ones * (not isinstance(kind, Cox)), *([] if unpenalized is None else [unpenalized])]
+    terms = [ones * kind.sums_over_rows, *([] if unpenalized is None else [unpenalized])]
     space = Dual(_combine(variances, kernels), jnp.column_stack(terms).astype(dtype))
     weights = jnp.full_like(ones, 1 if weights is None else weights)
     response: Any = kind.prepare(jnp.asarray(y, dtype))
@@ -92,7 +106,7 @@ class RidgeData:
     rows: Float[Array, ""]
     noise_variance: Float[Array, ""] | None
     shrinkage: Float[Array, ""]
-    family: Family = static()
+    family: Family
     kernels: Float[Array, "cells n n"] | None = None
 
     @property
@@ -111,7 +125,7 @@ class RidgeData:
         )
 
     def by_column(self, values: Float[Array, " cells"]) -> Float[Array, " p"]:
-        """Spread the cells' values over the columns, with zero for the unpenalised."""
+        """Give each column its cell's value, with zero for the unpenalised."""
         return jnp.where(self.free, 0, jnp.pad(values[self.codata.cell], (1, 0)))
 
     def _kernels(self, variances: Array, cell: Array, n_cells: int) -> Array:
@@ -158,8 +172,8 @@ class RidgeData:
             space = Primal(self.columns, self.scale, by_column, self.free)
         else:
             if self.kernels is None:
-                whole = jnp.zeros(len(self.scale), jnp.int32)
-                kernel = self._kernels(self.by_column(variances), whole, 1)[0]
+                one_cell = jnp.zeros(len(self.scale), jnp.int32)
+                kernel = self._kernels(self.by_column(variances), one_cell, 1)[0]
             else:
                 kernel = _combine(variances, self.kernels)
             space = Dual(kernel, self.columns[self.unpenalized].T * self.scale[self.unpenalized])

@@ -1,6 +1,5 @@
 """The sparse fit, given each feature's penalty up to a common factor."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -43,16 +42,15 @@ def last_fit(solution: Solution) -> Sparse:
     return Sparse(solution.coef[-1], solution.status[-1])
 
 
-def with_tol(model: Tuner, tol: Any) -> Tuner:
-    if np.ndim(tol) == 0:
-        tol = np.full(GRID, tol, model.start.dtype)
-    return replace(model, solver=replace(model.solver, tol=tol))
+def with_path_tol(tuner: Tuner, tol: float) -> Tuner:
+    """Give every entry its own, as `_approach` does, so that both share compiled code."""
+    return tuner.with_tol(np.full(GRID, tol, tuner.factors.dtype))
 
 
-def fit_at(model: Tuner, factor: ArrayLike, fold: Any = None) -> Sparse:
+def fit_at(tuner: Tuner, factor: ArrayLike, fold: Any = None) -> Sparse:
     """Fit at one factor, coming down from the one that selects nothing."""
-    path, tol = _approach(model.grid(GRID, 1e-2), factor)
-    return last_fit(with_tol(model, tol).solve(model.all_rows if fold is None else fold, path))
+    path, tol = _approach(tuner.grid(GRID, 1e-2), factor)
+    return last_fit(tuner.with_tol(tol).solve(tuner.all_rows if fold is None else fold, path))
 
 
 @jax.jit
@@ -71,11 +69,11 @@ def _bracket(
     return high, geometric(high, ratio, GRID), solution.status[jnp.argmax(over)]
 
 
-def factor_for_count(model: Tuner, count: Any) -> tuple[Array, Array]:
+def factor_for_count(tuner: Tuner, count: Any) -> tuple[Array, Array]:
     """Return the smallest factor before more than `count` features enter, and a status."""
-    model, grid = held_fixed((with_tol(model, FINAL_TOL), model.grid(GRID, 1e-2)))
+    tuner, grid = held_fixed((with_path_tol(tuner, FINAL_TOL), tuner.grid(GRID, 1e-2)))
     factor, status = grid[0], jnp.int32(Status.CONVERGED)
     for _ in range(ZOOMS):
-        solution = model.solve(model.all_rows, grid)
-        factor, grid, status = _bracket(grid, solution, model.factors > 0, count)
+        solution = tuner.solve(tuner.all_rows, grid)
+        factor, grid, status = _bracket(grid, solution, tuner.factors > 0, count)
     return factor, status

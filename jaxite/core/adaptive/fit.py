@@ -11,25 +11,30 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxite.core.adaptive import final_fit, retuning
 from jaxite.core.adaptive.codata import CoData
-from jaxite.core.adaptive.concave import fit_concave
-from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at, search
-from jaxite.core.adaptive.final_fit import GRID, Sparse
-from jaxite.core.adaptive.guard import AMPLE_ROWS, may_overfit, retune_guarded
+from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at
+from jaxite.core.adaptive.final_fit import Sparse
+from jaxite.core.adaptive.guard import AMPLE_ROWS, may_overfit
 from jaxite.core.adaptive.held_out import descend_held_out_loss
 from jaxite.core.adaptive.matching import Matched, Scales, match
 from jaxite.core.adaptive.priors import Prior
 from jaxite.core.adaptive.rows import Rows, prepare_rows
+from jaxite.core.adaptive.steps import (
+    choose_factor,
+    fit_sparse,
+    learn_penalties,
+    tune_without_codata,
+)
 from jaxite.core.linear.design import Design, make_design
 from jaxite.core.linear.tuner import Tuner
-from jaxite.core.objectives.families import family_named
+from jaxite.core.objectives.families import as_family
+from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.penalties import ElasticNet
-from jaxite.core.runtime.execution import either, side_by_side, when
+from jaxite.core.runtime.choices import check_name
+from jaxite.core.runtime.execution import side_by_side
 from jaxite.core.runtime.forking import refuse_if_forked
 from jaxite.core.runtime.numerics import floats
-from jaxite.core.solver.minimize import Minimum
-from jaxite.core.solver.path import PATH_TOL, Solver
+from jaxite.core.solver.path import Solver
 
 AUTO_SHRINKAGE = 0.25
 TUNINGS = ("marginal-likelihood", "cv")
@@ -56,7 +61,7 @@ class GroupAdaptiveFit(NamedTuple):
     status: Int[Array, ""]
 
 
-@partial(jax.jit, static_argnames="family")
+@jax.jit
 def _ridge_data(
     design: Design,
     rows: Rows,
@@ -64,36 +69,26 @@ def _ridge_data(
     unpenalized: Any,
     noise_variance: Any,
     shrinkage: Any,
-    family: str,
+    family: Family,
 ) -> RidgeData:
     """Leave the columns for the caller to add, as `jit` would copy them."""
-    kind, dtype = family_named(family), rows.weights.dtype
+    dtype = rows.weights.dtype
     places = jnp.zeros(0, int) if unpenalized is None else unpenalized
     if noise_variance is not None:
         noise_variance = jnp.asarray(noise_variance, dtype) / rows.y_scale**2
     return RidgeData(
-        jnp.zeros(0), design.training_sets.scale[-1], jnp.pad(places + 1, (1, 0)), codata,
-        kind.prepare(rows.y), rows.counts, rows.offset, jnp.sum(rows.counts), noise_variance,
-        jnp.asarray(AUTO_SHRINKAGE if shrinkage is None else shrinkage, dtype), kind,
-    )  # fmt: skip
-
-
-def _maximum(data: RidgeData) -> Minimum:
-    return search(data, data.neutral(), np.ones(len(data.weights), bool), 0.0)
-
-
-def _one_group(data: RidgeData) -> Minimum:
-    kernels = None if data.kernels is None else jnp.sum(data.kernels, axis=0, keepdims=True)
-    alike = replace(data, codata=CoData(jnp.zeros_like(data.codata.cell), (), 1), kernels=kernels)
-    found = _maximum(alike.with_kernels() if kernels is None else alike)
-    return found._replace(parameters=jnp.pad(found.parameters, (0, data.codata.n_parameters - 1)))
-
-
-def _by_aic(many: Evidence, one: Evidence, codata: CoData) -> Evidence:
-    # One of each source's parameters only repeats the common level.
-    extra = codata.n_parameters - 1 - len(codata.sources)
-    better = partial(jnp.where, many.log_likelihood - extra > one.log_likelihood)
-    return jax.tree.map(better, many, one)._replace(status=jnp.maximum(many.status, one.status))
+        columns=jnp.zeros(0),
+        scale=design.training_sets.scale[-1],
+        unpenalized=jnp.pad(places + 1, (1, 0)),
+        codata=codata,
+        y=family.prepare(rows.y),
+        weights=rows.counts,
+        offset=rows.offset,
+        rows=jnp.sum(rows.counts),
+        noise_variance=noise_variance,
+        shrinkage=jnp.asarray(AUTO_SHRINKAGE if shrinkage is None else shrinkage, dtype),
+        family=family,
+    )
 
 
 @jax.jit
@@ -118,10 +113,19 @@ def _result(
     )
     status = jnp.max(jnp.stack([evidence.status, fit.status, *statuses]))
     return GroupAdaptiveFit(
-        rows.y_scale * coef, intercept, rows.y_scale * ridge_coef, ridge_intercept,
-        cells, groups, factor, uses_codata, evidence.noise_variance * rows.y_scale**2,
-        rows.y_scale, evidence.log_likelihood, status,
-    )  # fmt: skip
+        coef=rows.y_scale * coef,
+        intercept=intercept,
+        ridge_coef=rows.y_scale * ridge_coef,
+        ridge_intercept=ridge_intercept,
+        cells=cells,
+        groups=groups,
+        factor=factor,
+        uses_codata=uses_codata,
+        noise_variance=evidence.noise_variance * rows.y_scale**2,
+        response_scale=rows.y_scale,
+        log_marginal_likelihood=evidence.log_likelihood,
+        status=status,
+    )
 
 
 def fit_group_adaptive(
@@ -130,7 +134,7 @@ def fit_group_adaptive(
     codata: CoData | None = None,
     weights: Float[ArrayLike, " n"] | None = None,
     *,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     l1_ratio: ArrayLike = 0.5,
     shrinkage: ArrayLike | None = None,
     unpenalized: Int[ArrayLike, " u"] | None = None,
@@ -164,17 +168,22 @@ def fit_group_adaptive(
         n_selected: Choose the factor so as to select this many features.
         prior: `Bridge` or `SpikeAndSlab` in place of the elastic net, for a stationary point.
     """
-    if tuning not in TUNINGS:
-        raise ValueError(f"tuning must be one of {TUNINGS}, not {tuning!r}.")
+    check_name("tuning", tuning, TUNINGS)
     if prior is not None and n_selected is not None:
         raise ValueError("n_selected needs the elastic-net prior.")
     refuse_if_forked()
-    dtype, n_columns = floats(X, y), np.shape(X)[1]
+    dtype, n_columns, family = floats(X, y), np.shape(X)[1], as_family(family)
     rows = prepare_rows(y, weights, counts, offset, folds, seed, dtype, family, n_folds)
     design = make_design(
-        X, rows.y, family=family, weights=rows.weights, offset=rows.offset, folds=rows.folds,
-        n_folds=n_folds, standardize=True,
-    )  # fmt: skip
+        X,
+        rows.y,
+        family=family,
+        weights=rows.weights,
+        offset=rows.offset,
+        folds=rows.folds,
+        n_folds=n_folds,
+        standardize=True,
+    )
     codata = codata or CoData(jnp.zeros(n_columns, jnp.int32), (), 1)
     data = _ridge_data(design, rows, codata, unpenalized, noise_variance, shrinkage, family)
     data = replace(data, columns=design.columns_of(X)).with_kernels()
@@ -184,49 +193,27 @@ def fit_group_adaptive(
     if weights is None and counts is None:  # Then shapes can spare `jit` the guard's code.
         guarded = guarded and AMPLE_ROWS * n_columns > len(rows.y)
     guarded = guarded and may_overfit(data)
-    untuned = retuning.untuned(dtype)
-
-    def learn_penalties() -> tuple[Minimum, Evidence, Matched]:
-        found = _one_group(data) if tuning == "cv" else _maximum(data)
-        evidence = evidence_at(data, found, rows.weights)
-        if aic:
-            evidence = _by_aic(evidence, evidence_at(data, _one_group(data), rows.weights), codata)
-        return found, evidence, match(data, evidence, ratio, None)
-
-    def ignore_codata() -> tuple[Tuner, list[Array], retuning.Retuned]:
-        model = Tuner(design, ElasticNet(ratio), data.penalized(), design.null, Solver())
-        model, statuses = final_fit.with_tol(model, PATH_TOL), []
-        if unpenalized is not None or offset is not None:
-            model, status = model.with_free_terms_fitted(GRID)
-            statuses.append(status)
-        return model, statuses, when(guarded, partial(retuning.retune, model, data), untuned)
-
-    learnt, (model, statuses, plain) = side_by_side(data, [learn_penalties, ignore_codata])
-    found, evidence, matched = learnt
-    model = replace(model, factors=matched.factors)
-
-    def trust_codata() -> tuple[retuning.Retuned, Evidence, Any]:
-        wanted = retune and (n_selected is None or tuning == "cv")
-        return retuning.retune(model, data) if wanted else untuned, evidence, np.True_
-
-    guard = partial(retune_guarded, model, data, evidence, rows.folds, ratio, plain)
-    (factor, _, status), sparse, uses_codata = either(guarded, guard, trust_codata)
-    statuses.append(status)
+    plain = Tuner(design, ElasticNet(ratio), data.penalized(), Solver(), design.null)
+    free_terms = unpenalized is not None or offset is not None
+    learnt, (tuner, status, without) = side_by_side(
+        data,
+        [
+            partial(learn_penalties, data, rows, ratio, tuning == "cv", aic),
+            partial(tune_without_codata, plain, data, free_terms, guarded),
+        ],
+    )
+    tuner = replace(tuner, factors=learnt.matched.factors)
+    wanted = retune and (n_selected is None or tuning == "cv")
+    choice = choose_factor(tuner, data, rows, learnt.evidence, without, guarded, wanted)
+    evidence, statuses = learnt.evidence, [status, choice.retuned.status]
+    factor, sparse = choice.retuned.factor, choice.evidence
     if tuning == "cv":
-        parameters, status = descend_held_out_loss(model, data, evidence, ratio, factor)
+        parameters, status = descend_held_out_loss(tuner, data, evidence, ratio, factor)
         sparse = evidence._replace(parameters=parameters)
-        evidence = evidence_at(data, found._replace(parameters=parameters), rows.weights)
+        evidence = evidence_at(data, learnt.found._replace(parameters=parameters), rows.weights)
         statuses.append(status)
-
-    final = match(data, sparse, ratio, None)
-    model = replace(model, factors=final.factors)
-    if n_selected is not None:
-        factor, status = final_fit.factor_for_count(model, n_selected)
-        statuses.append(status)
-    if prior is None:
-        fit = final_fit.fit_at(model, factor)
-    else:
-        final = match(data, sparse, ratio, prior)
-        fit, factor = fit_concave(model, data, prior, final, factor, retune)
+    fit, factor, final = fit_sparse(tuner, data, sparse, factor, n_selected, prior, retune)
     matched = final if sparse is evidence else match(data, evidence, ratio, prior)
-    return _result(design, rows, evidence, matched, final, factor, fit, uses_codata, statuses)
+    return _result(
+        design, rows, evidence, matched, final, factor, fit, choice.uses_codata, statuses
+    )

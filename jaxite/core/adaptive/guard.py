@@ -44,7 +44,7 @@ def _outside(folds: Array, fold: Array) -> Array:
 
 @jax.jit
 def _at_common_level(evidence: Evidence, parameters: Array) -> Evidence:
-    """The factor must mean the same in every lane, so lanes share the common level."""
+    """The factor must mean the same in every fold, so folds share the common level."""
     return evidence._replace(parameters=parameters.at[0].set(evidence.parameters[0]))
 
 
@@ -74,7 +74,7 @@ def _better(
 
 
 def retune_guarded(
-    model: Tuner,
+    tuner: Tuner,
     data: RidgeData,
     evidence: Evidence,
     folds: Array,
@@ -86,9 +86,9 @@ def retune_guarded(
     Each fold learns the groups' penalties anew, or its loss would reward their overfitting.
     """
     shared = data, evidence, folds, l1_ratio
-    by_fold, fold_status = map_folds(_fold_factors, held_fixed(shared), model.design.n_folds)
-    whole = match(data, evidence, l1_ratio, None).factors
-    adaptive = retune(replace(model, factors=jnp.vstack([by_fold, whole])), data)
+    by_fold, fold_status = map_folds(_fold_factors, held_fixed(shared), tuner.design.n_folds)
+    of_all = match(data, evidence, l1_ratio, None).factors
+    adaptive = retune(replace(tuner, factors=jnp.vstack([by_fold, of_all])), data)
     alike = _without_codata(data, evidence)
     return _better(
         (adaptive, evidence),

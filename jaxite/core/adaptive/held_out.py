@@ -20,9 +20,9 @@ SLOPE_TOL = 0.05
 
 def _objective(parameters: Array, shared: tuple, unused: Array) -> tuple[Array, Array]:
     """In place of a warm start, the descent carries the status of the folds' fits."""
-    model, data, evidence, l1_ratio, factor = shared
+    tuner, data, evidence, l1_ratio, factor = shared
     factors = match(data, evidence._replace(parameters=parameters), l1_ratio, None).factors
-    choice = replace(model, factors=factors).cross_validate(factor[None])
+    choice = replace(tuner, factors=factors).cross_validate(factor[None])
     # On the scale of a log likelihood, so that shrinkage means what it does there.
     cost = data.rows * choice.loss[0] / (2 * evidence.noise_variance)
     return cost + data.hyperprior(parameters), choice.status[0].astype(jnp.int32)
@@ -30,14 +30,14 @@ def _objective(parameters: Array, shared: tuple, unused: Array) -> tuple[Array, 
 
 @jax.jit
 def descend_held_out_loss(
-    model: Tuner, data: RidgeData, start: Evidence, l1_ratio: Array, factor: Array
+    tuner: Tuner, data: RidgeData, start: Evidence, l1_ratio: Array, factor: Array
 ) -> tuple[Array, Array]:
     """Return the co-data's parameters, and the status of the folds' fits there.
 
     As a choice by cross-validation, they have no derivative. Spending the budget is no failure.
     """
     shared = lax.stop_gradient(
-        (replace(model, solver=Solver(tol=1e-6)), data, start, l1_ratio, factor)
+        (replace(tuner, solver=Solver(tol=1e-6)), data, start, l1_ratio, factor)
     )
     unscored = jnp.int32(Status.STEP_LIMIT)  # It stands if not even the start can be scored.
     end = descend(_objective, shared[2].parameters, shared, unscored, SLOPE_TOL, EVALUATIONS)

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.linalg import solve_triangular
 
-from jaxite.core.runtime.execution import single_kernel, unbatched
-from jaxite.core.runtime.numerics import dot
+from jaxite.core.runtime.hardware import single_kernel, unbatched
+from jaxite.core.runtime.numerics import dot, placed
 
 
 @single_kernel
@@ -29,8 +29,8 @@ def solve(matrix: Array, target: Array) -> Array:
 
     def backward(_: object, target: Array) -> Array:
         half = solve_triangular(factors, target, trans=1)
-        whole = solve_triangular(factors, half, trans=1, lower=True, unit_diagonal=True)
-        return jnp.zeros_like(whole).at[order].set(whole, unique_indices=True)
+        solved = solve_triangular(factors, half, trans=1, lower=True, unit_diagonal=True)
+        return placed(solved, order)
 
     return lax.custom_linear_solve(lambda x: dot(matrix, x), target, forward, backward)
 

@@ -9,7 +9,8 @@ from jax import Array, lax
 from jax.scipy.special import erfc, gammaln
 from jax.typing import ArrayLike
 
-from jaxite.core.runtime.numerics import floats, pytree
+from jaxite.core.runtime.numerics import floats
+from jaxite.core.runtime.pytrees import pytree
 
 # This many terms of the continued fraction reach float32's precision at z = 2, float64's at 4.
 FRACTION_TERMS = 32

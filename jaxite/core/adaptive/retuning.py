@@ -10,9 +10,8 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.evidence import RidgeData
-from jaxite.core.adaptive.final_fit import GRID, with_tol
-from jaxite.core.linear.selection import Choice
-from jaxite.core.linear.tuner import Tuner
+from jaxite.core.adaptive.final_fit import GRID, with_path_tol
+from jaxite.core.linear.tuner import Choice, Tuner
 from jaxite.core.runtime.execution import when
 from jaxite.core.runtime.numerics import dot, epsilon, geometric
 from jaxite.core.runtime.status import Status
@@ -72,15 +71,15 @@ def _below(grid: Array, scale: Array, rows: Array) -> Array:
     return geometric(grid[-1], depth / FIRST_DEPTH, GRID + 1)[1:]
 
 
-def retune(model: Tuner, data: RidgeData) -> Retuned:
+def retune(tuner: Tuner, data: RidgeData) -> Retuned:
     """Small factors cost the most, so the grid goes on down only where they may win."""
     rows, gaussian = data.rows, data.family.quadratic
-    upper = model.grid(GRID, FIRST_DEPTH)
-    first = with_tol(model, FIRST_TOL).cross_validate(upper)
+    upper = tuner.grid(GRID, FIRST_DEPTH)
+    first = with_path_tol(tuner, FIRST_TOL).cross_validate(upper)
     found, near_end = _settle([upper], [first], rows, gaussian)
 
     def go_on() -> Retuned:
         lower = _below(upper, data.scale, rows)
-        return _settle([upper, lower], [first, model.cross_validate(lower)], rows, gaussian)[0]
+        return _settle([upper, lower], [first, tuner.cross_validate(lower)], rows, gaussian)[0]
 
     return when(near_end, go_on, found)

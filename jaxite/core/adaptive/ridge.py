@@ -13,8 +13,9 @@ from jaxtyping import Bool, Float
 
 from jaxite.core.adaptive.lu import log_determinant, solve
 from jaxite.core.linear.columns import center_or_zero
-from jaxite.core.objectives.families import Family
-from jaxite.core.runtime.numerics import dot, epsilon, pytree, safe_divide, static
+from jaxite.core.objectives.family import Family
+from jaxite.core.runtime.numerics import dot, epsilon, safe_divide
+from jaxite.core.runtime.pytrees import pytree
 
 MOST_NEWTON_STEPS = 60
 # No Newton step moves a predictor by more than this.
@@ -50,7 +51,7 @@ class Dual:
     def predictor(self, z: Array) -> Array:
         return dot(self.directions(), z)
 
-    def pull(self, slopes: Float[Array, "n ..."]) -> Float[Array, "size ..."]:
+    def transposed(self, slopes: Float[Array, "n ..."]) -> Float[Array, "size ..."]:
         return jnp.concatenate([dot(self.unpenalized.T, slopes), slopes])
 
     def inner(self, first: Array, second: Array) -> Array:
@@ -74,7 +75,7 @@ class Primal:
     def predictor(self, z: Array) -> Array:
         return dot(self.scale * self.variances * z, self.columns)
 
-    def pull(self, slopes: Float[Array, "n ..."]) -> Float[Array, "size ..."]:
+    def transposed(self, slopes: Float[Array, "n ..."]) -> Float[Array, "size ..."]:
         return (dot(self.columns, slopes).T * self.scale).T
 
     def inner(self, first: Array, second: Array) -> Array:
@@ -96,24 +97,24 @@ class Ridge:
     offset: Float[Array, " n"]
     rows: Float[Array, ""]
     """The total weight of the observations, which these rows may stand for."""
-    family: Family = static()
+    family: Family
 
     def slopes(self, predictor: Array) -> Array:
         return self.family.slopes(predictor[:, None], self.y, self.weights)[:, 0]
 
     def equations(self, z: Array) -> Array:
         slopes = self.slopes(self.offset + self.space.predictor(z))
-        return jnp.where(self.space.free, 0, z) + self.space.pull(slopes)
+        return jnp.where(self.space.free, 0, z) + self.space.transposed(slopes)
 
     def jacobian(self, z: Array, space: Dual | Primal | None = None) -> Array:
         """The curvature is that at `z`, along the directions of another `space` if one is given."""
         space = space or self.space
         _, curvature = jax.linearize(self.slopes, self.offset + self.space.predictor(z))
-        bent = space.pull(jax.vmap(curvature, 1, 1)(space.directions()))
+        hessian = space.transposed(jax.vmap(curvature, 1, 1)(space.directions()))
         # A trace of ridge lets constant and repeated unpenalised columns through.
-        own = jnp.diagonal(bent)
+        own = jnp.diagonal(hessian)
         trace = jnp.where(own == 0, 1, 64 * epsilon(z) * (own + self.rows * 1e-6))
-        return bent + jnp.diag(jnp.where(self.space.free, trace, 1))
+        return hessian + jnp.diag(jnp.where(self.space.free, trace, 1))
 
     def objective(self, z: Array) -> Array:
         predictor = self.offset + self.space.predictor(z)

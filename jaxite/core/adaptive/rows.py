@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxite.core.linear.splines import standardize
-from jaxite.core.objectives.families import family_named
+from jaxite.core.linear.standardize import standardize
+from jaxite.core.objectives.family import Family
 from jaxite.core.resampling.folds import deal_folds
 from jaxite.core.runtime.numerics import safe_divide
 
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     y_scale: Array
 
 
-@partial(jax.jit, static_argnames=("dtype", "family", "n_folds"))
+@partial(jax.jit, static_argnames=("dtype", "n_folds"))
 def prepare_rows(
     y: Array,
     weights: Any,
@@ -33,7 +33,7 @@ def prepare_rows(
     folds: Any,
     seed: Any,
     dtype: Any,
-    family: str,
+    family: Family,
     n_folds: int,
 ) -> Rows:
     y, ones = y.astype(dtype), jnp.ones(len(y), dtype)
@@ -44,7 +44,7 @@ def prepare_rows(
         order = jnp.lexsort(y.reshape(len(y), -1).T)
         folds = deal_folds(weights, order, jnp.zeros(len(y), jnp.int32), n_folds, seed)
     mean, scale = 0 * ones[0], ones[0]
-    if family_named(family).quadratic:
+    if family.quadratic:
         scaled, means, inverse = standardize((y - offset)[:, None], weights)
         y = jnp.where(jnp.isnan(y), jnp.nan, scaled[:, 0])
         offset, mean, scale = 0 * ones, means[0], safe_divide(1, inverse[0])

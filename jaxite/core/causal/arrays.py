@@ -1,5 +1,7 @@
 """A study as arrays: what `Study.arrays()` returns and the core's procedures take."""
 
+from typing import Any, Literal
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -8,9 +10,16 @@ from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
 from jaxite.core.causal.course import visit_weights
+from jaxite.core.causal.ordering import order_units
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.resampling.folds import deal_folds
-from jaxite.core.runtime.numerics import floats, pytree, static
+from jaxite.core.runtime.choices import check_name
+from jaxite.core.runtime.numerics import floats
+from jaxite.core.runtime.probe import is_traced
+from jaxite.core.runtime.pytrees import pytree, static
+
+# Past this, distinct times are no schedule, and every table by visit would be huge.
+MOST_DISTINCT_TIMES = 100
 
 
 @pytree
@@ -28,7 +37,7 @@ class StudyArrays:
     covariates: Float[Array, "subjects p"]
     """NaN where missing, so that each replicate fills them from its own units."""
     continuous: Int[Array, " continuous"]
-    """The covariates with more than two values."""
+    """The covariates that may get spline terms."""
     arm: Int[Array, " blocks"]
     """Zero is control."""
     propensity: Float[Array, "blocks arms"] | None
@@ -39,11 +48,11 @@ class StudyArrays:
     """An order for random draws. It comes from the data, so ids do not affect results."""
     unit_arm: Int[Array, " units"]
     """The unit's arm, or zero if arms vary inside units."""
-    card: Int[Array, " blocks"]
-    """What is dealt to a fold: the unit. But where the covariates name each site, only other
-    subjects of a site can judge its terms, so there it is the block."""
-    card_order: Int[Array, " cards"]
-    card_arm: Int[Array, " cards"]
+    tuning_unit: Int[Array, " blocks"]
+    """What a tuning fold keeps together: the unit. But where the covariates name each site, only
+    other subjects of a site can judge its terms, so there it is the block."""
+    tuning_order: Int[Array, " tuning_units"]
+    tuning_arm: Int[Array, " tuning_units"]
     n_arms: int = static()
     unbalanced: bool = static()
     """Whether subjects' outcomes are at different times."""
@@ -51,6 +60,127 @@ class StudyArrays:
     """Whether every subject has an outcome at every visit, and at its very time."""
     randomized: bool = static()
     """Whether an unknown propensity is the arms' shares within strata, whatever the covariates."""
+
+    @staticmethod
+    def of(
+        outcome: Float[ArrayLike, " rows"],
+        covariates: Float[ArrayLike, "subjects p"],
+        arm: Int[ArrayLike, " subjects"],
+        subject: Int[ArrayLike, " rows"] | None = None,
+        time: Float[ArrayLike, " rows"] | None = None,
+        cluster: Int[ArrayLike, " subjects"] | None = None,
+        propensity: Float[ArrayLike, "..."] | Literal["randomized"] | None = None,
+        *,
+        n_arms: int | None = None,
+        assigned_by_cluster: bool | None = None,
+        visits: Float[ArrayLike, " visits"] | None = None,
+        stratum: Int[ArrayLike, " subjects"] | None = None,
+        continuous: Int[ArrayLike, " continuous"] | None = None,
+        folds_keep_clusters: bool = True,
+    ) -> "StudyArrays":
+        """Make a study from your own arrays, also under `jit`, `vmap` and `grad`.
+
+        The outcome, covariates, arms and propensity may be traced. The rest sets shapes, so it must
+        be known beforehand, as NumPy arrays are. Traced values that break these rules fail the fit.
+
+        Args:
+            outcome: One for each row. Leave out the rows of missed visits.
+            covariates: A row for each subject, with NaN where a value is missing.
+            arm: Each subject's, from zero for control.
+            subject: Each row's subject, as its place in `covariates`. By default they pair up.
+            time: Each row's time.
+            cluster: Each subject's cluster. Weights then follow the sorted clusters.
+            propensity: The probability of arm one, as a number or by subject; or subjects by arms;
+                or `"randomized"` for the arms' shares. By default it is estimated.
+            n_arms: Needed only for more than two traced arms, with no table of propensities.
+            assigned_by_cluster: Whether a cluster's subjects share an arm. If the arms are traced,
+                the default is that they do.
+            visits: The scheduled times, in order. By default, the distinct values of `time`.
+            stratum: Each subject's stratum of allocation.
+            continuous: The places of the covariates that may get spline terms; by default, all.
+            folds_keep_clusters: False lets tuning folds split clusters that have several arms.
+
+        Returns:
+            What `fit_ite` and `fit_ate` take.
+
+        Example:
+            >>> def simulated(key):
+            ...     x, noise = jax.random.normal(key, (2, 100))
+            ...     arm = np.arange(100) % 2
+            ...     return StudyArrays.of(arm * x + noise, x[:, None], arm, propensity=0.5)
+            >>> jax.eval_shape(simulated, jax.random.key(0)).n_units
+            100
+        """
+        xp: Any = jnp if is_traced((outcome, covariates, arm, propensity)) else np
+        fixed = subject, time, cluster, visits, stratum, continuous
+        if is_traced(fixed):
+            raise ValueError(
+                "subject, time, cluster, visits, stratum and continuous set the shapes, so they "
+                "cannot be traced. Make them with NumPy, or outside the transform."
+            )
+        known_arm = None if is_traced(arm) else np.asarray(arm)
+        y, X, arms = xp.asarray(outcome), xp.asarray(covariates), xp.asarray(arm)
+        subjects = np.arange(len(X)) if subject is None else np.asarray(subject)
+        times = None if time is None else np.asarray(time, float)
+        _check_shapes(
+            X, dict(outcome=y, time=times), subjects, arm=arms, cluster=cluster, stratum=stratum
+        )
+
+        unit = np.arange(len(X), dtype=np.int32) if cluster is None else _numbered(cluster)
+        first = np.unique(unit, return_index=True)[1]
+        if assigned_by_cluster is None:
+            assigned_by_cluster = known_arm is None or np.array_equal(
+                known_arm[first][unit], known_arm
+            )
+        by_unit = cluster is None or assigned_by_cluster
+        block, lead = (unit, first) if by_unit else (np.arange(len(X)),) * 2
+        clustered = cluster is not None and by_unit
+        layout = Layout.of(
+            subjects, times, unit if clustered else None, len(X), _schedule(times, visits)
+        )
+
+        known = _table_of(propensity, len(X), xp)
+        seen = 0 if known_arm is None else int(known_arm.max()) + 1
+        n_arms = n_arms or int(max(2 if known is None else known.shape[1], seen))
+        if known is not None and known.shape[1] != n_arms:
+            raise ValueError(f"With {n_arms} arms, propensity needs a column for each.")
+        y = _checked(
+            y, xp.isin(arms, np.arange(n_arms)), f"Number the arms from 0 to {n_arms - 1}."
+        )
+        y = _checked(y, arms[lead][block] == arms, "Arms vary inside a cluster.")
+        if known is not None:
+            sound = (known.min(axis=1) > 0) & (abs(known.sum(axis=1) - 1) < 1e-4)
+            y = _checked(y, sound, "Each subject's propensities must be positive, and add to one.")
+
+        block_arm = arms[lead].astype(np.int32)
+        unit_order = order_units(y, times, X, unit[subjects], unit)
+        unit_arm = block_arm if by_unit else np.zeros(len(first), np.int32)
+        tuning = unit[lead], unit_order, unit_arm
+        if not (by_unit or folds_keep_clusters):
+            tuning = block.astype(np.int32), order_units(y, times, X, subjects, block), block_arm
+        fields: dict[str, Any] = dict(
+            outcome=y,
+            time=times,
+            layout=layout,
+            covariates=X,
+            continuous=np.asarray(
+                range(X.shape[1]) if continuous is None else continuous, np.int32
+            ),
+            arm=block_arm,
+            propensity=None if known is None else known[lead],
+            stratum=None if stratum is None else _numbered(stratum)[lead],
+            unit=unit[lead],
+            unit_order=unit_order,
+            unit_arm=unit_arm,
+            tuning_unit=tuning[0],
+            tuning_order=tuning[1],
+            tuning_arm=tuning[2],
+            n_arms=n_arms,
+            unbalanced=_unbalanced(subjects, times),
+            complete=_complete(layout, times),
+            randomized=isinstance(propensity, str),
+        )
+        return StudyArrays(**fields)
 
     @property
     def n_units(self) -> int:
@@ -108,6 +238,66 @@ class StudyArrays:
         """Return the tuning folds: those `given`, or else dealt within arms."""
         if given is not None:
             return self._by_block("folds", jnp.asarray(given))
-        by_card = jax.ops.segment_sum(weights, self.card, len(self.card_order))
-        folds = deal_folds(by_card, self.card_order, self.card_arm, n_folds, seed, self.n_arms)
-        return folds[self.card]
+        totals = jax.ops.segment_sum(weights, self.tuning_unit, len(self.tuning_order))
+        folds = deal_folds(totals, self.tuning_order, self.tuning_arm, n_folds, seed, self.n_arms)
+        return folds[self.tuning_unit]
+
+
+def _numbered(labels: Any) -> np.ndarray:
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+
+
+def _check_shapes(X: Any, by_row: dict[str, Any], subject: np.ndarray, **by_subject: Any) -> None:
+    if X.ndim != 2:
+        raise ValueError(f"covariates must be subjects by terms, but its shape is {X.shape}.")
+    for kind, count, given in ("row", len(subject), by_row), ("subject", len(X), by_subject):
+        for name, values in given.items():
+            if values is not None and np.shape(values) != (count,):
+                raise ValueError(
+                    f"{name} needs an entry for each of {count} {kind}s, not {np.shape(values)}."
+                )
+
+
+def _checked(outcome: Any, sound: Any, message: str) -> Any:
+    """Raise an error, or where values are traced, spoil the outcome so that every fit fails."""
+    if is_traced(sound):
+        return jnp.where(sound.all(), outcome, jnp.nan)
+    if not sound.all():
+        raise ValueError(message)
+    return outcome
+
+
+def _schedule(time: np.ndarray | None, visits: Any) -> Any:
+    if time is None or visits is not None:
+        return visits
+    if len(distinct := np.unique(time)) > MOST_DISTINCT_TIMES:
+        raise ValueError(f"There are {len(distinct)} distinct times. Give the schedule as visits=.")
+    return distinct
+
+
+def _table_of(propensity: Any, n_subjects: int, xp: Any) -> Any:
+    """Return known propensities as subjects by arms."""
+    if isinstance(propensity, str):
+        check_name("A propensity that is text", propensity, ["randomized"])
+    if propensity is None or isinstance(propensity, str):
+        return None
+    values = xp.asarray(propensity)
+    values = values if values.ndim == 2 else xp.stack([1 - values, values], axis=-1)
+    return xp.broadcast_to(values, (n_subjects, values.shape[-1]))
+
+
+def _unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:
+    """Say whether the subjects who have outcomes have them at different times."""
+    return time is not None and len(time) != len(np.unique(subject)) * len(np.unique(time))
+
+
+def _complete(layout: Any, time: np.ndarray | None) -> bool:
+    if time is None:
+        return len(np.unique(layout.subject)) == layout.n_subjects
+    full = len(time) == layout.n_subjects * layout.n_visits
+    cells = layout.subject.astype(np.int64) * layout.n_visits + layout.visit
+    return (
+        full
+        and np.bincount(cells).max() == 1
+        and np.array_equal(layout.visit_times[layout.visit], time)
+    )

@@ -1,4 +1,4 @@
-"""Who came to each visit, and the chance of staying in the study."""
+"""Who came to each visit, and the probability of staying in the study."""
 
 from typing import NamedTuple
 
@@ -68,8 +68,8 @@ def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[A
     evidence = jnp.max(jnp.where(varies, safe_divide(slope**2, information), 0), axis=0)
     largest, places = lax.top_k(lax.stop_gradient(evidence), min(MOST_COVARIATES, len(evidence)))
     # This is about the most that chance gives among so many.
-    chance = 2 * jnp.log(jnp.maximum(jnp.sum(varies.any(axis=0)), 1).astype(evidence.dtype))
-    return materialize(by_rows(_take, covariates, places=places)) * (largest > chance)
+    threshold = 2 * jnp.log(jnp.maximum(jnp.sum(varies.any(axis=0)), 1).astype(evidence.dtype))
+    return materialize(by_rows(_take, covariates, places=places)) * (largest > threshold)
 
 
 def inverse_grams(columns: Array, weights: Array, attendance: Attendance) -> Array:
@@ -84,7 +84,7 @@ def inverse_grams(columns: Array, weights: Array, attendance: Attendance) -> Arr
     return dot(half.mT, half)
 
 
-def chance_of_staying(
+def probability_of_staying(
     columns: Array, stays: Array, at_risk: Array, attendance: Attendance
 ) -> tuple[Array, Array]:
     """Fit a logistic ridge in each arm. Where all of an arm stay, or all leave, it gives one."""
@@ -93,13 +93,13 @@ def chance_of_staying(
     start = jnp.zeros((len(left), columns.shape[1]), columns.dtype)
     start = start.at[:, 0].set(logit((stayed + 0.5) / (stayed + left + 1)))
 
-    def chances(coef: Array) -> Array:
+    def probabilities(coef: Array) -> Array:
         return jax.nn.sigmoid(jnp.sum(columns * attendance.own(coef), axis=1))
 
     def newton(coef: Array) -> tuple[Array, None]:
-        chance = chances(coef)
-        slope = attendance.totals((at_risk * (stays - chance))[:, None] * columns)
-        inverse = inverse_grams(columns, at_risk * chance * (1 - chance), attendance)
+        staying = probabilities(coef)
+        slope = attendance.totals((at_risk * (stays - staying))[:, None] * columns)
+        inverse = inverse_grams(columns, at_risk * staying * (1 - staying), attendance)
         step = modelled * dot(inverse, (slope - coef.at[:, 0].set(0))[..., None])[..., 0]
         # A step this short in the log odds always gains, and it nears a full one at the optimum.
         moves = at_risk * (attendance.counts > 0) * jnp.sum(columns * attendance.own(step), axis=1)
@@ -109,4 +109,4 @@ def chance_of_staying(
 
     coef, _, status = until_settled(newton, start, NEWTON_STEPS)
     known = attendance.own(modelled.astype(coef.dtype))[:, 0] > 0
-    return jnp.where(known, chances(coef), 1), status
+    return jnp.where(known, probabilities(coef), 1), status

@@ -46,9 +46,9 @@ def out_of_fold(
     return xp.asarray(values)[fit, xp.arange(len(unit))]
 
 
-@partial(jax.jit, static_argnames="model_dropout")
+@partial(jax.jit, static_argnames="dropout")
 def _score_repeats(
-    arrays: StudyArrays, weights: Array, training: Array, found: Nuisances, model_dropout: bool
+    arrays: StudyArrays, weights: Array, training: Array, found: Nuisances, dropout: str
 ) -> CrossFit:
     counts = arrays.block_weights(weights)
     known = by_design(arrays, counts)
@@ -61,13 +61,13 @@ def _score_repeats(
     def of_repeat(repeat: tuple[Array, Any, Array]) -> tuple[Scores, Array, Array]:
         predicted, estimated, sets = repeat
         propensity = known or clip(arrays, estimated, counts, jnp.int32(0))
-        scores = score(arrays, predicted, propensity.propensities, counts, model_dropout)
+        scores = score(arrays, predicted, propensity.values, counts, dropout)
         # Every unit must be left out of one training set, and be in another.
         left_out = jnp.sum(sets == 0, axis=0)
         unsound = jnp.any((weights > 0) & (left_out != 1)) | jnp.any(sets.sum(axis=1) == 0)
         status = jnp.maximum(propensity.status, unsound * Status.UNDETERMINED).astype(jnp.int32)
         scores = scores._replace(status=jnp.maximum(scores.status, status))
-        return scores, propensity.propensities, propensity.clipped
+        return scores, propensity.values, propensity.clipped
 
     scores, propensity, clipped = lax.map(of_repeat, (predicted, estimated, training))
     return CrossFit(scores, propensity, clipped, found.status.reshape(training.shape[:2]))
@@ -78,7 +78,7 @@ def cross_fit(
     weights: Float[Any, " units"],
     training: Float[Any, "repeats folds units"],
     fit_each: Callable[[Any], Nuisances],
-    model_dropout: bool = True,
+    dropout: str = "auto",
 ) -> CrossFit:
     """Score every unit that has weight. `fit_each` stacks a fit for each row of training weights.
 
@@ -86,4 +86,4 @@ def cross_fit(
     err against those left out.
     """
     found = fit_each(training.reshape(-1, training.shape[2]))
-    return _score_repeats(arrays, weights, training, found, model_dropout)
+    return _score_repeats(arrays, weights, training, found, dropout)

@@ -1,8 +1,8 @@
 """Missed visits: predicted from the earlier ones, and stood for by those who stayed.
 
-Within each arm, a visit's residual is regressed on a short history, and the chance of staying
+Within each arm, a visit's residual is regressed on a short history, and the probability of staying
 until that visit is a logistic regression on the same. With `e` the regression's error and `w` one
-over the chance of being seen, or zero for a missed visit,
+over the probability of being seen, or zero for a missed visit,
 
     completed residual = regression(completed history) + w e
 
@@ -16,7 +16,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jaxite.core.causal.attendance import Attendance, chance_of_staying, inverse_grams
+from jaxite.core.causal.attendance import Attendance, inverse_grams, probability_of_staying
 from jaxite.core.runtime.numerics import dot, safe_divide, safe_sqrt
 
 DROPOUTS = ("auto", "weight", "ignore")
@@ -40,7 +40,7 @@ class Linearization(NamedTuple):
 class Completed(NamedTuple):
     residuals: Float[Array, "subjects visits"]
     weights: Float[Array, "subjects visits"]
-    """One over the chance of being seen, and zero where a visit was missed."""
+    """One over the probability of being seen, and zero where a visit was missed."""
     linearization: Linearization
     status: Int[Array, ""]
 
@@ -92,11 +92,11 @@ def complete(
     prognosis = prognosis[:, np.maximum(np.arange(n_visits) - 1, 0)]
     # The cap on a weight, a third of the root of the arm's size, fades in large studies.
     sizes = attendance.own(attendance.totals(ones))[:, 0]
-    least_chance = safe_divide(3, safe_sqrt(sizes))
+    least_retention = safe_divide(3, safe_sqrt(sizes))
 
     def visit(state: tuple[Array, ...], now: tuple[Array, ...]) -> tuple[tuple, tuple]:
         # The past is `filled` for those still there, and `weighted` so that they stand for all.
-        filled, weighted, chance = state
+        filled, weighted, retention = state
         number, history, prognosis, late, residual, seen, stays, at_risk = now
         on_time, weighted_columns = (
             jnp.column_stack(
@@ -105,10 +105,12 @@ def complete(
             for past in (filled, weighted)
         )
         columns = on_time.at[:, -1].set(late)
-        staying, status = chance_of_staying(on_time, stays, at_risk, attendance)
-        chance = chance * staying
+        staying, status = probability_of_staying(on_time, stays, at_risk, attendance)
+        retention = retention * staying
         # Someone who misses this visit but comes back still counts for themselves at later ones.
-        weights = jnp.stack([seen, stays], axis=1) / jnp.maximum(chance, least_chance)[:, None]
+        weights = (
+            jnp.stack([seen, stays], axis=1) / jnp.maximum(retention, least_retention)[:, None]
+        )
         weights = safe_divide(weights, attendance.means(weights, ones)).T
 
         inverse = inverse_grams(columns, seen, attendance)
@@ -119,8 +121,8 @@ def complete(
             jnp.sum(each * own, axis=1) for each in (on_time, weighted_columns)
         )
         error = seen * (residual - expected - own[:, -1] * late)
-        pull = jnp.sum(dot(columns, inverse) * attendance.in_arm.T[..., None], axis=0)
-        leverage = jnp.minimum(jnp.sum(pull * columns, axis=1), LARGEST_LEVERAGE)
+        influence = jnp.sum(dot(columns, inverse) * attendance.in_arm.T[..., None], axis=0)
+        leverage = jnp.minimum(jnp.sum(influence * columns, axis=1), LARGEST_LEVERAGE)
         # What stands for others, or moves a coefficient, must be as large as a new subject's error.
         inflated = error / jnp.sqrt(1 - leverage)
         completed, passed_on = weighted_expected + error + (weights - 1) * inflated
@@ -128,8 +130,8 @@ def complete(
         state = filled.at[:, number].set(expected + error), weighted.at[:, number].set(passed_on)
         sensitivity = weighted_columns - weights[..., None] * jnp.stack([columns, on_time])
         carried = dot(coef[:, 1 : 1 + len(history)], history)
-        results = completed, weights[0], pull * inflated[:, None], sensitivity, carried, status
-        return (*state, chance), results
+        results = completed, weights[0], influence * inflated[:, None], sensitivity, carried, status
+        return (*state, retention), results
 
     tables = prognosis, lateness, residuals, seen, attendance.staying, attendance.at_risk
     _, (completed, weights, *parts, status) = lax.scan(

@@ -1,6 +1,5 @@
 """The probability of each arm: known, the arms' shares, or a cross-validated logistic lasso."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
@@ -27,15 +26,15 @@ FEWEST_TO_TELL_SHARES = 10
 
 
 class Propensity(NamedTuple):
-    propensities: Float[Array, "blocks arms"]
+    values: Float[Array, "blocks arms"]
     clipped: Bool[Array, " blocks"]
     status: Int[Array, ""]
 
     def of_arm(self, arm: Int[Array, " blocks"]) -> Float[Array, " blocks"]:
-        return jnp.take_along_axis(self.propensities, arm[:, None], axis=1)[:, 0]
+        return jnp.take_along_axis(self.values, arm[:, None], axis=1)[:, 0]
 
 
-def chance_of(
+def _logistic_lasso(
     event: Float[Array, " n"],
     features: Float[Array, "n p"],
     weights: Float[Array, " n"],
@@ -43,21 +42,26 @@ def chance_of(
     n_folds: int,
     offset: Float[Array, " n"] | None = None,
 ) -> tuple[Float[Array, " n"], Int[Array, ""]]:
-    """Return each row's chance of the event by a tuned logistic lasso, and that fit's status."""
+    """Return each row's probability of the event by a tuned lasso, and that fit's status."""
     design = make_design(
-        features, event, family="logistic", weights=weights, offset=offset, folds=folds,
-        n_folds=n_folds, standardize=True,
-    )  # fmt: skip
+        features,
+        event,
+        family="logistic",
+        weights=weights,
+        offset=offset,
+        folds=folds,
+        n_folds=n_folds,
+        standardize=True,
+    )
     factors, rough = jnp.ones_like(design.null).at[0].set(0), jnp.full(GRID, ROUGH_TOL, event.dtype)
     solver = Solver(tol=rough, max_working_set=design.largest_support)
-    model = Tuner(design, ElasticNet(), factors, design.null, solver)
+    tuner = Tuner(design, ElasticNet(), factors, solver, design.null)
     # The top has a margin, as the start is not quite the fit of the intercept under an offset.
-    grid = 1.1 * model.grid(GRID, jnp.minimum(0.5 / jnp.sqrt(jnp.sum(weights)), 0.1))
-    choice = model.cross_validate(grid)
+    grid = 1.1 * tuner.grid(GRID, jnp.minimum(0.5 / jnp.sqrt(jnp.sum(weights)), 0.1))
+    choice = tuner.cross_validate(grid)
     gain = jnp.sum(weights) * (choice.loss[0] - choice.loss[choice.best]) / 2
     path = jnp.maximum(grid, grid[jnp.where(gain > LEAST_GAIN, choice.best, 0)])
-    model = replace(model, solver=replace(solver, tol=rough.at[-1].set(FINAL_TOL)))
-    fit = model.in_data_units(path, model.solve(model.all_rows, path))
+    fit = tuner.with_tol(rough.at[-1].set(FINAL_TOL)).path(path)
     predictor = fit.intercept[-1] + dot(features, fit.coef[-1])
     return jax.nn.sigmoid(predictor if offset is None else predictor + offset), fit.status[-1]
 
@@ -101,7 +105,7 @@ def from_modelled_arms(
 
 
 def clip(arrays: StudyArrays, propensities: Array, weights: Array, status: Array) -> Propensity:
-    """Raise the smallest chances to their floor, at the others' expense."""
+    """Raise the smallest to their floor, at the others' expense."""
     share = dot(weights, arrays.in_arm.astype(weights.dtype)) / jnp.sum(weights)
     floor = SMALLEST_RELATIVE_PROPENSITY * share
     spare = jnp.maximum(propensities - floor, 0)
@@ -134,7 +138,7 @@ def fit_propensity(
     means = arrays.layout.mean_by_block(features)
 
     def of_arm(arm: tuple[Array, Array | None]) -> tuple[Array, Array]:
-        return chance_of(arm[0], means, weights, folds, n_folds, arm[1])
+        return _logistic_lasso(arm[0], means, weights, folds, n_folds, arm[1])
 
     arms = arrays.in_arm.T.astype(weights.dtype), stratum_offsets(arrays, weights)
     modelled = jax.tree.map(lambda part: part[modelled_arms(arrays.n_arms)], arms)

@@ -14,7 +14,7 @@ from jaxtyping import Bool, Float, Int
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.attendance import Attendance, predictors_of_leaving
 from jaxite.core.causal.dropout import Linearization, complete
-from jaxite.core.linear.splines import standardize
+from jaxite.core.linear.standardize import standardize
 from jaxite.core.runtime.deferred import defer_if_large
 from jaxite.core.runtime.numerics import namespace
 
@@ -48,8 +48,8 @@ class Scores(NamedTuple):
     status: Int[Array, ""]
 
     def by_arm(self) -> Float[Any, "*repeats subjects visits arms"]:
-        materialize = namespace(self).ones_like(self.outcomes)
-        return aipw_scores(self.outcomes, materialize, self.in_arm, self.predicted, self.propensity)
+        ones = namespace(self).ones_like(self.outcomes)
+        return aipw_scores(self.outcomes, ones, self.in_arm, self.predicted, self.propensity)
 
     def effects(self) -> Float[Any, "*repeats subjects visits contrasts"]:
         by_arm = self.by_arm()
@@ -75,13 +75,13 @@ class Scores(NamedTuple):
         return sum(map(within, range(self.in_arm.shape[-1])), none)
 
 
-@partial(jax.jit, static_argnames="model_dropout")
+@partial(jax.jit, static_argnames="dropout")
 def score(
     arrays: StudyArrays,
     predicted: Float[Array, "subjects visits arms"],
     propensity: Float[Array, "blocks arms"],
     weights: Float[Array, " blocks"],
-    model_dropout: bool = True,
+    dropout: str = "auto",
 ) -> Scores:
     """Score those who have `weights`, from predictions that use only baseline covariates."""
     layout, dtype = arrays.layout, predicted.dtype
@@ -96,7 +96,7 @@ def score(
         covariates = standardize(covariates, attendance.counts)[0]
         covariates = predictors_of_leaving(covariates, attendance)
         residuals, dropout_weights, linearization, status = complete(
-            residuals, own, covariates, lateness, attendance, model_dropout
+            residuals, own, covariates, lateness, attendance, dropout != "ignore"
         )
     return Scores(
         predicted=predicted,

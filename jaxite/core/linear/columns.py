@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxite.core.runtime.execution import shareable_empty
+from jaxite.core.runtime.hardware import shareable_empty
 from jaxite.core.runtime.numerics import dot, epsilon
 
-# A block of about this many values stays in the cache.
+# A tile of about this many values stays in the cache.
 TILE_VALUES = 2**18
 
 
@@ -21,11 +21,6 @@ def _center(X: Any, weights: Any, xp: Any = jnp) -> Any:
     mean, example = weights @ X / weights.sum(), X[xp.argmax(weights)]
     same = xp.abs(mean - example) <= epsilon(X) ** 0.5 * xp.abs(example)
     return xp.where(same, example, mean)
-
-
-def rounding_error(size: Any) -> Any:
-    """Return how far arithmetic may scatter values that should be equal, as 0.3 and 0.1 + 0.2."""
-    return (4 if size.dtype == jnp.float32 else 64) * epsilon(size) * abs(size)
 
 
 def centered(rows: Array, center: Array, intercept: bool) -> Array:
@@ -67,12 +62,12 @@ def grams_from_host(
         for start in range(0, len(members), size):
             rows = members[start : start + size]
             rows = slice(rows[0], rows[-1] + 1) if n_folds == 1 else rows
-            block = np.empty_like(X, shape=(len(y[rows]), width))
-            block[:, 0], block[:, -1] = 1, y[rows]
-            np.subtract(X[rows], center, out=block[:, 1:-1])
+            tile = np.empty_like(X, shape=(len(y[rows]), width))
+            tile[:, 0], tile[:, -1] = 1, y[rows]
+            np.subtract(X[rows], center, out=tile[:, 1:-1])
             if not equal:
-                block *= np.sqrt(weights[rows, None])
-            gram += block.T @ block
+                tile *= np.sqrt(weights[rows, None])
+            gram += tile.T @ tile
     grams *= weights[0] if equal else 1
     return jax.device_put(grams, may_alias=True), jax.device_put(center)
 

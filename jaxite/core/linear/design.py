@@ -17,7 +17,6 @@ from jaxite.core.linear.columns import (
     columns_from_host,
     columns_on_device,
     grams_from_host,
-    rounding_error,
     sums_of_squares,
     transposed,
 )
@@ -28,22 +27,22 @@ from jaxite.core.linear.folded import (
     grams_by_fold,
     make_tiles,
 )
-from jaxite.core.objectives.families import Family, family_named
+from jaxite.core.objectives.families import as_family
+from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.losses import Loss
-from jaxite.core.objectives.survival import Cox
 from jaxite.core.runtime.deferred import TILE_ROWS, Deferred, materialize
-from jaxite.core.runtime.execution import is_traced, on_cpu
 from jaxite.core.runtime.forking import refuse_if_forked
+from jaxite.core.runtime.hardware import pin, shares_host_memory
 from jaxite.core.runtime.numerics import (
     dot,
     floats,
     inverse_sd,
-    pin,
-    pytree,
+    rounding_error,
     safe_divide,
     safe_sqrt,
-    static,
 )
+from jaxite.core.runtime.probe import is_traced
+from jaxite.core.runtime.pytrees import pytree, static
 from jaxite.core.solver.model import largest_dense
 
 # With few rows, scoring a fold on its own is worth its code and memory for this many values.
@@ -54,7 +53,7 @@ FEWEST_TILED, MOST_TILED = 2**19, 2**24
 class Design:
     """A linear model's data, split into folds. With an intercept, that is column zero.
 
-    A *lane* is the training set that leaves out one fold; lane `n_folds` leaves out nothing.
+    A training set goes by the number of the fold that it leaves out; `n_folds` leaves out none.
     """
 
     data: FoldedGrams | FoldedRows
@@ -82,13 +81,14 @@ class Design:
         return TrainingSet(*(part[fold] for part in self.training_sets))
 
     def training(self, fold: ArrayLike) -> Loss:
-        """Return the weighted mean loss of a lane, in the solver's coefficients."""
+        """Return the weighted mean loss of all other folds, in the solver's coefficients."""
         return self.data.training(self.training_set(fold))
 
     @jax.jit
     def held_out(self, fold: ArrayLike, coefs: Float[Array, "m p"]) -> Float[Array, " m"]:
-        """Return the weighted sum of a fold's losses, for coefficients solved in its lane."""
-        return self.data.held_out(jnp.asarray(fold), coefs * self.training_sets.scale[fold])
+        """Return the weighted sum of a fold's losses, for coefficients solved without it."""
+        fold = jnp.minimum(fold, self.n_folds - 1)
+        return self.data.held_out(fold, coefs * self.training_sets.scale[fold])
 
     def in_data_units(self, coefs: Float[Array, "*m p"]) -> tuple[Array, Array]:
         """Return the coefficients and the intercept of a fit on all folds."""
@@ -110,7 +110,6 @@ def _prefers_grams(n_rows: int, n_columns: int, n_folds: int) -> bool:
 
 
 class _Form(NamedTuple):
-    family: Family
     n_folds: int
     intercept: bool
     standardize: bool
@@ -119,9 +118,11 @@ class _Form(NamedTuple):
 
 
 @partial(jax.jit, static_argnames="form")
-def _by_row(y: Any, weights: Any, offset: Any, folds: Any, form: _Form) -> tuple[Any, ...]:
+def _by_row(
+    y: Any, weights: Any, offset: Any, folds: Any, family: Family, form: _Form
+) -> tuple[Any, ...]:
     """Return the same four as the losses take them, and what was subtracted from `y`."""
-    family, n_folds, intercept, _, _, dtype = form
+    n_folds, intercept, _, _, dtype = form
     ones = jnp.ones(len(y), dtype)
     weights = jnp.full_like(ones, 1 if weights is None else weights)
     weights = jnp.where(weights < 0, jnp.nan, weights) / jnp.sum(weights)
@@ -152,12 +153,14 @@ def _grams_on_device(
 
 
 @partial(jax.jit, static_argnames="form")
-def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -> Design:
+def _summarize(
+    source: Any, center: Any, by_row: tuple[Any, ...], family: Family, form: _Form
+) -> Design:
     """Make the design from its Gram matrices or centred columns, which the caller puts in it.
 
     Returning those from `jit` would copy them.
     """
-    family, n_folds, intercept, standardize, _, dtype = form
+    n_folds, intercept, standardize, _, dtype = form
     y, weights, offset, folds, shift = by_row
     member = (folds[:, None] == jnp.arange(n_folds)).astype(dtype)
     if form.grams:
@@ -182,7 +185,7 @@ def _summarize(source: Any, center: Any, by_row: tuple[Any, ...], form: _Form) -
     scales = jnp.where(scales * rounding > 1, 0, scales)
     if not standardize:
         scales = (scales != 0).astype(dtype)
-    if isinstance(family, Cox):  # Its columns are centred, but a constant has no effect.
+    if not family.sums_over_rows:  # Its columns are centred, but a constant has no effect.
         scales = jnp.where(is_intercept, 0, scales)
     null = jnp.where(is_intercept, family.intercept(y, weights, offset), 0)
     training_sets = TrainingSet(shares, scales, scales * safe_sqrt(mean_squares))
@@ -193,7 +196,7 @@ def make_design(
     X: Float[ArrayLike, "n p"] | Deferred,
     y: Float[ArrayLike, "n ..."],
     *,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     weights: Float[ArrayLike, " n"] | None = None,
     offset: Float[ArrayLike, " n"] | None = None,
     folds: Int[ArrayLike, " n"] | None = None,
@@ -203,24 +206,24 @@ def make_design(
 ) -> Design:
     """Prepare the losses of a linear model. `folds` numbers each row's fold from zero.
 
-    `standardize` gives each column a weighted variance of one in every lane; with no intercept,
-    a weighted mean square of one.
+    `standardize` gives each column a weighted variance of one in every training set; with no
+    intercept, a weighted mean square of one.
     """
     refuse_if_forked()
-    dtype, kind = floats(X.dtype if isinstance(X, Deferred) else X, y), family_named(family)
+    dtype, kind = floats(X.dtype if isinstance(X, Deferred) else X, y), as_family(family)
     shape = np.shape(X)  # pyright: ignore[reportArgumentType]
     if len(shape) != 2 or np.shape(y)[:1] != shape[:1]:
         raise ValueError(f"X must be n by p and y of length n; got {shape} and {np.shape(y)}.")
-    intercept = intercept or isinstance(kind, Cox)
+    intercept = intercept or not kind.sums_over_rows
     grams = kind.quadratic and _prefers_grams(shape[0], shape[1] + intercept, n_folds)
-    form = _Form(kind, n_folds, intercept, standardize, grams, dtype)
+    form = _Form(n_folds, intercept, standardize, grams, dtype)
     X = X if grams and not intercept else materialize(X)
-    by_row = y, weights, _, folds, _ = _by_row(y, weights, offset, folds, form)
+    by_row = y, weights, _, folds, _ = _by_row(y, weights, offset, folds, kind, form)
     on_host = (
         isinstance(X, np.ndarray)
         and X.dtype == dtype
         and intercept
-        and on_cpu()
+        and shares_host_memory()
         and not is_traced(by_row)
     )
     if grams and on_host:
@@ -231,5 +234,5 @@ def make_design(
         source, center = columns_from_host(np.asarray(X), np.asarray(weights))
     else:
         source, center = columns_on_device(X, weights, dtype, intercept)
-    design = _summarize(source, center, by_row, form)
+    design = _summarize(source, center, by_row, kind, form)
     return replace(design, data=replace(design.data, **{"grams" if grams else "columns": source}))

@@ -9,10 +9,11 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxite.core.linear.design import make_design
+from jaxite.core.linear.design import Design, make_design
 from jaxite.core.linear.tuner import Path, Tuner
+from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.penalties import ElasticNet, GroupLasso, Penalty
-from jaxite.core.solver.path import Solver
+from jaxite.core.solver.path import MAX_STEPS, Inner, Solver
 
 
 class Fit(NamedTuple):
@@ -43,19 +44,10 @@ class CrossValidation(NamedTuple):
         return jnp.take_along_axis(self.penalties, self.best_index[..., None], -1)[..., 0]
 
 
-def _model(
-    X: ArrayLike,
-    y: ArrayLike,
-    factors: ArrayLike,
-    l1_ratio: ArrayLike,
-    groups: ArrayLike | None,
-    solver: Solver,
-    intercept: bool,
-    **data: Any,
-) -> Tuner:
-    design = make_design(X, y, intercept=intercept, **data)
+def _tuner(design: Design, factors: Any, l1_ratio: Any, groups: Any, solver: Solver) -> Tuner:
+    factors = 1.0 if factors is None else factors
     penalty, extended = _penalize(design.null, factors, l1_ratio, groups, design.intercept)
-    return Tuner(design, penalty, extended, design.null, solver)
+    return Tuner(design, penalty, extended, solver, design.null)
 
 
 @partial(jax.jit, static_argnames="intercept")
@@ -83,14 +75,17 @@ def elastic_net(
     y: Float[ArrayLike, " n"],
     penalty: Float[ArrayLike, "*p"],
     l1_ratio: ArrayLike = 1.0,
-    family: str = "gaussian",
+    family: str | Family = "gaussian",
     weights: Float[ArrayLike, " n"] | None = None,
     offset: Float[ArrayLike, " n"] | None = None,
     *,
     groups: Int[ArrayLike, " p"] | None = None,
     intercept: bool = True,
     standardize: bool = False,
-    **solver: Any,
+    tol: ArrayLike | None = None,
+    max_steps: ArrayLike = MAX_STEPS,
+    max_working_set: int | None = None,
+    inner: Inner = "auto",
 ) -> Fit:
     """Fit one penalised regression, differentiably in the data, weights and penalties.
 
@@ -106,59 +101,58 @@ def elastic_net(
         groups: Integer labels. `|coef|` becomes each group's Euclidean norm. A free or dropped
             coefficient leaves its group, and the others share their largest penalty.
         standardize: Penalise the coefficients of columns scaled to a weighted variance of one.
-        solver: Settings of `Solver`: `tol`, `max_steps`, `max_working_set` and `inner`.
+        tol, max_steps, max_working_set, inner: As for `Solver`.
 
     >>> X = jnp.array([[-1.0], [1.0]])
     >>> elastic_net(X, 2 * X[:, 0], penalty=0.5).coef.tolist()
     [1.5]
     """
-    data = dict(family=family, weights=weights, offset=offset, standardize=standardize)
-    model = _model(X, y, penalty, l1_ratio, groups, Solver(**solver), intercept, **data)
-    one = jnp.ones(1, model.factors.dtype)
-    path = model.in_data_units(one, model.solve(model.all_rows, one))
+    design = make_design(
+        X,
+        y,
+        family=family,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        standardize=standardize,
+    )
+    tuner = _tuner(
+        design, penalty, l1_ratio, groups, Solver(tol, max_steps, max_working_set, inner)
+    )
+    path = tuner.path(jnp.ones(1, tuner.factors.dtype))
     return Fit(*(part[0] for part in path[1:]))
 
 
 def _path(
-    X: ArrayLike,
-    y: ArrayLike,
-    penalties: ArrayLike | None = None,
-    *,
-    l1_ratio: ArrayLike = 1.0,
-    family: str = "gaussian",
-    weights: ArrayLike | None = None,
-    offset: ArrayLike | None = None,
-    penalty_factors: ArrayLike | None = None,
-    n_penalties: int = 100,
-    min_ratio: ArrayLike = 0.01,
-    groups: ArrayLike | None = None,
-    intercept: bool = True,
-    standardize: bool = False,
-    folds: ArrayLike | None = None,
-    n_folds: int = 1,
-    **solver: Any,
+    tuner: Tuner, penalties: Any, count: int, min_ratio: Any, needs_null: bool
 ) -> tuple[Tuner, Path]:
-    model = _model(
-        X, y, 1.0 if penalty_factors is None else penalty_factors, l1_ratio, groups,
-        Solver(**solver), intercept, family=family, weights=weights, offset=offset,
-        standardize=standardize, folds=folds, n_folds=n_folds,
-    )  # fmt: skip
-    null_status = 0
-    if penalty_factors is not None or offset is not None:
-        model, null_status = model.with_free_terms_fitted()
+    """Free terms or an offset mean that the fit at an infinite penalty has to be solved for."""
+    tuner, null_status = tuner.with_free_terms_fitted() if needs_null else (tuner, 0)
     if penalties is None:
-        grid = model.grid(n_penalties, min_ratio)
-    else:
-        grid = jnp.asarray(penalties, model.start.dtype)
-    path = model.in_data_units(grid, model.solve(model.all_rows, grid))
-    return model, path._replace(status=jnp.maximum(path.status, null_status))
+        penalties = tuner.grid(count, min_ratio)
+    path = tuner.path(jnp.asarray(penalties, tuner.factors.dtype))
+    return tuner, path._replace(status=jnp.maximum(path.status, null_status))
 
 
 def elastic_net_path(
     X: Float[ArrayLike, "n p"],
     y: Float[ArrayLike, " n"],
     penalties: Float[ArrayLike, " path"] | None = None,
-    **options: Any,
+    *,
+    l1_ratio: ArrayLike = 1.0,
+    family: str | Family = "gaussian",
+    weights: Float[ArrayLike, " n"] | None = None,
+    offset: Float[ArrayLike, " n"] | None = None,
+    penalty_factors: Float[ArrayLike, "*p"] | None = None,
+    n_penalties: int = 100,
+    min_ratio: ArrayLike = 0.01,
+    groups: Int[ArrayLike, " p"] | None = None,
+    intercept: bool = True,
+    standardize: bool = False,
+    tol: ArrayLike | None = None,
+    max_steps: ArrayLike = MAX_STEPS,
+    max_working_set: int | None = None,
+    inner: Inner = "auto",
 ) -> Path:
     """Fit `elastic_net` along decreasing penalties, each warm-started from those before it.
 
@@ -173,7 +167,20 @@ def elastic_net_path(
     >>> elastic_net_path(X, 2 * X[:, 0], jnp.array([2.0, 1.0])).coef.tolist()
     [[0.0], [1.0]]
     """
-    return _path(X, y, penalties, **options)[1]
+    design = make_design(
+        X,
+        y,
+        family=family,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        standardize=standardize,
+    )
+    tuner = _tuner(
+        design, penalty_factors, l1_ratio, groups, Solver(tol, max_steps, max_working_set, inner)
+    )
+    needs_null = penalty_factors is not None or offset is not None
+    return _path(tuner, penalties, n_penalties, min_ratio, needs_null)[1]
 
 
 def cv_elastic_net(
@@ -182,15 +189,44 @@ def cv_elastic_net(
     folds: Int[ArrayLike, " n"],
     n_folds: int,
     penalties: Float[ArrayLike, " path"] | None = None,
-    **options: Any,
+    *,
+    l1_ratio: ArrayLike = 1.0,
+    family: str | Family = "gaussian",
+    weights: Float[ArrayLike, " n"] | None = None,
+    offset: Float[ArrayLike, " n"] | None = None,
+    penalty_factors: Float[ArrayLike, "*p"] | None = None,
+    n_penalties: int = 100,
+    min_ratio: ArrayLike = 0.01,
+    groups: Int[ArrayLike, " p"] | None = None,
+    intercept: bool = True,
+    standardize: bool = False,
+    tol: ArrayLike | None = None,
+    max_steps: ArrayLike = MAX_STEPS,
+    max_working_set: int | None = None,
+    inner: Inner = "auto",
 ) -> CrossValidation:
     """Cross-validate `elastic_net_path`, whose keywords it takes.
 
     `folds` numbers each row's fold from zero. A fold is left out by giving it weight zero, so
     that it has no influence on the fit or on the standardisation.
     """
-    model, path = _path(X, y, penalties, folds=folds, n_folds=n_folds, **options)
-    choice = model.cross_validate(path.penalties, path.status)
+    design = make_design(
+        X,
+        y,
+        family=family,
+        weights=weights,
+        offset=offset,
+        intercept=intercept,
+        standardize=standardize,
+        folds=folds,
+        n_folds=n_folds,
+    )
+    tuner = _tuner(
+        design, penalty_factors, l1_ratio, groups, Solver(tol, max_steps, max_working_set, inner)
+    )
+    needs_null = penalty_factors is not None or offset is not None
+    tuner, path = _path(tuner, penalties, n_penalties, min_ratio, needs_null)
+    choice = tuner.cross_validate(path.penalties, path.status)
     return CrossValidation(
         *path._replace(status=choice.status), choice.loss, choice.stderr, choice.best
     )

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jaxite.core.objectives.families import Family
+from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.losses import GramLoss, RowLoss
-from jaxite.core.objectives.survival import Cox
 from jaxite.core.runtime.deferred import TILE_ROWS
-from jaxite.core.runtime.numerics import dot, pytree, static
+from jaxite.core.runtime.numerics import dot
+from jaxite.core.runtime.pytrees import pytree
 
 
 class Tiles(NamedTuple):
@@ -41,15 +41,15 @@ def make_tiles(folds: Array, n_folds: int, weights: Array, each: int = 2) -> Til
 
 
 def grams_by_fold(tile_of: Callable[[Array], Array], tiles: Tiles, n_folds: int) -> Array:
-    """Add up each fold's weighted cross-products, with one tile's block of rows in memory."""
+    """Add up each fold's weighted cross-products, with one tile of rows in memory."""
 
-    @jax.checkpoint  # Otherwise a gradient would keep every block.
-    def of_tile(tile: Tiles) -> Array:
-        block = tile_of(tile.rows)
-        return dot(block.T * tile.weights, block)
+    @jax.checkpoint  # Otherwise a gradient would keep every tile.
+    def gram_of(tile: Tiles) -> Array:
+        rows = tile_of(tile.rows)
+        return dot(rows.T * tile.weights, rows)
 
     def add(grams: Array, tile: Tiles) -> tuple[Array, None]:
-        gram = grams[tile.fold] + of_tile(tile)
+        gram = grams[tile.fold] + gram_of(tile)
         return lax.dynamic_update_index_in_dim(grams, gram, tile.fold, 0), None
 
     width = jax.eval_shape(tile_of, tiles.rows[0]).shape[1]
@@ -57,6 +57,8 @@ def grams_by_fold(tile_of: Callable[[Array], Array], tiles: Tiles, n_folds: int)
 
 
 class TrainingSet(NamedTuple):
+    """All folds but one, or all of them."""
+
     shares: Float[Array, "*sets folds"]
     """What each fold's weights are multiplied by: zero for the fold left out."""
     scale: Float[Array, "*sets p"]
@@ -77,17 +79,17 @@ class FoldedGrams:
     rows: Float[Array, " folds"]
 
     @jax.jit
-    def training(self, fold: TrainingSet) -> GramLoss:
+    def training(self, kept: TrainingSet) -> GramLoss:
         if len(self.grams) <= 10:  # One fused pass is several times as fast as a product.
-            gram = reduce(jnp.add, map(jnp.multiply, fold.shares, self.grams))
+            gram = reduce(jnp.add, map(jnp.multiply, kept.shares, self.grams))
         else:
-            gram = jnp.tensordot(fold.shares, self.grams, 1, precision=lax.Precision.HIGHEST)
+            gram = jnp.tensordot(kept.shares, self.grams, 1, precision=lax.Precision.HIGHEST)
         scaled, cross = (
-            gram[:-1, :-1] * fold.scale * fold.scale[:, None],
-            gram[-1, :-1] * fold.scale,
+            gram[:-1, :-1] * kept.scale * kept.scale[:, None],
+            gram[-1, :-1] * kept.scale,
         )
-        rows = jnp.sum(jnp.where(fold.shares > 0, self.rows, 0))
-        return GramLoss(scaled, cross, gram[-1, -1], rows, fold.norms)
+        rows = jnp.sum(jnp.where(kept.shares > 0, self.rows, 0))
+        return GramLoss(scaled, cross, gram[-1, -1], rows, kept.norms)
 
     def held_out(self, fold: Array, coefs: Array) -> Array:
         residuals = jnp.pad(coefs, ((0, 0), (0, 1)), constant_values=-1)
@@ -103,25 +105,21 @@ class FoldedRows:
     folds: Int[Array, " n"]
     tiles: Tiles | None
     """With much data, these let a fold be scored without the others."""
-    family: Family = static()
+    family: Family
 
-    def training(self, fold: TrainingSet) -> RowLoss:
+    def training(self, kept: TrainingSet) -> RowLoss:
         # The design stays outside `jit`, which would copy it.
-        weights = _row_weights(self.weights, self.folds, fold.shares)
+        weights = _row_weights(self.weights, self.folds, kept.shares)
         return RowLoss(
-            self.columns, self.y, weights, self.offset, fold.scale, fold.norms, self.family
+            self.columns, self.y, weights, self.offset, kept.scale, kept.norms, self.family
         )
 
     def held_out(self, fold: Array, coefs: Array) -> Array:
         family = self.family
-        if self.tiles is None or isinstance(family, Cox):
+        if self.tiles is None or not family.sums_over_rows:
             predictors = self.offset[:, None] + dot(coefs, self.columns).T
             inside = jnp.where(self.folds == fold, self.weights, 0)
-            if not isinstance(family, Cox):
-                return family.total(predictors, self.y, inside)
-            # A small fold has no risk sets to speak of, so score what it adds to the training set.
-            deviance = partial(family.half_deviance, predictors, self.y)
-            return deviance(self.weights) - deviance(self.weights - inside)
+            return family.held_out(predictors, self.y, self.weights, inside)
 
         def tile_loss(rows: Array, weights: Array) -> Array:
             predictors = self.offset[rows] + dot(coefs, self.columns[:, rows])

@@ -1,24 +1,16 @@
-"""Weighted standardisation, and spline terms that let a main effect or an effect bend."""
+"""Two spline bases: a small one for main effects, and a richer one that an effect can keep."""
 
 from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
-from jax import Array, lax
-from jax.typing import ArrayLike
+from jax import Array
 from jaxtyping import Float, Int
 
-from jaxite.core.linear.columns import rounding_error
+from jaxite.core.linear.standardize import standardize
 from jaxite.core.runtime.deferred import Matrix, by_rows, by_tile
-from jaxite.core.runtime.numerics import (
-    dot,
-    epsilon,
-    inverse_sd,
-    namespace,
-    pytree,
-    safe_divide,
-    safe_sqrt,
-)
+from jaxite.core.runtime.numerics import dot, epsilon, namespace, safe_divide, safe_sqrt
+from jaxite.core.runtime.pytrees import pytree
 
 KNOT_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 SPLINE_TERMS = len(KNOT_QUANTILES)
@@ -27,43 +19,8 @@ SPLINE_TERMS = len(KNOT_QUANTILES)
 KNOT_BAND, KNOT_ROUNDING = 0.1, 0.25
 
 
-def _standardized(columns: Array, example: Array, mean: ArrayLike, scale: ArrayLike) -> Array:
-    return jnp.where(jnp.isnan(columns), 0, columns - example - mean) * scale
-
-
-def standardize(
-    columns: Matrix, weights: Float[Array, " n"]
-) -> tuple[Any, Float[Array, " p"], Float[Array, " p"]]:
-    """Return columns of weighted mean zero and variance one, their means and inverse spreads.
-
-    A missing value is filled with the mean. Constant columns become zero.
-    """
-
-    def largest(rows: Array, weights: Array) -> Array:
-        return jnp.max(jnp.where(~jnp.isnan(rows) & (weights > 0)[:, None], rows, -jnp.inf), axis=0)
-
-    def sums(rows: Array, weights: Array) -> Array:
-        return dot(weights, jnp.hstack([_standardized(rows, example, 0, 1), ~jnp.isnan(rows)]))
-
-    def squares(rows: Array, weights: Array) -> Array:
-        return dot(weights, jnp.square(_standardized(rows, example, mean, 1)))
-
-    # Subtracting one of its own values first makes a constant column exactly zero.
-    example = by_tile(largest, columns, weights).max(axis=0)
-    example = lax.stop_gradient(jnp.where(jnp.isinf(example), 0, example))
-    mean = safe_divide(*jnp.split(by_tile(sums, columns, weights).sum(axis=0), 2))
-    variance = by_tile(squares, columns, weights).sum(axis=0) / jnp.sum(weights)
-    varies = variance > jnp.square(rounding_error(example))
-    scale = inverse_sd(jnp.where(varies | jnp.isnan(variance), variance, 0), 0)
-    return (
-        by_rows(_standardized, columns, example=example, mean=mean, scale=scale),
-        example + mean,
-        scale,
-    )
-
-
 def _logarithm(columns: Array, low: Array, high: Array) -> Array:
-    """Return the curved part of the shifted logarithm that puts the mean midway in the range.
+    """Return the non-linear part of the shifted logarithm that puts the mean midway in the range.
 
     For a symmetric column that is a square. It continues as a line beyond the extremes.
     """
@@ -75,7 +32,7 @@ def _logarithm(columns: Array, low: Array, high: Array) -> Array:
     return jnp.where(slight, series, exact) + (columns - inside) * inside / (1 + skew * inside)
 
 
-def _bowl(columns: Array, low: Array, high: Array, lower: Array, upper: Array) -> Array:
+def _natural_cubic(columns: Array, low: Array, high: Array, lower: Array, upper: Array) -> Array:
     """Return a natural cubic spline with these four knots."""
 
     def cubic(knot: Array) -> Array:
@@ -85,18 +42,18 @@ def _bowl(columns: Array, low: Array, high: Array, lower: Array, upper: Array) -
     return 2 * cubic(low) - cubic(lower) - cubic(upper)
 
 
-def _bent(columns: Array, knots: Array, lines: Array, along: Array, scales: Array) -> Array:
-    curves = _logarithm(columns, *knots[:2]), _bowl(columns, *knots)
+def _small_terms(columns: Array, knots: Array, lines: Array, along: Array, scales: Array) -> Array:
+    raw = _logarithm(columns, *knots[:2]), _natural_cubic(columns, *knots)
     first, second = (
-        curve - level - slope * columns for curve, (level, slope) in zip(curves, lines, strict=True)
+        term - level - slope * columns for term, (level, slope) in zip(raw, lines, strict=True)
     )
     return jnp.hstack([first * scales[0], (second - along * first) * scales[1]])
 
 
-def bends(columns: Matrix, weights: Float[Array, " n"]) -> Any:
-    """Return two curved terms for each standardised column, orthonormal to it and to each other.
+def small_splines(columns: Matrix, weights: Float[Array, " n"]) -> Any:
+    """Return two spline terms for each standardised column, orthonormal to it and to each other.
 
-    They are linear beyond the extremes, and zero where a column has too few values to bend. The
+    They are linear beyond the extremes, and zero where a column has too few values. The
     inner knots are a semi-deviation either side of the mean: unlike quantiles, those need no sort
     and move smoothly with the weights.
     """
@@ -109,8 +66,8 @@ def bends(columns: Matrix, weights: Float[Array, " n"]) -> Any:
         )
 
     def moments(rows: Array, weights: Array) -> Array:
-        log, bowl = _logarithm(rows, *knots[:2]), _bowl(rows, *knots)
-        terms = [log, log * rows, bowl, bowl * rows, log**2, bowl**2, log * bowl]
+        log, cubic = _logarithm(rows, *knots[:2]), _natural_cubic(rows, *knots)
+        terms = [log, log * rows, cubic, cubic * rows, log**2, cubic**2, log * cubic]
         return dot(weights, jnp.hstack(terms)).reshape(len(terms), -1)
 
     found, signs = by_tile(extents, columns, weights), jnp.array([-1, 1, -1, 1], weights.dtype)
@@ -129,7 +86,7 @@ def bends(columns: Matrix, weights: Float[Array, " n"]) -> Any:
     second = second - along * shared
     second = jnp.where(second > noise * (sizes[1] + along**2 * sizes[0]), second, 0)
     scales = safe_divide(1, safe_sqrt(jnp.stack([first, second])))
-    return by_rows(_bent, columns, knots=knots, lines=lines, along=along, scales=scales)
+    return by_rows(_small_terms, columns, knots=knots, lines=lines, along=along, scales=scales)
 
 
 def _orthonormal(terms: list[Array], weights: Array) -> list[Array]:
@@ -158,7 +115,7 @@ class SplineBasis:
     inverse_range: Float[Array, " continuous"]
     knots: Float[Array, "knots continuous"]
     """All but the last, on a scale from zero at the first to one at the last."""
-    mixing: Float[Array, "continuous raw curved"]
+    mixing: Float[Array, "continuous raw terms"]
 
     @staticmethod
     def of(
@@ -178,18 +135,18 @@ class SplineBasis:
         inner = mean + safe_divide(jnp.sum(shares * ordered, axis=1) / KNOT_BAND, scale)
         knots = jnp.vstack([low, inner])
         inverse_range = safe_divide(1, high - low)
-        curves = SplineBasis(
+        basis = SplineBasis(
             places, low, inverse_range, (knots - low) * inverse_range, low[:, None, None]
         )
 
         # Rows of an identity, with no weight, record what Gram-Schmidt does to the terms.
-        raw = curves._raw(covariates)
+        raw = basis._raw(covariates)
         marks = jnp.broadcast_to(
             jnp.eye(len(raw), dtype=low.dtype)[:, :, None], (len(raw), len(raw), len(low))
         )
         terms = list(jnp.concatenate([jnp.stack(raw), marks], axis=1))
         terms = _orthonormal(terms, jnp.pad(weights, (0, len(raw))))[2:]
-        return replace(curves, mixing=jnp.stack(terms)[:, len(values) :].T)
+        return replace(basis, mixing=jnp.stack(terms)[:, len(values) :].T)
 
     def _raw(self, covariates: Any) -> list[Any]:
         xp = namespace(self, covariates)
@@ -204,7 +161,7 @@ class SplineBasis:
         ]
         return [xp.ones_like(position), position, *(cubic - cubics[-1] for cubic in cubics[:-1])]
 
-    def columns(self, covariates: Float[Any, "n p"]) -> Float[Any, "n continuous*curved"]:
+    def columns(self, covariates: Float[Any, "n p"]) -> Float[Any, "n continuous*terms"]:
         """Return the terms, a covariate at a time. It takes NumPy arrays too."""
         raw = namespace(self, covariates).stack(self._raw(covariates), axis=2).transpose(1, 0, 2)
         terms = dot(raw, self.mixing).transpose(1, 0, 2)

@@ -1,8 +1,8 @@
-"""A design with its penalty: what regression procedures solve, tune and report."""
+"""The one tuner: a design with its penalty, solved along a grid and cross-validated."""
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,10 +12,11 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.linear.design import Design
-from jaxite.core.linear.selection import Choice, choose
 from jaxite.core.objectives.penalties import Penalty
 from jaxite.core.runtime.execution import map_folds
-from jaxite.core.runtime.numerics import geometric, pytree, safe_divide
+from jaxite.core.runtime.numerics import dot, geometric, safe_divide, safe_sqrt
+from jaxite.core.runtime.pytrees import pytree
+from jaxite.core.runtime.status import Status
 from jaxite.core.solver.path import Solver, solve_path
 from jaxite.core.solver.problem import Solution
 
@@ -31,57 +32,120 @@ class Path(NamedTuple):
     residual: Float[Array, " path"]
 
 
+class Choice(NamedTuple):
+    loss: Float[Array, " path"]
+    """The mean held-out deviance, twice the loss; infinite where a fit failed."""
+    stderr: Float[Array, " path"]
+    """Its standard error, from the scatter between folds."""
+    status: Int[Array, " path"]
+    """The worst status among the folds and the fit on all rows."""
+    best: Int[Array, ""]
+
+
+@jax.jit
+def _choose(
+    held_out: Float[Array, "folds path"],
+    fold_weights: Float[Array, " folds"],
+    fold_status: Int[Array, "folds path"],
+    full_status: Int[ArrayLike, "*path"],
+) -> Choice:
+    """Pick the least held-out loss among the penalties whose every fit converged.
+
+    `held_out` holds weighted sums, and `fold_weights` adds to one. Empty folds are ignored.
+    """
+    used = (fold_weights != 0)[:, None]
+    status = jnp.maximum(jnp.max(jnp.where(used, fold_status, 0), axis=0), full_status)
+    status = jnp.where(jnp.sum(used) < 2, jnp.maximum(status, Status.UNDETERMINED), status)
+    deviances = 2 * safe_divide(jnp.where(used, held_out, 0), fold_weights[:, None])
+    mean = dot(fold_weights, deviances)
+    stderr = safe_sqrt(
+        safe_divide(dot(fold_weights, jnp.square(deviances - mean)), jnp.sum(used) - 1)
+    )
+    loss = jnp.where((status == Status.CONVERGED) & jnp.isfinite(mean), mean, jnp.inf)
+    return Choice(loss, stderr, status, jnp.argmin(loss))
+
+
 @pytree
 class Tuner:
+    """The fits at the strengths `fixed + penalty * factors`, on each training set."""
+
     design: Design
     penalty: Penalty
     factors: Float[Array, "*sets p"]
-    """For every column of the design, the intercept's too; the same in all lanes, or by lane."""
-    start: Float[Array, " p"]
-    """The columns' own coefficients at an infinite penalty."""
+    """For every column of the design, the intercept's too; for all training sets, or for each."""
     solver: Solver
+    start: Float[Array, " p"] | None = None
+    """The columns' own coefficients at an infinite penalty; zero by default."""
+    fixed: Float[Array, "*sets p"] | None = None
 
     @property
     def all_rows(self) -> np.int32:
-        """The lane of all rows, typed like a fold's so that both share compiled code."""
+        """Their training set's number, typed like a fold's so that both share compiled code."""
         return np.int32(self.design.n_folds)
 
     @jax.jit
-    def _in_lane(self, fold: ArrayLike) -> tuple[Array, Array]:
-        factors = self.factors if self.factors.ndim == 1 else self.factors[fold]
-        return factors, safe_divide(self.start, self.design.training_set(fold).scale)
+    def _without(self, fold: ArrayLike) -> tuple[Any, Any, Array]:
+        factors, fixed = (
+            jnp.asarray(part)[fold] if np.ndim(part) == 2 else part
+            for part in (self.factors, 0.0 if self.fixed is None else self.fixed)
+        )
+        scale = self.design.training_set(fold).scale
+        return (
+            factors,
+            fixed,
+            jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale),
+        )
 
     def solve(self, fold: ArrayLike, penalties: ArrayLike) -> Solution:
-        loss, (factors, start) = self.design.training(fold), self._in_lane(fold)
-        return solve_path(loss, self.penalty, penalties, factors, start=start, solver=self.solver)
+        """Solve the path on the training set that leaves out this fold."""
+        loss, (factors, fixed, start) = self.design.training(fold), self._without(fold)
+        return solve_path(
+            loss, self.penalty, penalties, factors, fixed=fixed, start=start, solver=self.solver
+        )
+
+    def path(self, penalties: Array) -> Path:
+        """Solve the path on all rows."""
+        return _in_data_units(self.design, penalties, self.solve(self.all_rows, penalties))
+
+    def with_tol(self, tol: ArrayLike) -> "Tuner":
+        return replace(self, solver=replace(self.solver, tol=tol))
 
     def with_free_terms_fitted(self, length: int = 1) -> tuple["Tuner", Array]:
         """Start from the fit of the unpenalised terms; also return that fit's status.
 
         A caller that solves paths of some `length` can give it, to share their compiled code.
         """
-        null = self.solve(self.all_rows, np.full(length, np.inf, self.start.dtype))
+        null = self.solve(self.all_rows, np.full(length, np.inf, self.factors.dtype))
         start, status = _last_entry(self.design, null)
         return replace(self, start=start), status
 
+    def largest_penalty(self) -> Float[Array, ""]:
+        """Return the smallest penalty that selects nothing."""
+        factors, _, start = self._without(self.all_rows)
+        _, gradient = self.design.training(self.all_rows).evaluate(start[None])
+        entry = self.penalty.entry_strength(gradient[0])
+        return jnp.max(safe_divide(entry, jnp.where(jnp.isinf(factors), 0, factors)))
+
     @partial(jax.jit, static_argnames="count")
     def grid(self, count: int, min_ratio: ArrayLike) -> Float[Array, " count"]:
-        """Descend on the log scale from the smallest penalty that selects nothing."""
-        factors, start = self._in_lane(self.all_rows)
-        _, gradient = self.design.training(self.all_rows).evaluate(start[None])
-        pull = self.penalty.entry_strength(gradient[0])
-        top = jnp.max(safe_divide(pull, jnp.where(jnp.isinf(factors), 0, factors)))
-        return geometric(top, min_ratio, count)
+        return geometric(self.largest_penalty(), min_ratio, count)
 
     def cross_validate(self, penalties: Array, status: ArrayLike = 0) -> Choice:
         """Choose by held-out loss. `status` is that of the fits on all rows."""
         held_out, statuses = map_folds(_held_out, (self, penalties), self.design.n_folds)
-        return choose(held_out, self.design.fold_weights, statuses, status)
+        return _choose(held_out, self.design.fold_weights, statuses, status)
 
-    @jax.jit
-    def in_data_units(self, penalties: Array, solution: Solution) -> Path:
-        coef, intercept = self.design.in_data_units(solution.coef)
-        return Path(penalties, coef, intercept, solution.status, solution.steps, solution.residual)
+    def cross_validate_keeping_paths(self, penalties: Array) -> tuple[Choice, Solution]:
+        """Also return each training set's path. That of all rows is last, from the same loop."""
+        held_out, paths = map_folds(_scored, (self, penalties), self.design.n_folds + 1)
+        status = paths.status
+        return _choose(held_out[:-1], self.design.fold_weights, status[:-1], status[-1]), paths
+
+
+@jax.jit
+def _in_data_units(design: Design, penalties: Array, solution: Solution) -> Path:
+    coef, intercept = design.in_data_units(solution.coef)
+    return Path(penalties, coef, intercept, solution.status, solution.steps, solution.residual)
 
 
 @jax.jit
@@ -89,7 +153,12 @@ def _last_entry(design: Design, solution: Solution) -> tuple[Array, Array]:
     return solution.coef[-1] * design.training_sets.scale[-1], solution.status[-1]
 
 
+def _scored(shared: tuple[Tuner, Array], fold: Array) -> tuple[Array, Solution]:
+    tuner, penalties = shared
+    solution = tuner.solve(fold, penalties)
+    return tuner.design.held_out(fold, solution.coef), solution
+
+
 def _held_out(shared: tuple[Tuner, Array], fold: Array) -> tuple[Array, Array]:
-    model, penalties = shared
-    solution = model.solve(fold, penalties)
-    return model.design.held_out(fold, solution.coef), solution.status
+    loss, solution = _scored(shared, fold)
+    return loss, solution.status

@@ -32,6 +32,10 @@ class Covariance(NamedTuple):
     timescale: ArrayLike = 0.0
     matrix: Float[ArrayLike, "visits visits"] | None = None
 
+    @property
+    def scalars(self) -> tuple[ArrayLike, ArrayLike, ArrayLike]:
+        return self.cluster, self.subject, self.timescale
+
     @staticmethod
     def ar1(correlation: ArrayLike) -> "Covariance":
         """AR(1) in real time, with this correlation between rows one unit of time apart."""
@@ -104,7 +108,7 @@ class Whitener(NamedTuple):
 
     @staticmethod
     def of(covariance: Covariance, layout: Layout, dtype: jnp.dtype) -> "Whitener":
-        cluster, subject, timescale = (jnp.asarray(part, dtype) for part in covariance[:3])
+        cluster, subject, timescale = (jnp.asarray(part, dtype) for part in covariance.scalars)
         if covariance.matrix is None:
             carried, new = serial_decay(jnp.asarray(layout.gap, dtype), timescale)
             new *= 1 - cluster - subject

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.linear.design import Design, make_design
-from jaxite.core.linear.splines import standardize
+from jaxite.core.linear.standardize import standardize
 from jaxite.core.mixed.covariance import Covariance, Whitener
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.objectives.penalties import ElasticNet
@@ -25,18 +25,18 @@ from jaxite.core.runtime.deferred import (
     materialize,
     product,
 )
+from jaxite.core.runtime.hardware import pin
 from jaxite.core.runtime.numerics import (
     crossed,
     dot,
     epsilon,
     floats,
     gram_rows,
-    pin,
     safe_divide,
     safe_sqrt,
 )
 from jaxite.core.runtime.status import Status
-from jaxite.core.solver.path import Solver, solve_path
+from jaxite.core.solver.path import MAX_STEPS, Inner, Solver, solve_path
 from jaxite.core.solver.problem import Solution
 
 
@@ -144,7 +144,7 @@ def gls_design(
     extra = jnp.pad(extra[:, :-1], ((0, 0), (0, sum(columns.widths[1:])))), extra[:, -1:]
 
     # Each block gives half its weight to its subjects and half to its fold's extra rows, so that
-    # every lane's loss is a mean over blocks. The rows are scaled to make up for it.
+    # every training set's loss is a mean over blocks. The rows are scaled to make up for it.
     members = layout.to_subjects(
         layout.sum_by_block(jnp.full(layout.n_subjects, len(parts), dtype))
     )
@@ -203,7 +203,11 @@ def gls(
     weights: Float[Array, " blocks"] | None = None,
     penalty: Float[ArrayLike, "*p"] = 0.0,
     l1_ratio: ArrayLike = 1.0,
-    **solver: Any,
+    *,
+    tol: ArrayLike | None = None,
+    max_steps: ArrayLike = MAX_STEPS,
+    max_working_set: int | None = None,
+    inner: Inner = "auto",
 ) -> Solution:
     """Minimise `gls_loss` plus an elastic net. For an intercept, include a column of ones.
 
@@ -232,9 +236,8 @@ def gls(
     shifts = (movable * means).at[1].set(0).at[2 + intercept].set(0)
     of_y, _, of_rows, of_subjects = jnp.split(shifts, [1, 2, 2 + by_row.shape[1]])
     moved = columns._replace(by_row=by_row - of_rows, by_subject=by_subject - of_subjects)
-    fit = solve_gls(
-        y - of_y, moved, layout, covariance, weights, Solver(**solver), penalty, l1_ratio
-    )
+    solver = Solver(tol, max_steps, max_working_set, inner)
+    fit = solve_gls(y - of_y, moved, layout, covariance, weights, solver, penalty, l1_ratio)
     level = safe_divide(
         of_y[0] - dot(shifts[2:], fit.coef[: len(shifts) - 2]), means[2 + intercept]
     )

@@ -10,7 +10,8 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 from numpy.typing import ArrayLike
 
-from jaxite.core.runtime.numerics import pytree, safe_divide, static
+from jaxite.core.runtime.numerics import safe_divide
+from jaxite.core.runtime.pytrees import pytree, static
 
 
 @pytree

@@ -1,166 +1,180 @@
-"""Maximum-likelihood covariance parameters from residuals, by Fisher scoring or EM."""
+"""Covariance structures: what each needs of a study, and how it is estimated."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.flatten_util import ravel_pytree
 from jaxtyping import Float, Int
 
-from jaxite.core.mixed.covariance import Covariance, serial_decay, whitening_by_subject
+from jaxite.core.mixed.covariance import Covariance
+from jaxite.core.mixed.estimation import (
+    Estimated,
+    by_visits,
+    fit_intercepts,
+    fit_serial,
+    fit_unstructured,
+    profile_deviance,
+)
 from jaxite.core.mixed.layout import Layout
-from jaxite.core.runtime.numerics import dot, epsilon, safe_divide, until_settled
+from jaxite.core.runtime.choices import chosen
+from jaxite.core.runtime.pytrees import Pytree
+from jaxite.core.solver.minimize import minimize
 
-STRUCTURES = ("auto", "independence", "exchangeable", "ar1", "nested", "unstructured")
-SCORING_STEPS = 20
-EM_STEPS = 50
-# These bounds keep a correlation at most about 0.999, and the matrix safely positive definite.
-LARGEST_VARIANCE_RATIO = 1000.0
-LOG_TIMESCALE_RANGE = (-3.0, 7.0)
 # "auto" takes AR(1) over exchangeable only when its deviance is lower by this much.
 AR1_MARGIN = 2.0
 
 
-class Estimated(NamedTuple):
-    covariance: Covariance
-    status: Int[Array, ""]
+class CovarianceStructure(Pytree):
+    """A form of covariance to estimate. For your own, subclass this and write `matrix`.
+
+    Pass an instance as `covariance=`, or to `estimate_covariance`. Its attributes are then fitted
+    by maximum likelihood, from the values that you gave. So each must be free to take any value,
+    as a logarithm is. A subject may miss visits, but has at most one outcome at each.
+
+    Example:
+        >>> class Damped(CovarianceStructure):
+        ...     def __init__(self, log_range=0.0):
+        ...         self.log_range = log_range
+        ...
+        ...     def matrix(self, times):
+        ...         return 1 / (1 + jnp.abs(times[:, None] - times) / jnp.exp(self.log_range))
+        >>> Damped().matrix(jnp.array([0.0, 3.0])).tolist()
+        [[1.0, 0.25], [0.25, 1.0]]
+    """
+
+    by_visit = True
+    needs_times = True
+    needs_clusters = False
+
+    def matrix(self, times: Float[Array, " visits"]) -> Float[Array, "visits visits"]:
+        """Return a subject's covariance at the scheduled times, up to a common factor."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method matrix(times).")
+
+    def maximize(
+        self, residuals: Float[Array, " rows"], layout: Layout, weights: Any = 1.0
+    ) -> tuple[Self, Int[Array, ""]]:
+        """Return a copy with the most likely attributes, and a status. Weights are by block."""
+        table, seen = layout.by_visit(jnp.asarray(residuals))
+        counts = layout.to_subjects(jnp.full(layout.n_blocks, weights, table.dtype))
+        leaves, tree = jax.tree.flatten(self)
+        if not leaves:
+            return self, jnp.int32(0)
+        start, unravel = ravel_pytree([jnp.asarray(leaf, table.dtype) for leaf in leaves])
+
+        def objective(point: Array, data: Any, unused: Array) -> tuple[Array, Array]:
+            times, *rest = data
+            return profile_deviance(tree.unflatten(unravel(point)).matrix(times), *rest) / 2, unused
+
+        data = _times(layout, table.dtype), table, seen, counts
+        found = minimize(objective, start, data, start[:0], 0.0)
+        return tree.unflatten(unravel(found.parameters)), found.status
+
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
+        best, status = self.maximize(residuals, layout, weights)
+        return Estimated(by_visits(best.matrix(_times(layout, residuals.dtype))), status)
 
 
-def _intercepts(
-    residuals: Array, layout: Layout, weights: Array, of_subjects: bool
-) -> tuple[Estimated, Array]:
-    """Fit random intercepts, as ratios to the residual variance; also return the deviance."""
-    clustered = layout.cluster is not None
-    subject_weights = layout.to_subjects(weights)
-    counts = layout.sum_by_subject(jnp.ones_like(residuals))
-    means = safe_divide(layout.sum_by_subject(residuals), counts)
-    within = dot(layout.to_rows(weights), jnp.square(residuals - means[layout.subject]))
-    rows = dot(subject_weights, counts)
-
-    def score(ratios: Array) -> tuple[Array, Array]:
-        subject, cluster = ratios
-        precision = counts / (1 + subject * counts)
-        powers = jnp.stack([precision, precision**2, precision * means], axis=1)
-        total, total_square, pull = layout.sum_by_block(powers).T
-        damped = 1 / (1 + cluster * total)
-        shrink = layout.to_subjects(cluster * damped)
-        # For each random intercept z: z' V⁻¹ r, and z' V⁻¹ z.
-        of_subject = precision * (means - shrink * layout.to_subjects(pull))
-        subject_trace = precision - shrink * precision**2
-        variance = (within + dot(subject_weights, means * of_subject)) / rows
-        subject_sums = [
-            safe_divide(of_subject**2, variance) - subject_trace,
-            subject_trace,
-            precision**2 * (1 - 2 * shrink * precision),
-            jnp.log1p(subject * counts),
-        ]
-        cluster_sums = [
-            safe_divide((pull * damped) ** 2, variance) - total * damped,
-            total * damped,
-            (total * damped) ** 2,
-            -jnp.log(damped),
-            total_square * damped**2,
-            (cluster * damped * total_square) ** 2,
-        ]
-        first = dot(jnp.stack(subject_sums), subject_weights)
-        second = dot(jnp.stack(cluster_sums), weights)
-        slope, trace, own, log_determinant = jnp.stack([first, second[:4]], axis=1)
-        # The information is that left once the residual variance is profiled out.
-        own = own + jnp.array([1, 0]) * second[5] - trace**2 / rows
-        shared = second[4] - trace[0] * trace[1] / rows
-        moving = jnp.array([of_subjects, clustered]) & ((ratios > 0) | (slope > 0))
-        moving &= (own > 1e-6 * trace**2 / rows) & ((ratios < LARGEST_VARIANCE_RATIO) | (slope < 0))
-        shared = jnp.where(moving.all(), 0.999 * shared, 0)
-        own, slope = jnp.where(moving, own, 1), jnp.where(moving, slope, 0)
-        step = safe_divide(own[::-1] * slope - shared * slope[::-1], own[0] * own[1] - shared**2)
-        deviance = rows * jnp.log(variance) + jnp.sum(log_determinant)
-        return jnp.clip(ratios + step, 0, LARGEST_VARIANCE_RATIO), deviance
-
-    ratios, deviance, status = until_settled(score, jnp.zeros(2, residuals.dtype), SCORING_STEPS)
-    subject, cluster = ratios / (1 + jnp.sum(ratios))
-    return Estimated(Covariance(cluster, subject, jnp.zeros_like(subject)), status), deviance
+def _times(layout: Layout, dtype: Any) -> Array:
+    if layout.visit_times is None:
+        raise ValueError("A covariance by visit needs a layout with its visits.")
+    return jnp.asarray(layout.visit_times, dtype)
 
 
-def _serial(residuals: Array, layout: Layout, weights: Array) -> tuple[Estimated, Array]:
-    """Fit AR(1) in real time, on the log of its timescale; also return the deviance."""
-    weights, gap = layout.to_rows(weights), jnp.asarray(layout.gap, residuals.dtype)
-    earlier, rows = residuals[layout.previous], jnp.sum(weights)
-    usual_gap = safe_divide(dot(weights, gap), dot(weights, (gap > 0).astype(gap.dtype)))
-
-    def score(log_timescale: Array) -> tuple[Array, Array]:
-        timescale = usual_gap * jnp.exp(log_timescale)
-        carried, new = serial_decay(gap, timescale)
-        surprise = residuals - carried * earlier
-        rate = carried * safe_divide(gap, timescale) / new
-        terms = [
-            surprise**2 / new,
-            rate * surprise * (earlier - carried * surprise / new),
-            rate * carried,
-            rate**2 * (1 + carried**2),
-            jnp.log(new),
-        ]
-        squares, fit, trace, information, log_determinant = dot(jnp.stack(terms), weights)
-        variance = squares / rows
-        step = safe_divide(trace + safe_divide(fit, variance), information - 2 * trace**2 / rows)
-        moved = jnp.clip(log_timescale + jnp.clip(step, -1, 1), *LOG_TIMESCALE_RANGE)
-        return moved, rows * jnp.log(variance) + log_determinant
-
-    zero = jnp.zeros_like(rows)
-    log_timescale, deviance, status = until_settled(score, zero, SCORING_STEPS)
-    return Estimated(Covariance(zero, zero, usual_gap * jnp.exp(log_timescale)), status), deviance
+class Unstructured(CovarianceStructure):
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
+        _times(layout, residuals.dtype)
+        return fit_unstructured(residuals, layout, weights)
 
 
-def _unstructured(residuals: Array, layout: Layout, weights: Array) -> Estimated:
-    """Fit a matrix of visits by EM, with one made-up independent subject to keep it definite."""
-    if layout.visit is None:
-        raise ValueError("An unstructured covariance needs a layout with its visits.")
-    table, seen = layout.by_visit(residuals)
-    weights = layout.to_subjects(weights) * seen.any(axis=1)
-    variance = dot(weights, jnp.sum(table**2, axis=1)) / dot(weights, jnp.sum(seen, axis=1))
-    table /= jnp.sqrt(variance + epsilon(table) ** 2)
-    identity = jnp.eye(layout.n_visits, dtype=table.dtype)
+class AR1(CovarianceStructure):
+    by_visit = False
 
-    def step(matrix: Array) -> tuple[Array, None]:
-        whitening = whitening_by_subject(matrix, seen)
-        precision = dot(whitening.mT, whitening)
-        pull = dot(precision, table[:, :, None])
-        surprise = jnp.sum(weights[:, None, None] * (pull * pull.mT - precision), axis=0)
-        expected = jnp.sum(weights) * matrix + dot(dot(matrix, surprise), matrix)
-        return (expected + identity) / (jnp.sum(weights) + 1), None
-
-    matrix, _, status = until_settled(step, identity, EM_STEPS)
-    zero = 0 * variance
-    return Estimated(Covariance(zero, zero, zero, matrix / jnp.mean(jnp.diagonal(matrix))), status)
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
+        return fit_serial(residuals, layout, weights)[0]
 
 
-def fit_covariance(
-    residuals: Array, layout: Layout, structure: str, weights: Array | None
-) -> Estimated:
-    if structure not in STRUCTURES:
-        raise ValueError(f"covariance must be one of {STRUCTURES}, not {structure!r}.")
-    weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, residuals.dtype)
-    clustered = layout.cluster is not None
-    if structure == "independence":
+class Independence(CovarianceStructure):
+    by_visit = needs_times = False
+
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
         return Estimated(Covariance(*jnp.zeros(3, residuals.dtype)), jnp.int32(0))
-    if structure == "unstructured":
-        return _unstructured(residuals, layout, weights)
-    if structure == "ar1":
-        return _serial(residuals, layout, weights)[0]
-    of_subjects = not (clustered and structure == "exchangeable")
-    intercepts, deviance = _intercepts(residuals, layout, weights, of_subjects)
-    if clustered or structure != "auto":
-        return intercepts
-    serial, serial_deviance = _serial(residuals, layout, weights)
-    better = serial_deviance < deviance - AR1_MARGIN
-    return jax.tree.map(partial(jnp.where, better), serial, intercepts)
 
 
-@partial(jax.jit, static_argnames="structure")
+class Exchangeable(CovarianceStructure):
+    by_visit = needs_times = False
+
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
+        return fit_intercepts(residuals, layout, weights, of_subjects=layout.cluster is None)[0]
+
+
+class Nested(CovarianceStructure):
+    by_visit = needs_times = False
+    needs_clusters = True
+
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
+        return fit_intercepts(residuals, layout, weights, of_subjects=True)[0]
+
+
+class Automatic(CovarianceStructure):
+    by_visit = needs_times = False
+
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
+        intercepts, deviance = fit_intercepts(residuals, layout, weights, of_subjects=True)
+        if layout.cluster is not None:
+            return intercepts
+        serial, serial_deviance = fit_serial(residuals, layout, weights)
+        better = serial_deviance < deviance - AR1_MARGIN
+        return jax.tree.map(partial(jnp.where, better), serial, intercepts)
+
+
+class Fixed(CovarianceStructure):
+    """A covariance that the user gave."""
+
+    def __init__(self, covariance: Covariance) -> None:
+        self.covariance = covariance
+
+    @property
+    def by_visit(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.covariance.matrix is not None
+
+    needs_times = by_visit  # pyright: ignore[reportAssignmentType]
+
+    def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
+        return Estimated(self.covariance, jnp.int32(0))
+
+
+STRUCTURES = {
+    "auto": Automatic(),
+    "independence": Independence(),
+    "exchangeable": Exchangeable(),
+    "ar1": AR1(),
+    "nested": Nested(),
+    "unstructured": Unstructured(),
+}
+
+
+def as_structure(given: str | CovarianceStructure | Covariance) -> CovarianceStructure:
+    if isinstance(given, Covariance):
+        return Fixed(given)
+    return chosen("covariance", given, STRUCTURES, CovarianceStructure)
+
+
+@jax.jit
+def _estimate(
+    structure: CovarianceStructure, residuals: Array, layout: Layout, weights: Any
+) -> Covariance:
+    weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, residuals.dtype)
+    covariance, status = structure.fit(residuals, layout, weights)
+    return jax.tree.map(lambda part: jnp.where(status == 0, part, jnp.nan), covariance)
+
+
 def estimate_covariance(
     residuals: Float[Array, " rows"],
     layout: Layout,
-    structure: str = "auto",
+    structure: str | CovarianceStructure = "auto",
     weights: Float[Array, " blocks"] | None = None,
 ) -> Covariance:
     """Maximise the Gaussian likelihood of residuals with mean zero. Weights are frequencies.
@@ -169,10 +183,9 @@ def estimate_covariance(
         structure: `"independence"`; `"exchangeable"`, over the rows of a block; `"ar1"`, within a
             subject; `"nested"`; or `"unstructured"`, over a subject's scheduled visits. `"auto"` is
             nested where there are clusters, and otherwise exchangeable unless AR(1) is clearly
-            more likely.
+            more likely. Or your own `CovarianceStructure`.
 
     Returns:
         The covariance. Its parts are NaN if they did not converge.
     """
-    covariance, status = fit_covariance(residuals, layout, structure, weights)
-    return jax.tree.map(lambda part: jnp.where(status == 0, part, jnp.nan), covariance)
+    return _estimate(as_structure(structure), residuals, layout, weights)

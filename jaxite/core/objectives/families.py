@@ -1,74 +1,37 @@
-"""Response families, as functions of the linear predictor under the canonical link."""
+"""The built-in families, and their names."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.scipy.special import gammaln, logit
-from jaxtyping import Float
 
+from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.survival import Cox
-from jaxite.core.runtime.numerics import dot, epsilon
+from jaxite.core.runtime.choices import chosen
+from jaxite.core.runtime.numerics import dot
 
 
-class RowFamily(ABC):
-    """A loss that sums over rows. Its slope is `mean - y`, and its curvature `variance`."""
+class Exponential(Family):
+    """An exponential family under its canonical link. Its loss is half the deviance."""
 
-    quadratic: ClassVar[bool] = False
     support: ClassVar[tuple[float, float]] = (-jnp.inf, jnp.inf)
 
-    @abstractmethod
-    def loss(self, predictor: Array, y: Array) -> Array:
-        """Return half of each row's deviance."""
+    def mean(self, predictor: Array) -> Array:
+        raise NotImplementedError
 
-    @abstractmethod
-    def mean(self, predictor: Array) -> Array: ...
+    def slope(self, predictor: Array, y: Array) -> Array:
+        return self.mean(predictor) - y
 
-    @abstractmethod
-    def variance(self, predictor: Array) -> Array: ...
-
-    @abstractmethod
-    def intercept(self, y: Array, weights: Array, offset: Array) -> Array:
-        """Return about the best lone intercept, for weights that add to one."""
-
-    def escape(self, y: Array) -> Array:
-        """Return the direction in which a row's predictor can run off with no loss, or zero."""
-        return jnp.zeros_like(y)
-
-    def saturated(self, y: Array, weights: Array) -> Array:
-        """Return what `total` lacks of the negative log likelihood."""
-        return jnp.zeros((), y.dtype)
-
-    def prepare(self, y: Array) -> Any:
+    def prepare(self, y: Array) -> Array:
         if y.ndim != 1:
             raise ValueError(f"y must be a vector, but its shape is {y.shape}.")
         low, high = self.support
         return jnp.where((y < low) | (y > high), jnp.nan, y)
 
-    def total(
-        self, predictors: Float[Array, "n m"], y: Array, weights: Array
-    ) -> Float[Array, " m"]:
-        return dot(weights, self.loss(predictors, y[:, None]))
 
-    def slopes(
-        self, predictors: Float[Array, "n m"], y: Array, weights: Array
-    ) -> Float[Array, "n m"]:
-        return weights[:, None] * (self.mean(predictors) - y[:, None])
-
-    def hessian_factor(
-        self, columns: Float[Array, "p n"], predictor: Array, y: Array, weights: Array
-    ) -> Float[Array, "p n"]:
-        """Return `A` such that the Hessian in the columns' coefficients is `A A'`."""
-        return columns * jnp.sqrt(
-            weights * jnp.maximum(self.variance(predictor), epsilon(predictor))
-        )
-
-
-@dataclass(frozen=True)
-class Gaussian(RowFamily):
+class Gaussian(Exponential):
     """The loss `(y - predictor)² / 2`."""
 
     quadratic: ClassVar[bool] = True
@@ -79,15 +42,11 @@ class Gaussian(RowFamily):
     def mean(self, predictor: Array) -> Array:
         return predictor
 
-    def variance(self, predictor: Array) -> Array:
-        return jnp.ones_like(predictor)
-
     def intercept(self, y: Array, weights: Array, offset: Array) -> Array:
         return dot(weights, y - offset)
 
 
-@dataclass(frozen=True)
-class Logistic(RowFamily):
+class Logistic(Exponential):
     """The loss `log(1 + exp(predictor)) - y predictor`, for `y` between 0 and 1."""
 
     support: ClassVar[tuple[float, float]] = (0, 1)
@@ -98,7 +57,7 @@ class Logistic(RowFamily):
     def mean(self, predictor: Array) -> Array:
         return jax.nn.sigmoid(predictor)
 
-    def variance(self, predictor: Array) -> Array:
+    def curvature(self, predictor: Array, y: Array) -> Array:
         return jax.nn.sigmoid(predictor) * jax.nn.sigmoid(-predictor)
 
     def intercept(self, y: Array, weights: Array, offset: Array) -> Array:
@@ -108,8 +67,7 @@ class Logistic(RowFamily):
         return (y == 1).astype(y.dtype) - (y == 0)
 
 
-@dataclass(frozen=True)
-class Poisson(RowFamily):
+class Poisson(Exponential):
     """The loss `exp(predictor) - y predictor`, less its least value."""
 
     support: ClassVar[tuple[float, float]] = (0, jnp.inf)
@@ -121,7 +79,7 @@ class Poisson(RowFamily):
         # An overflow in a row of weight zero would turn the whole sum into NaN.
         return jnp.exp(jnp.minimum(predictor, jnp.log(jnp.finfo(predictor.dtype).max) / 2))
 
-    def variance(self, predictor: Array) -> Array:
+    def curvature(self, predictor: Array, y: Array) -> Array:
         return self.mean(predictor)
 
     def intercept(self, y: Array, weights: Array, offset: Array) -> Array:
@@ -134,7 +92,6 @@ class Poisson(RowFamily):
         return dot(weights, gammaln(y + 1) + y * (1 - jnp.log(jnp.where(y == 0, 1, y))))
 
 
-Family = RowFamily | Cox
 FAMILIES: dict[str, Family] = {
     "gaussian": Gaussian(),
     "logistic": Logistic(),
@@ -144,7 +101,5 @@ FAMILIES: dict[str, Family] = {
 }
 
 
-def family_named(name: str) -> Family:
-    if name not in FAMILIES:
-        raise ValueError(f"family must be one of {', '.join(map(repr, FAMILIES))}, not {name!r}.")
-    return FAMILIES[name]
+def as_family(family: str | Family) -> Family:
+    return chosen("family", family, FAMILIES, Family)

@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from jaxite.core.objectives.penalties import ElasticNet, capped
-from jaxite.core.runtime.numerics import pytree, static
+from jaxite.core.runtime.pytrees import pytree, static
 
 
 def _denoise(values: Float[Array, "length blocks"], cut: Float[Array, " blocks"]) -> Array:
@@ -26,9 +26,9 @@ def _denoise(values: Float[Array, "length blocks"], cut: Float[Array, " blocks"]
 
     def narrow(first: Array, ends: Array) -> Array:
         run, total = counts - 1 - first, totals - sums[first]
-        spread = jnp.maximum(run, 1)
+        count = jnp.maximum(run, 1)
         return jnp.where(
-            run > 0, jnp.clip(ends, (total - cut) / spread, (total + cut) / spread), ends
+            run > 0, jnp.clip(ends, (total - cut) / count, (total + cut) / count), ends
         )
 
     def clip(later: Array, ends: Array) -> tuple[Array, Array]:
@@ -80,8 +80,8 @@ class FusedLasso:
         )
         ends = ((first > 0).astype(int) + (last < self.length - 1)).astype(gradient.dtype)
         costs = runs.sum(axis=1).astype(gradient.dtype) + self.fusion * ends
-        pulls = jnp.abs(jnp.sum(runs[:, :, None] * self._runs(gradient, gradient), axis=1))
-        return jnp.tile(jnp.max(pulls / costs[:, None], axis=0), self.length)
+        slopes = jnp.abs(jnp.sum(runs[:, :, None] * self._runs(gradient, gradient), axis=1))
+        return jnp.tile(jnp.max(slopes / costs[:, None], axis=0), self.length)
 
     def block_max(self, values: Array) -> Array:
         return jnp.tile(jnp.max(self._runs(values, values), axis=0), self.length)

@@ -1,19 +1,23 @@
-"""Smooth losses of linear models: by rows, or through the Gram matrix.
+"""Smooth losses: of a linear model by rows or through its Gram matrix, or any function.
 
 A loss is callable on one coefficient vector, so it also plugs into optax and jaxopt.
 `evaluate` takes a stack of vectors, which costs little more than one.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
+from jax.tree_util import Partial
 from jaxtyping import Float
 
-from jaxite.core.objectives.families import Family
-from jaxite.core.objectives.survival import Cox
-from jaxite.core.runtime.numerics import dot, pin, pytree, safe_sqrt, static
+from jaxite.core.objectives.family import Family
+from jaxite.core.runtime.hardware import pin
+from jaxite.core.runtime.numerics import dot, epsilon, safe_sqrt
+from jaxite.core.runtime.pytrees import pytree
 
 
 @pytree
@@ -38,6 +42,9 @@ class GramLoss:
         gradients = dot(coefs, self.gram) - self.cross
         return (jnp.sum(coefs * (gradients - self.cross), axis=1) + self.square) / 2, gradients
 
+    def hessian(self, coef: Array) -> Float[Array, "p p"]:
+        return self.gram
+
     def response_norm(self) -> Float[Array, ""]:
         return safe_sqrt(self.square)
 
@@ -58,7 +65,7 @@ class RowLoss:
     scale: Float[Array, " p"]
     norms: Float[Array, " p"]
     """The scaled columns' weighted norms."""
-    family: Family = static()
+    family: Family
 
     @property
     def quadratic(self) -> bool:
@@ -101,8 +108,43 @@ class RowLoss:
         )
 
     def response_norm(self) -> Float[Array, ""]:
-        y = 1 if isinstance(self.family, Cox) else self.y
-        return safe_sqrt(dot(jnp.square(y) + jnp.square(self.offset), self.weights))
+        rows = len(self.weights)
+        y = jnp.square(self.y).reshape(rows, -1).sum(axis=1) if self.family.sums_over_rows else 1
+        return safe_sqrt(dot(y + jnp.square(self.offset), self.weights))
 
 
-Loss = GramLoss | RowLoss
+@pytree
+class FunctionLoss:
+    """Any smooth convex function of the coefficients, with a dense Hessian by differentiation."""
+
+    function: Partial
+    norms: Float[Array, " p"]
+    size: Float[Array, ""]
+
+    quadratic = False
+    rows = jnp.inf
+
+    @staticmethod
+    def of(function: Callable[[Array], Array], start: Array) -> "FunctionLoss":
+        """The curvature and the value at `start` set the units of the stopping rule."""
+        if not isinstance(function, Partial):  # Derivatives must reach what it closes over.
+            closed, held = jax.closure_convert(function, start)
+            function = Partial(lambda held, coef: closed(coef, *held), held)
+        norms = safe_sqrt(jnp.diagonal(jax.hessian(function)(start)))
+        units = jnp.where(norms > 0, norms, 1), jnp.sqrt(2 * jnp.abs(function(start)))
+        return FunctionLoss(function, *lax.stop_gradient(units))
+
+    def __call__(self, coef: Float[Array, " p"]) -> Float[Array, ""]:
+        return self.function(coef)
+
+    def evaluate(self, coefs: Float[Array, "m p"]) -> tuple[Array, Array]:
+        return jax.vmap(jax.value_and_grad(self.function))(coefs)
+
+    def hessian(self, coef: Array) -> Float[Array, "p p"]:
+        return jax.hessian(self.function)(coef) + jnp.diag(epsilon(coef) * self.norms**2)
+
+    def response_norm(self) -> Float[Array, ""]:
+        return self.size
+
+
+Loss = GramLoss | RowLoss | FunctionLoss

@@ -13,7 +13,8 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Int
 
-from jaxite.core.runtime.numerics import pytree, safe_divide, safe_sqrt
+from jaxite.core.runtime.numerics import safe_divide, safe_sqrt
+from jaxite.core.runtime.pytrees import pytree
 
 # A pure ridge never reaches zero. Paths start where this much lasso would, as glmnet's do.
 SMALLEST_L1_RATIO = 1e-3

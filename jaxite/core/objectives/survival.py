@@ -1,6 +1,6 @@
 """Cox's partial likelihood with Breslow's rule for ties, in time linear in the rows."""
 
-from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar, NamedTuple
 
 import jax
@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jaxite.core.runtime.numerics import dot, safe_divide, safe_sqrt
+from jaxite.core.objectives.family import Family
+from jaxite.core.runtime.numerics import dot, placed, safe_divide, safe_sqrt
 
 
 class RiskSets(NamedTuple):
@@ -49,11 +50,10 @@ class _Risk(NamedTuple):
         return lax.cumsum(safe_divide(self.deaths, self.at_risk), reverse=True)[sets.first]
 
 
-@dataclass(frozen=True)
-class Cox:
+class Cox(Family):
     """The negative log partial likelihood. `y` has a column of times and one of events."""
 
-    quadratic: ClassVar[bool] = False
+    sums_over_rows: ClassVar[bool] = False
 
     def prepare(self, y: Float[Array, "n 2"]) -> RiskSets:
         if y.shape[1:] != (2,):
@@ -62,16 +62,13 @@ class Cox:
             )
         order = jnp.argsort(-y[:, 0])
         key = -y[order, 0]
-        rank = jnp.zeros_like(order).at[order].set(jnp.arange(len(y)))
+        rank = placed(jnp.arange(len(y)), order)
         event = jnp.where(jnp.isnan(key) | (jnp.abs(y[order, 1] - 0.5) > 0.5), jnp.nan, y[order, 1])
         return RiskSets(
             order, rank, event, jnp.searchsorted(key, key), jnp.searchsorted(key, key, "right") - 1
         )
 
     def intercept(self, y: RiskSets, weights: Array, offset: Array) -> Array:
-        return jnp.zeros((), weights.dtype)
-
-    def saturated(self, y: RiskSets, weights: Array) -> Array:
         return jnp.zeros((), weights.dtype)
 
     def total(
@@ -81,7 +78,12 @@ class Cox:
         at_risk = jnp.where((risk.deaths == 0) & (risk.at_risk == 0), 1, risk.at_risk)
         return dot(risk.deaths[:, 0], jnp.log(at_risk) - risk.log_hazards)
 
-    def half_deviance(self, predictors: Float[Array, "n m"], y: RiskSets, weights: Array) -> Array:
+    def held_out(self, predictors: Array, y: RiskSets, weights: Array, inside: Array) -> Array:
+        """A small fold has no risk sets to speak of, so score what it adds to the training set."""
+        deviance = partial(self._half_deviance, predictors, y)
+        return deviance(weights) - deviance(weights - inside)
+
+    def _half_deviance(self, predictors: Float[Array, "n m"], y: RiskSets, weights: Array) -> Array:
         """Return `total` less the least value that any predictor could give it."""
         tied = jax.ops.segment_sum(weights[y.order] * y.event, y.first, len(weights))
         return self.total(predictors, y, weights) - dot(tied, jnp.log(jnp.where(tied > 0, tied, 1)))

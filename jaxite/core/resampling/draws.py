@@ -15,8 +15,11 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxite.core.resampling.folds import deal_folds
+from jaxite.core.runtime.numerics import placed
 
-class _Deck(NamedTuple):
+
+class _Strata(NamedTuple):
     """Units sorted by stratum, with where each one's stratum starts and how large it is."""
 
     order: Array
@@ -24,20 +27,20 @@ class _Deck(NamedTuple):
     size: Array
 
     @staticmethod
-    def of(strata: Array, within: Array) -> "_Deck":
+    def of(strata: Array, within: Array) -> "_Strata":
         places = jnp.arange(len(strata), dtype=jnp.int32)
         strata, _, order = lax.sort((strata, within, places), num_keys=2)
         change = strata[1:] != strata[:-1]
         first = lax.cummax(jnp.where(jnp.append(True, change), places, 0))
         last = lax.cummin(jnp.where(jnp.append(change, True), places, len(places)), reverse=True)
-        return _Deck(order, first, last - first + 1)
+        return _Strata(order, first, last - first + 1)
 
     @staticmethod
-    def shuffled(key: Array, strata: Array) -> "_Deck":
-        return _Deck.of(strata, jax.random.bits(key, strata.shape, jnp.uint32))
+    def shuffled(key: Array, strata: Array) -> "_Strata":
+        return _Strata.of(strata, jax.random.bits(key, strata.shape, jnp.uint32))
 
     def by_unit(self, values: Array) -> Array:
-        return jnp.zeros_like(values).at[self.order].set(values)
+        return placed(values, self.order)
 
 
 def _each(draw: Callable[[Array], Array], key: Array, numbers: Array) -> Array:
@@ -52,12 +55,14 @@ def _read(units: int | ArrayLike, replicates: int | ArrayLike) -> tuple[ArrayLik
 
 @jax.jit
 def _bootstrap(key: Array, strata: Array, numbers: Array) -> Array:
-    deck = _Deck.of(strata, jnp.arange(len(strata)))
+    sorted_units = _Strata.of(strata, jnp.arange(len(strata)))
 
     def draw(key: Array) -> Array:
         # The dtype is named, as the draws would otherwise depend on whether float64 is on.
-        drawn = deck.first + jax.random.randint(key, strata.shape, 0, deck.size, jnp.int32)
-        return deck.by_unit(jnp.bincount(drawn, length=len(strata)))
+        drawn = sorted_units.first + jax.random.randint(
+            key, strata.shape, 0, sorted_units.size, jnp.int32
+        )
+        return sorted_units.by_unit(jnp.bincount(drawn, length=len(strata)))
 
     return _each(draw, key, numbers)
 
@@ -65,9 +70,11 @@ def _bootstrap(key: Array, strata: Array, numbers: Array) -> Array:
 @jax.jit
 def _split(key: Array, strata: Array, numbers: Array, share: Array) -> Array:
     def draw(key: Array) -> Array:
-        deck = _Deck.shuffled(key, strata)
-        training = jnp.clip(jnp.floor(share * deck.size + 0.5), 1, jnp.maximum(deck.size - 1, 1))
-        return deck.by_unit(jnp.arange(len(strata)) - deck.first < training)
+        sorted_units = _Strata.shuffled(key, strata)
+        training = jnp.clip(
+            jnp.floor(share * sorted_units.size + 0.5), 1, jnp.maximum(sorted_units.size - 1, 1)
+        )
+        return sorted_units.by_unit(jnp.arange(len(strata)) - sorted_units.first < training)
 
     return _each(draw, key, numbers)
 
@@ -75,7 +82,8 @@ def _split(key: Array, strata: Array, numbers: Array, share: Array) -> Array:
 @partial(jax.jit, static_argnames="n_folds")
 def _fold(key: Array, strata: Array, numbers: Array, n_folds: int) -> Array:
     def draw(key: Array) -> Array:
-        fold = _Deck.shuffled(key, strata).by_unit(jnp.arange(len(strata)) % n_folds)
+        order, ones = _Strata.shuffled(key, strata).order, jnp.ones(len(strata))
+        fold = deal_folds(ones, order, 0 * order, n_folds, seed=None, n_groups=1)
         return fold != jnp.arange(n_folds)[:, None]
 
     return _each(draw, key, numbers).reshape(-1, len(strata))

@@ -1,9 +1,11 @@
-"""Cross-validation folds that follow the sampling unit."""
+"""The one way to deal folds. Callers differ only in the order that they deal in."""
 
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
+
+from jaxite.core.runtime.numerics import namespace, placed
 
 
 def _scramble(values: Array) -> Array:
@@ -18,21 +20,24 @@ def deal_folds(
     order: Int[Array, " units"],
     group: Int[Array, " units"],
     n_folds: int,
-    seed: ArrayLike = 0,
+    seed: ArrayLike | None = 0,
     n_groups: int = 2,
 ) -> Int[Array, " units"]:
-    """Deal units to folds like cards, taking them in `order` and each group separately.
+    """Deal units to folds in turn, taking them in `order` and each group separately.
 
-    Every round of the deal starts at a random fold. Units of weight zero are passed over, so the
-    others get the folds they would have without them. A unit's copies share its fold.
+    Every round of the deal starts at a random fold; or at the first if `seed` is None, for an
+    order that is random already. Units of weight zero are passed over, so the others get the folds
+    they would have without them. A unit's copies share its fold.
 
     >>> folds = deal_folds(jnp.ones(6), jnp.arange(6), jnp.array([0, 0, 0, 1, 1, 1]), 3)
     >>> sorted(folds[:3].tolist())
     [0, 1, 2]
     """
-    member = jnp.asarray(group)[order, None] == jnp.arange(n_groups)
-    counts = jnp.cumsum(member & (weights[order, None] > 0), axis=0, dtype=jnp.uint32)
-    place = jnp.sum(member * counts, axis=1, dtype=jnp.uint32) - 1
-    start = _scramble(_scramble(jnp.asarray(seed).astype(jnp.uint32)) + place // n_folds)
-    dealt = ((place + start % n_folds) % n_folds).astype(jnp.int32)
-    return jnp.zeros_like(dealt).at[order].set(dealt)
+    xp = namespace(weights, order, group) if seed is None else jnp
+    member = xp.asarray(group)[order, None] == xp.arange(n_groups)
+    counts = xp.cumsum(member & (weights[order, None] > 0), axis=0, dtype=xp.uint32)
+    place = xp.sum(member * counts, axis=1, dtype=xp.uint32) - 1
+    if seed is not None:
+        start = _scramble(_scramble(jnp.asarray(seed).astype(jnp.uint32)) + place // n_folds)
+        place += start % n_folds
+    return placed((place % n_folds).astype(xp.int32), order)

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.tree_util import Partial
 
-from jaxite.core.runtime.numerics import dot, pytree, static
+from jaxite.core.runtime.numerics import dot
+from jaxite.core.runtime.pytrees import pytree, static
 
 TILE_ROWS = 1024
 # Up to this many values, making a matrix once is worth its memory.

@@ -1,7 +1,8 @@
 """A forked process has none of JAX's threads, and would wait for them for ever."""
 
 import os
-import sys
+
+from jaxite.core.runtime.probe import has_started
 
 
 class _Fork:
@@ -11,9 +12,7 @@ class _Fork:
 
 
 def _before() -> None:
-    # JAX has no public way to ask this that would not start it.
-    ask = getattr(sys.modules.get("jax._src.xla_bridge"), "backends_are_initialized", None)
-    _Fork.started = _Fork.inherited or (ask is not None and ask())
+    _Fork.started = _Fork.inherited or has_started()
 
 
 def _in_child() -> None:

@@ -1,8 +1,7 @@
 """Array helpers that every part of the core shares."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, TypeVar, dataclass_transform
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,17 +15,6 @@ T = TypeVar("T")
 
 # A last step this small, in a parameter of order one, is far inside its sampling error.
 SETTLED = 1e-3
-
-
-def static(**options: Any) -> Any:
-    """Mark a field of a `pytree` class as fixed at compile time."""
-    return field(metadata={"static": True}, **options)
-
-
-@dataclass_transform(frozen_default=True, field_specifiers=(static, field))
-def pytree(cls: type[T]) -> type[T]:
-    """Make a frozen dataclass that passes through `jit`, `vmap` and `grad`."""
-    return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
 
 def namespace(*trees: Any) -> Any:
@@ -46,23 +34,26 @@ def crossed(left: Array, right: Array) -> Array:
     return (left[:, :, None] * right[:, None, :]).reshape(len(left), left.shape[1] * right.shape[1])
 
 
+def placed(values: Any, places: Any) -> Any:
+    """Put each value at its place, given a permutation."""
+    if namespace(values, places) is jnp:
+        return jnp.zeros_like(values).at[places].set(values, unique_indices=True)
+    return values[np.argsort(places)]
+
+
 def floats(*arrays: ArrayLike | None) -> Any:
     """Return the floating dtype that these inputs share."""
     return jnp.result_type(float, *(array for array in arrays if array is not None))
 
 
-def stack(trees: Sequence[T]) -> T:
-    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
-
-
-def pin(array: Array) -> Array:
-    """Stop XLA from folding the work that makes this array into the work that uses it."""
-    return lax.optimization_barrier(array)
-
-
 def epsilon(array: Array) -> float:
     """Return the relative rounding error of this array's dtype."""
     return float(jnp.finfo(array.dtype).eps)
+
+
+def rounding_error(size: Any) -> Any:
+    """Return how far arithmetic may scatter values that should be equal, as 0.3 and 0.1 + 0.2."""
+    return (4 if size.dtype == jnp.float32 else 64) * epsilon(size) * abs(size)
 
 
 def safe_divide(numerator: ArrayLike, denominator: ArrayLike) -> Array:

@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+import jax.numpy as jnp
+from jax import Array
+
 
 class Status(IntEnum):
     """Codes that results carry as integer arrays. Larger is worse, so `max` combines them."""
@@ -12,6 +15,7 @@ class Status(IntEnum):
     UNDETERMINED = 3
     SEPARATED = 4
     NOT_FINITE = 5
+    CUT_SHORT = 6
 
     @property
     def explanation(self) -> str:
@@ -34,4 +38,12 @@ class Status(IntEnum):
                 "penalise them or leave them out"
             ),
             Status.NOT_FINITE: "a value is missing, infinite or out of its range",
+            Status.CUT_SHORT: "the exact path ended early, and no other solver was allowed",
         }[self]
+
+
+def unless_cut_short(status: Array, others: Array) -> Array:
+    """A choice among fits of which some were cut short may not be the choice among full ones."""
+    return jnp.where(jnp.any(others == Status.CUT_SHORT), Status.CUT_SHORT, status).astype(
+        jnp.int32
+    )

@@ -5,8 +5,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jaxite.core.runtime.execution import single_kernel
-from jaxite.core.solver.model import Model, item
+from jaxite.core.runtime.hardware import item, pin, single_kernel
+from jaxite.core.solver.model import Model
 
 # Past this many sweeps' worth of updates, a Newton step is the cheaper way on.
 SWEEP_BUDGET = 30
@@ -52,7 +52,7 @@ def coordinate_steps(model: Model, settled: Array) -> tuple[Float[Array, "m k"],
                 old, step = item(coef, index), 1 / (damping * item(hessian.diagonal, index))
                 new = penalty.prox(old - step * slope(image, index), item(strength, index), step)
                 # The barrier lets XLA update both vectors in place instead of copying them.
-                new, change = lax.optimization_barrier((new, new - old))
+                new, change = pin((new, new - old))
                 coef = lax.dynamic_update_index_in_dim(coef, new, index, 0)
                 image = image + change * item(hessian.rows, index)
                 return coef, image, updates + 1, next_violator(coef, image, position + 1)

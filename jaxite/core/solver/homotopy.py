@@ -11,9 +11,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jaxite.core.objectives.losses import GramLoss
-from jaxite.core.runtime.execution import single_kernel, unbatched
+from jaxite.core.runtime.hardware import item, single_kernel, unbatched
 from jaxite.core.runtime.numerics import epsilon, safe_divide
-from jaxite.core.solver.model import item
 
 
 class _State(NamedTuple):
@@ -123,20 +122,26 @@ def _path(
                 lambda loop: loop[1], lambda loop: (pivot(loop[0]), ~loop[1]), (state, changes)
             )[0], changes
 
-        pull = jnp.where(
+        entry_scale = jnp.where(
             state.sign == 0, safe_divide(jnp.abs(state.level) - fixed, _finite(factors)), 0
         )
         state = state._replace(
-            scale=jnp.where(number < 2, 2 * jnp.maximum(jnp.max(pull), 0), state.scale),
+            scale=jnp.where(number < 2, 2 * jnp.maximum(jnp.max(entry_scale), 0), state.scale),
             drift=jnp.where(number < 2, 0, state.drift),
         )
         state, _ = lax.while_loop(lambda carry: carry[1], step, (state, jnp.asarray(True)))
         return state, jnp.where(state.sign == 0, 0, state.level)
 
     start = _State(
-        zeros[0], cross, zeros, zeros, jnp.square(norms), jnp.int32(0),
-        jnp.zeros((room, len(gram)), zeros.dtype), jnp.ones(room, zeros.dtype),
-    )  # fmt: skip
+        scale=zeros[0],
+        level=cross,
+        drift=zeros,
+        sign=zeros,
+        diagonal=jnp.square(norms),
+        steps=jnp.int32(0),
+        updates=jnp.zeros((room, len(gram)), zeros.dtype),
+        pivots=jnp.ones(room, zeros.dtype),
+    )
     entries = jnp.arange(len(scales) + 1, dtype=jnp.int32), jnp.pad(scales, (1, 0))
     return (lax.scan(reach, start, entries)[1][1:],)
 

@@ -41,9 +41,9 @@ def coef_tangent(problem: Problem, tangent: Problem, solution: Solution) -> Arra
 
         def system(vector: Array) -> Array:
             kept = jacobian(vector)
-            bent = half_step * hessian(half_step * kept)
+            image = half_step * hessian(half_step * kept)
             # The ridge keeps derivatives finite where duplicate columns share a coefficient.
-            return kept + jacobian(bent - kept) + 8 * epsilon(coef) * vector
+            return kept + jacobian(image - kept) + 8 * epsilon(coef) * vector
 
         def solve(multiply, target: Array) -> Array:  # noqa: ANN001
             answer, error = conjugate_gradients(multiply, target, 50 + 10 * jnp.sum(coef != 0))

@@ -1,4 +1,4 @@
-"""Minimising a smooth function of a few log penalties, differentiably in its data."""
+"""Minimising a smooth function of a few parameters on the log scale, differentiably in its data."""
 
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +15,7 @@ from jaxite.core.runtime.status import Status
 Objective = Callable[[Array, Any, Any], tuple[Array, Any]]
 """Of the parameters, the data and a warm start; it returns its value and the next warm start."""
 
-# No step changes a log penalty by more than this.
+# No step changes a parameter by more than this.
 LONGEST_STEP = 3.0
 MOST_REFUSALS = 10
 

@@ -6,14 +6,11 @@ from jax import Array, lax
 from jax.scipy.linalg import cho_solve
 from jaxtyping import Float
 
-from jaxite.core.objectives.losses import GramLoss, Loss
+from jaxite.core.objectives.losses import Loss, RowLoss
 from jaxite.core.objectives.penalties import Penalty
-from jaxite.core.runtime.numerics import dot, epsilon, pytree, safe_divide
-
-
-def item(array: Array, index: Array) -> Array:
-    """Index the first axis without the bounds arithmetic that would dominate a scalar step."""
-    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+from jaxite.core.runtime.hardware import item
+from jaxite.core.runtime.numerics import dot, epsilon, safe_divide
+from jaxite.core.runtime.pytrees import pytree
 
 
 def _solve(matrix: Array, target: Array) -> Array:
@@ -77,8 +74,9 @@ def hessian_of(loss: Loss, coef: Array, rough: Array | None = None) -> Hessian:
     Those take less than half the time. The Hessian only steers the steps, so the answer keeps its
     precision, but an ill-conditioned problem needs the exact one to make progress.
     """
-    if isinstance(loss, GramLoss):
-        return DenseHessian(loss.gram, jnp.diagonal(loss.gram))
+    if not isinstance(loss, RowLoss):
+        dense = loss.hessian(coef)
+        return DenseHessian(dense, jnp.diagonal(dense))
     factor = loss.hessian_factor(coef)
     if len(factor) > largest_dense(factor.shape[1]):
         return FactoredHessian(factor, jnp.sum(jnp.square(factor), axis=1))

@@ -14,16 +14,16 @@ def _newton_step(model: Model, entry: Array, coef: Array, ridge: Array) -> tuple
     """Move toward the minimum that keeps the signs; say whether a coefficient hit zero."""
     hessian, damping, strength = model.hessian, model.damping[entry], model.strengths[entry]
     gradient = model.gradient[entry] + damping * hessian.times(coef - model.anchor[entry])
-    slope, bend = jax.jvp(
+    slope, curvature = jax.jvp(
         lambda point: jax.grad(model.penalty.value)(point, strength),
         (coef,),
         (jnp.ones_like(coef),),
     )
     free = strength == 0
     moving = (free | (coef != 0)) & (hessian.diagonal > 0)
-    unit = jnp.where(moving, safe_divide(1, safe_sqrt(damping * hessian.diagonal + bend)), 0)
+    unit = jnp.where(moving, safe_divide(1, safe_sqrt(damping * hessian.diagonal + curvature)), 0)
     # With the ridge, a singular support gives a long move along its null space, to the first zero.
-    extra = jnp.where(moving, bend * unit**2 + ridge, 1)
+    extra = jnp.where(moving, curvature * unit**2 + ridge, 1)
     target = jnp.where(moving, unit * (gradient + slope), 0)
     direction = -unit * hessian.solve(unit * jnp.sqrt(damping), extra, target)
 

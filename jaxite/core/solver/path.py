@@ -5,6 +5,7 @@
 `problem.py` holds the stopping rule, `implicit.py` the derivative, and `homotopy.py` a shortcut.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -16,10 +17,13 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
-from jaxite.core.objectives.losses import GramLoss, Loss, RowLoss
+from jaxite.core.objectives.losses import FunctionLoss, GramLoss, Loss, RowLoss
 from jaxite.core.objectives.penalties import Penalty
-from jaxite.core.runtime.execution import is_traced, on_cpu, when
-from jaxite.core.runtime.numerics import pytree, safe_divide, static
+from jaxite.core.runtime.execution import when
+from jaxite.core.runtime.hardware import scalar_loops_are_fast
+from jaxite.core.runtime.numerics import floats, safe_divide
+from jaxite.core.runtime.probe import is_traced
+from jaxite.core.runtime.pytrees import pytree, static
 from jaxite.core.runtime.status import Status
 from jaxite.core.runtime.threads import stop_if_abandoned
 from jaxite.core.solver.homotopy import lasso_path
@@ -29,12 +33,15 @@ from jaxite.core.solver.separation import may_separate, separates
 from jaxite.core.solver.window import Window
 from jaxite.core.solver.working_set import Progress, WorkingSet, advance, working_set_sizes
 
+Inner = Literal["auto", "coordinate", "gradient"]
+
+MAX_STEPS = 200
 PATH_TOL = 1e-4
 SINGLE_TOL = 1e-11
 # One product serves eight vectors at little more than the cost of one.
 WINDOW = 8
 # A step holds a dozen vectors for each entry of the window, which beyond this rival the data.
-MOST_FOR_WHOLE_WINDOW = 2**18
+MOST_FOR_FULL_WINDOW = 2**18
 LEAD_IN = 8
 
 
@@ -52,18 +59,20 @@ class Solver:
         inner: `"coordinate"` or `"gradient"` steps. `"auto"` takes the first for a separable
             penalty on a CPU.
         homotopy: On a CPU, try the exact path of a lasso first, where the loss is a Gram matrix.
-            `"only"` compiles nothing else for that case, and flags any rest as `WORKING_SET_FULL`.
+            `"only"` compiles nothing else for that case, and flags any rest as `CUT_SHORT`.
     """
 
     tol: ArrayLike | None = None
-    max_steps: ArrayLike = 200
+    max_steps: ArrayLike = MAX_STEPS
     max_working_set: int | None = static(default=None)
-    inner: Literal["auto", "coordinate", "gradient"] = static(default="auto")
+    inner: Inner = static(default="auto")
     homotopy: bool | Literal["only"] = static(default=False)
 
 
 class _Plan(NamedTuple):
+    homotopy: bool
     sizes: tuple[int, ...]
+    """Of the working sets. There are none where the exact path must do."""
     by_coordinates: bool
     width: int
     lead_in: int
@@ -77,12 +86,14 @@ def _plan(loss: Loss, penalty: Penalty, solver: Solver, length: int) -> _Plan:
     sizes = (len(loss.norms),)
     if penalty.divisible:
         sizes = tuple(working_set_sizes(loss, solver.max_working_set))
-    automatic = solver.inner == "auto" and penalty.separable and on_cpu()
+    automatic = solver.inner == "auto" and penalty.separable and scalar_loops_are_fast()
     width = WINDOW if length >= 2 * WINDOW else 1
-    if len(loss.norms) > MOST_FOR_WHOLE_WINDOW:
+    if len(loss.norms) > MOST_FOR_FULL_WINDOW:
         width = min(width, WINDOW // 4)
     lead_in = LEAD_IN if len(sizes) > 1 and width == 1 else 0
-    return _Plan(sizes, automatic or solver.inner == "coordinate", width, lead_in)
+    homotopy = bool(solver.homotopy) and isinstance(loss, GramLoss) and scalar_loops_are_fast()
+    sizes = () if homotopy and solver.homotopy == "only" else sizes
+    return _Plan(homotopy, sizes, automatic or solver.inner == "coordinate", width, lead_in)
 
 
 @partial(jax.jit, static_argnames="plan")
@@ -96,8 +107,8 @@ def _begin(
     scales, tol = problem.scales, jnp.full_like(problem.scales, tol)
     if plan.lead_in:
         # A jump straight to a small penalty would pass through a huge support.
-        pull = problem.penalty.entry_strength(gradient[0])
-        top = jnp.maximum(jnp.max(safe_divide(pull, problem.factors)), scales[0])
+        entry = problem.penalty.entry_strength(gradient[0])
+        top = jnp.maximum(jnp.max(safe_divide(entry, problem.factors)), scales[0])
         share = jnp.linspace(0, 1, plan.lead_in + 2, dtype=scales.dtype)[1:-1]
         lead = top ** (1 - share) * jnp.maximum(scales[0], 1e-4 * top) ** share
         scales = jnp.concatenate([lead, scales])
@@ -150,7 +161,9 @@ def _finish(
     loss, wanted = problem.loss, slice(plan.lead_in, plan.lead_in + len(problem.scales))
     solution = Solution(*(part[wanted] for part in progress.solution))
     reached = jnp.arange(wanted.start, wanted.stop) < progress.head
-    status = jnp.where(reached, solution.status, Status.WORKING_SET_FULL)
+    status = jnp.where(
+        reached, solution.status, Status.WORKING_SET_FULL if plan.sizes else Status.CUT_SHORT
+    )
     valid = (problem.scales >= 0) & jnp.all((problem.factors >= 0) & (problem.fixed >= 0))
     solution = solution._replace(status=jnp.where(valid, status, Status.NOT_FINITE))
 
@@ -173,10 +186,9 @@ def _flag_separation(problem: Problem, solution: Solution, free: Array) -> Array
 
 def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Solution:
     scales, rule, progress = _begin(problem, start, solver, plan)
-    shortcut = solver.homotopy and isinstance(problem.loss, GramLoss) and on_cpu()
-    if shortcut:
+    if plan.homotopy:
         progress = _take_shortcut(problem, rule, progress)
-    for size in () if shortcut and solver.homotopy == "only" else plan.sizes:
+    for size in plan.sizes:
         stop_if_abandoned()
         room = 1 if size == plan.sizes[-1] else size // 8
         working_set = WorkingSet(size, room, plan.by_coordinates)
@@ -185,7 +197,7 @@ def _iterate(plan: _Plan, problem: Problem, start: Array, solver: Solver) -> Sol
         if size < plan.sizes[-1] and not is_traced(progress) and int(progress.head) >= len(scales):
             break
     solution, free, suspect = _finish(problem, rule, progress, plan)
-    if problem.loss.quadratic:
+    if problem.loss.quadratic or not isinstance(problem.loss, RowLoss):
         return solution
     status = when(suspect, lambda: _flag_separation(problem, solution, free), solution.status)
     return solution._replace(status=status)
@@ -219,7 +231,7 @@ def _pose(
 
 
 def solve_path(
-    loss: Loss,
+    loss: Loss | Callable[[Array], Array],
     penalty: Penalty,
     scales: Float[ArrayLike, " path"],
     factors: Float[ArrayLike, "*p"] = 1.0,
@@ -230,10 +242,15 @@ def solve_path(
 ) -> Solution:
     """Minimise `loss(coef) + penalty.value(coef, fixed + scale * factors)` for each scale.
 
+    `loss` may be any smooth convex function of the coefficients, if `start` is given.
     `scales` must not increase. `start` is the fit at an infinite scale, zero by default; the
     gradient there sets the unit of the tolerance. The result is differentiable in the loss, the
     penalty and the strengths, and the derivative of a failed entry is NaN.
     """
+    if not isinstance(loss, Loss):
+        if start is None:
+            raise ValueError("A loss that is a function needs start=, such as jnp.zeros(p).")
+        loss = FunctionLoss.of(loss, jnp.asarray(start, floats(start)))
     origin, *posed = _pose(loss.norms, penalty, scales, factors, fixed, start)
     problem = Problem(loss, *posed)
     solve = _solve if is_traced((problem, origin, solver)) else _iterate

@@ -8,7 +8,8 @@ from jaxtyping import Float, Int
 
 from jaxite.core.objectives.losses import Loss
 from jaxite.core.objectives.penalties import Penalty
-from jaxite.core.runtime.numerics import epsilon, pytree, safe_divide
+from jaxite.core.runtime.numerics import epsilon, safe_divide
+from jaxite.core.runtime.pytrees import pytree
 
 # Penalties below this share of the largest tighten the tolerance in proportion.
 TIGHTEN_BELOW = 0.01
@@ -62,10 +63,10 @@ class StoppingRule:
     def of(problem: Problem, gradient: Array, tol: Array, max_steps: Array) -> "StoppingRule":
         norms = problem.penalty.block_max(problem.loss.norms)
         tuned = (problem.factors > 0) & jnp.isfinite(problem.factors + problem.fixed)
-        pull = jnp.where(tuned, jnp.abs(gradient), 0)
-        largest_scale = jnp.max(safe_divide(pull, problem.factors))
-        largest = jnp.minimum(pull.max(), jnp.where(largest_scale > 0, largest_scale, jnp.inf))
-        ceiling = jnp.minimum(largest, norms * jnp.max(safe_divide(pull, norms)))
+        slope = jnp.where(tuned, jnp.abs(gradient), 0)
+        largest_scale = jnp.max(safe_divide(slope, problem.factors))
+        largest = jnp.minimum(slope.max(), jnp.where(largest_scale > 0, largest_scale, jnp.inf))
+        ceiling = jnp.minimum(largest, norms * jnp.max(safe_divide(slope, norms)))
         return StoppingRule(norms, ceiling, problem.loss.response_norm(), tol, max_steps)
 
     def rounding(self, coefs: Float[Array, "m p"]) -> Float[Array, "m p"]:

@@ -4,36 +4,37 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Bool, Float
 
-from jaxite.core.objectives.families import RowFamily
 from jaxite.core.objectives.losses import RowLoss
 from jaxite.core.runtime.numerics import conjugate_gradients, dot, epsilon, safe_divide
 
 
 def may_separate(loss: RowLoss, coef: Array, free: Array) -> Bool[Array, ""]:
     """A quick screen, which spares most fits the compilation of `separates`."""
-    if isinstance(loss.family, RowFamily):
-        return _saturated(loss, loss.family, coef).any()
+    if loss.family.sums_over_rows:
+        return _saturated(loss, coef).any()
     return jnp.any(free & (jnp.abs(coef) * loss.norms > 0.5))
 
 
-def _saturated(loss: RowLoss, family: RowFamily, coef: Array) -> Bool[Array, " n"]:
-    misfit = jnp.abs(family.mean(loss.predictor(coef)) - loss.y)
-    return (loss.weights > 0) & (family.escape(loss.y) != 0) & (misfit < epsilon(coef) ** (1 / 3))
+def _saturated(loss: RowLoss, coef: Array) -> Bool[Array, " n"]:
+    misfit = jnp.abs(loss.family.slope(loss.predictor(coef), loss.y))
+    return (
+        (loss.weights > 0) & (loss.family.escape(loss.y) != 0) & (misfit < epsilon(coef) ** (1 / 3))
+    )
 
 
 def separates(loss: RowLoss, coef: Float[Array, " p"], free: Bool[Array, " p"]) -> Bool[Array, ""]:
-    if isinstance(loss.family, RowFamily):
-        return _has_escaping_part(loss, loss.family, coef, free)
+    if loss.family.sums_over_rows:
+        return _has_escaping_part(loss, coef, free)
     return _largest_can_grow(loss, coef, free)
 
 
-def _has_escaping_part(loss: RowLoss, family: RowFamily, coef: Array, free: Array) -> Array:
+def _has_escaping_part(loss: RowLoss, coef: Array, free: Array) -> Array:
     """Look for a part of `coef` that moves no row with a residual, and improves the rest.
 
     That is a proof, where extreme probabilities alone would not be.
     """
-    escape, present = family.escape(loss.y), loss.weights > 0
-    saturated = _saturated(loss, family, coef)
+    escape, present = loss.family.escape(loss.y), loss.weights > 0
+    saturated = _saturated(loss, coef)
     unit, sizes = jnp.where(free, safe_divide(loss.scale, loss.norms), 0), coef * loss.norms
 
     def normal(direction: Array) -> Array:

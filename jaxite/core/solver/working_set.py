@@ -7,15 +7,16 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jaxite.core.objectives.losses import GramLoss, Loss, RowLoss
-from jaxite.core.runtime.execution import is_traced, unbatched
+from jaxite.core.objectives.losses import Loss, RowLoss
+from jaxite.core.runtime.hardware import unbatched
+from jaxite.core.runtime.probe import is_traced
 from jaxite.core.runtime.status import Status
 from jaxite.core.solver.model import Hessian, hessian_of
 from jaxite.core.solver.problem import Problem, Solution, StoppingRule
 from jaxite.core.solver.window import Goal, Window, proximal_newton_step
 
 # Up to this many coefficients, choosing among them costs more than it saves.
-ALWAYS_WHOLE = 256
+MOST_WITHOUT_SETS = 256
 NEWTON_STEPS_PER_SET = 6
 # After this many steps on one penalty the Hessian is formed anew, and then at every step.
 STALE_STEPS = 3
@@ -42,15 +43,15 @@ class Progress(NamedTuple):
 
 def working_set_sizes(loss: Loss, largest: int | None) -> list[int]:
     """Return the sizes to try in turn. Each costs a compilation, so they are far apart."""
-    if isinstance(loss, GramLoss):
-        return [len(loss.cross)]
+    if not isinstance(loss, RowLoss):
+        return [len(loss.norms)]
     n_coef, n_rows = loss.columns.shape
     largest = min(largest or n_coef, n_coef)
-    if largest <= ALWAYS_WHOLE:
+    if largest <= MOST_WITHOUT_SETS:
         return [largest]
     # A lasso selects at most as many features as there are rows, so one size sits just above that.
     size = min(32 * -(-5 * n_rows // 128), largest)
-    while size >= ALWAYS_WHOLE:
+    while size >= MOST_WITHOUT_SETS:
         size = 32 * -(-size // 96)
     size = max(size, 64)
     sizes = []
@@ -84,9 +85,9 @@ def _step_on_working_set(
 ) -> Window:
     """Solve on the coefficients in use and those nearest to entering; update every gradient."""
     assert isinstance(problem.loss, RowLoss)
-    pull = jax.vmap(problem.penalty.entry_strength)(window.forecast()[1]) / targets.strengths
+    entry = jax.vmap(problem.penalty.entry_strength)(window.forecast()[1]) / targets.strengths
     priority = jnp.where(
-        _in_use(problem, window, targets.strengths), jnp.inf, jnp.max(pull, axis=0)
+        _in_use(problem, window, targets.strengths), jnp.inf, jnp.max(entry, axis=0)
     )
     _, index = lax.top_k(priority.astype(jnp.float32), working_set.size)  # Only float32's is fast.
 
@@ -166,7 +167,7 @@ def _advance_by_sets(
     return lax.while_loop(has_room, step, start)
 
 
-def _advance_whole(
+def _advance_all(
     problem: Problem, rule: StoppingRule, start: Progress, working_set: WorkingSet
 ) -> Progress:
     """With every coefficient in the set, a Hessian is kept until progress slows."""
@@ -197,7 +198,7 @@ def _advance_whole(
 def _advance(
     problem: Problem, rule: StoppingRule, progress: Progress, working_set: WorkingSet
 ) -> Progress:
-    run = _advance_whole if working_set.size == len(problem.factors) else _advance_by_sets
+    run = _advance_all if working_set.size == len(problem.factors) else _advance_by_sets
     return unbatched(partial(run, working_set=working_set))(problem, rule, progress)
 
 

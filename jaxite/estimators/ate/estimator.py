@@ -13,8 +13,8 @@ from jaxite.core.causal.dropout import DROPOUTS
 from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
 from jaxite.estimators.ate import summary as ate_summary
 from jaxite.estimators.ate.nuisances import cross_fit_study
+from jaxite.estimators.ate.parameters import ATEParameters
 from jaxite.estimators.ate.scores import AverageScores
-from jaxite.estimators.conventions import Estimator
 from jaxite.estimators.design_checks import (
     check_propensity_model,
     count_by_arm,
@@ -34,7 +34,7 @@ from jaxite.inputs.arguments import check_between, check_choice, check_count
 from jaxite.study.study import Study
 
 
-class ATE(Estimator):
+class ATE(ATEParameters):
     """The average effect, by cross-fitted augmented inverse propensity weighting (AIPW).
 
     It is consistent if either the propensity or the outcome's model is right. The effect at a visit
@@ -62,39 +62,10 @@ class ATE(Estimator):
         means_: Each arm's mean outcome, had everyone been in it.
         overlap_: By arm, the range of the propensities and the effective sample size.
         balance_: Each term's standardised difference between arms, before and after weighting.
-        propensity_: Each subject's cross-fitted chance of each arm.
+        propensity_: Each subject's cross-fitted probability of each arm.
         n_clipped_: How many propensities were clipped.
         n_failed_: How many fits of the default models failed, and fell back on the arms' means.
     """
-
-    def __init__(
-        self,
-        coupling: str = "auto",
-        *,
-        folds: Any = 5,
-        repeats: int = 3,
-        outcome_model: Any = None,
-        propensity_model: Any = None,
-        groups: Any = None,
-        codata: Any = None,
-        l1_ratio: float = 0.9,
-        weighting: str = "subjects",
-        dropout: str = "auto",
-        correction: bool = True,
-        seed: int = 0,
-    ) -> None:
-        self.coupling = coupling
-        self.folds = folds
-        self.repeats = repeats
-        self.outcome_model = outcome_model
-        self.propensity_model = propensity_model
-        self.groups = groups
-        self.codata = codata
-        self.l1_ratio = l1_ratio
-        self.weighting = weighting
-        self.dropout = dropout
-        self.correction = correction
-        self.seed = seed
 
     def fit(self, study: Study) -> Self:
         self._check_settings(study)

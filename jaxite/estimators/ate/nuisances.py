@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,19 +11,19 @@ from jax.tree_util import Partial
 from jaxite import core
 from jaxite.core.causal.ate.fit import fit_nuisances
 from jaxite.core.causal.ate.nuisance import Learner
-from jaxite.core.causal.cross_fitting import CrossFit, Nuisances, cross_fit
-from jaxite.core.resampling.replicates import concatenate, replicate_chunks
-from jaxite.core.solver.working_set import ALWAYS_WHOLE
+from jaxite.core.causal.cross_fitting import CrossFit, Nuisances
+from jaxite.core.resampling.replicates import replicate_chunks
+from jaxite.core.runtime.chunks import Batching
+from jaxite.core.runtime.pytrees import concatenate
+from jaxite.core.solver.working_set import MOST_WITHOUT_SETS
 from jaxite.errors import InputError, examples
+from jaxite.estimators.ate.parameters import ATEParameters
 from jaxite.estimators.design_checks import covariate_codata, is_binary
 from jaxite.estimators.draws import fold_draws
 from jaxite.estimators.learners import filled, is_learner, learned_propensities, outcomes_by_arm
-from jaxite.estimators.padding import extend, pad
+from jaxite.estimators.padding import PaddedStudy
 from jaxite.inputs.cells import label
 from jaxite.study.study import Study
-
-if TYPE_CHECKING:
-    from jaxite.estimators.ate.estimator import ATE
 
 # Made once each, so that their compiled code is kept.
 _DEFAULT_MODELS = {
@@ -56,9 +56,10 @@ def _supplied(study: Study, given: Mapping[Any, Any]) -> np.ndarray:
     return np.stack([table(arm) for arm in arms], axis=2)
 
 
-def _learned_outcomes(ate: "ATE", arrays: Any, table: Any, counts: np.ndarray) -> np.ndarray:
-    block = arrays.layout.block_of_subjects
-    outcomes, seen = (np.asarray(part)[: len(block)].T for part in table)
+def _learned_outcomes(
+    ate: ATEParameters, arrays: Any, table: Any, counts: np.ndarray
+) -> np.ndarray:
+    block, (outcomes, seen) = arrays.layout.block_of_subjects, table
     X, in_arm = filled(arrays.covariates, counts[block]), arrays.in_arm[block]
     each = [
         outcomes_by_arm(ate.outcome_model, X, y, in_arm, own, ate.coupling, ate.seed)
@@ -67,15 +68,13 @@ def _learned_outcomes(ate: "ATE", arrays: Any, table: Any, counts: np.ndarray) -
     return np.stack(each, axis=1)
 
 
-def cross_fit_study(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds: int) -> CrossFit:
-    """The result is for the padded study. The caller must have entered float64."""
-    arrays: Any = study.arrays()
-    padded = pad(arrays)
-    units, n_subjects = (
-        extend(np.ones(arrays.n_units, bool), padded.n_units),
-        len(padded.covariates),
-    )
-    codata = covariate_codata(study, ate.groups, ate.codata, padded.covariates.shape[1])
+def cross_fit_study(
+    ate: ATEParameters, study: Study, folds: np.ndarray | None, n_folds: int
+) -> CrossFit:
+    """The caller must have entered float64."""
+    padded = PaddedStudy(study.arrays())
+    arrays, width = padded.real, padded.arrays.covariates.shape[1]
+    codata = covariate_codata(study, ate.groups, ate.codata, width)
     learner = Learner.of(
         arrays, ate.coupling, is_binary(study), codata, float(ate.l1_ratio), np.uint32(ate.seed)
     )
@@ -86,37 +85,37 @@ def cross_fit_study(ate: "ATE", study: Study, folds: np.ndarray | None, n_folds:
     learners = is_learner(ate.outcome_model), ate.propensity_model is not None
     if folds is None:
         repeats = ate.repeats if any(defaults + learners) else 1
-        training = fold_draws(padded, units, n_folds, repeats, ate.seed)
+        training = fold_draws(padded, n_folds, repeats, ate.seed)
     else:
-        training = 1.0 * units * (extend(folds, len(units)) != np.arange(n_folds)[None, :, None])
+        training = padded.weights * (
+            padded.pad("units", folds) != np.arange(n_folds)[None, :, None]
+        )
 
     def on_host(learn: Any, weights: np.ndarray) -> Any:
-        return concatenate(replicate_chunks(learn, weights[:, arrays.unit], jit=False))
+        return concatenate(replicate_chunks(learn, weights[:, arrays.unit], Batching(jit=False)))
 
     def fit_each(weights: np.ndarray) -> Nuisances:
         found: Any = Nuisances(None, None, np.zeros(len(weights), np.int32))  # pyright: ignore[reportArgumentType]
         if any(defaults):
-            # A wide fit compiles only the working sets that it needs, unless it is compiled whole.
-            width = padded.covariates.shape[1] + 2 * len(padded.continuous) * learner.splines
-            function = Partial(_DEFAULT_MODELS[defaults], padded, learner)
-            whole = arrays.n_arms * width < ALWAYS_WHOLE
-            found = concatenate(replicate_chunks(function, weights, jit=whole))
+            # A wide fit compiles only the working sets that it needs, unless it is compiled as one.
+            terms = width + 2 * len(padded.arrays.continuous) * learner.splines
+            function = Partial(_DEFAULT_MODELS[defaults], padded.arrays, learner)
+            narrow = arrays.n_arms * terms < MOST_WITHOUT_SETS
+            found = concatenate(replicate_chunks(function, weights, Batching(jit=narrow)))
         if learners[0]:
+            table = _by_visit(padded.arrays.layout, padded.arrays.outcome)
             learn = partial(
-                _learned_outcomes, ate, arrays, _by_visit(padded.layout, padded.outcome)
+                _learned_outcomes, ate, arrays, [padded.trim("subjects", part).T for part in table]
             )
-            found = found._replace(
-                outcomes=on_host(lambda own: extend(learn(own), n_subjects), weights)
-            )
+            found = found._replace(outcomes=on_host(learn, weights))
         elif ate.outcome_model is not None:
-            supplied = extend(_supplied(study, ate.outcome_model), n_subjects)
+            supplied = _supplied(study, ate.outcome_model)
             found = found._replace(
                 outcomes=np.broadcast_to(supplied, (len(weights), *supplied.shape))
             )
         if learners[1]:
-            learn = partial(learned_propensities, ate.propensity_model, arrays, padded, ate.seed)
+            learn = partial(learned_propensities, ate.propensity_model, padded, ate.seed)
             found = found._replace(propensity=on_host(learn, weights))
         return found
 
-    found = cross_fit(padded, 1.0 * units, training, fit_each, ate.dropout != "ignore")
-    return jax.tree.map(np.asarray, found)
+    return padded.cross_fit(training, fit_each, ate.dropout)

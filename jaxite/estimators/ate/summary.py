@@ -1,6 +1,6 @@
 """The checks of an average effect, and what `ATE.summary()` says."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +11,6 @@ from jaxite.estimators.study_summary import describe_data, describe_design, desc
 from jaxite.estimators.summary import Passage, Summary
 from jaxite.study.reading.arms import Arms
 
-if TYPE_CHECKING:
-    from jaxite.estimators.ate.estimator import ATE
-
 WORST_TERMS_SHOWN = 8
 # The usual bound on a standardised difference that a model can still be trusted to adjust for.
 LARGEST_TOLERABLE_DIFFERENCE = 0.25
@@ -21,7 +18,7 @@ LEAST_EFFECTIVE_SHARE = 0.5
 
 
 def overlap(arm: np.ndarray, propensities: np.ndarray, arms: Arms) -> pd.DataFrame:
-    """Describe each arm's chances of being in that arm. There is one row for each block."""
+    """Describe each arm's propensities for that arm. There is one row for each block."""
     rows = [
         {
             "assigned": len(own),
@@ -33,7 +30,7 @@ def overlap(arm: np.ndarray, propensities: np.ndarray, arms: Arms) -> pd.DataFra
     return pd.DataFrame(rows, arms.labels)
 
 
-def _poor_overlap(ate: "ATE") -> list[Passage]:
+def _poor_overlap(ate: Any) -> list[Passage]:
     if ate.facts_.randomized:
         return []
     sizes: Any = ate.overlap_[["assigned", "effective sample size"]]
@@ -46,8 +43,8 @@ def _poor_overlap(ate: "ATE") -> list[Passage]:
             f"{effective:,.0f}"
         )
     # Among many terms in a small study, chance alone leaves differences as large as this.
-    chance = np.sqrt(2 * np.log(1 + len(left)) * np.sum(1 / sizes["assigned"]))
-    if left.max() > max(LARGEST_TOLERABLE_DIFFERENCE, chance):
+    by_chance = np.sqrt(2 * np.log(1 + len(left)) * np.sum(1 / sizes["assigned"]))
+    if left.max() > max(LARGEST_TOLERABLE_DIFFERENCE, by_chance):
         faults.append(
             f"the arms still differ by {left.max():.2f} standard deviations in {left.idxmax()}"
         )
@@ -60,7 +57,7 @@ def _poor_overlap(ate: "ATE") -> list[Passage]:
     ] * bool(faults)
 
 
-def _model(ate: "ATE") -> list[Passage]:
+def _model(ate: Any) -> list[Passage]:
     def name(model: Any, default: str) -> str:
         return default if model is None else describe_setting(model)
 
@@ -80,7 +77,7 @@ def _model(ate: "ATE") -> list[Passage]:
     )
 
 
-def summarize(ate: "ATE") -> Summary:
+def summarize(ate: Any) -> Summary:
     worst = ate.balance_.loc[ate.balance_.abs().max(axis=1).nlargest(WORST_TERMS_SHOWN).index]
     sections: dict[str, list[Passage]] = {
         "Can the arms be compared?": describe_design(ate.facts_) + _poor_overlap(ate),

@@ -8,18 +8,19 @@ import pandas as pd
 
 from jaxite import core
 from jaxite.core.causal.arms import with_control
+from jaxite.core.causal.ite.options import as_method
 from jaxite.errors import ConvergenceWarning, InputError, warn
-from jaxite.estimators.conventions import Estimator
 from jaxite.estimators.design_checks import check_overlap, shared_range
-from jaxite.estimators.ite.procedure import Procedure
+from jaxite.estimators.ite.parameters import ITEParameters
+from jaxite.estimators.ite.procedure import Procedure, name_terms
 from jaxite.estimators.ite.summary import summarize
-from jaxite.estimators.ite.terms import name_terms
+from jaxite.estimators.omitted import Omitted, describe_setting
 from jaxite.estimators.summary import Summary
 from jaxite.inputs.table import Table
 from jaxite.study.study import Study
 
 
-class ITE(Estimator):
+class ITE(ITEParameters):
     """Who benefits from a treatment, and by how much, with repeated or clustered outcomes.
 
     The effect, treated minus control, minimises an inverse-propensity-weighted GLS loss plus a
@@ -29,11 +30,12 @@ class ITE(Estimator):
         method: `"joint"` fits the main effect together with the effect, and is consistent if
             either that main effect or the propensity is right. For comparison, there are Quan's
             `"two-step"`, `"unaugmented"`, `"full"`, `"fused"`, `"a-learning"` and `"owl"`.
+            Or your own `jaxite.core.Method`.
         effect: `"linear"` in time and the covariates; `"spline"`; `"time-varying"`; a
             `jaxite.EffectFunction`; or a scikit-learn regressor.
         covariance: `"independence"`, `"exchangeable"`, `"ar1"`, `"nested"`, `"unstructured"`,
-            `"auto"` to choose from the design and the data, a matrix of visits by visits, or a
-            `jaxite.core.Covariance`.
+            `"auto"` to choose from the design and the data, a matrix of visits by visits, a
+            `jaxite.core.Covariance`, or your own `jaxite.core.CovarianceStructure`.
         penalty: `"auto"` for cross-validation, or the strength of the lasso on the modifiers.
         main_effect: `"auto"` selects linear and spline terms. `"linear"` keeps every linear term,
             so that `penalty=0` is the classical interaction model. Or a scikit-learn learner, or
@@ -57,42 +59,11 @@ class ITE(Estimator):
         fill_: What stands in for a missing value of each covariate term.
         by_visit_: The effect at each visit, averaged over all subjects; None without times.
         mean_effect_: The effect averaged over the study's subjects and visits.
-        propensity_: Each subject's chance of each arm.
+        propensity_: Each subject's probability of each arm.
         covariance_: The working covariance.
         penalty_: The modifiers' penalty; `adaptive_` says whether their lasso was adaptive.
         status_: A `jaxite.core.Status`.
     """
-
-    def __init__(
-        self,
-        method: str = "joint",
-        effect: Any = "linear",
-        covariance: Any = "auto",
-        penalty: str | float = "auto",
-        *,
-        main_effect: Any = "auto",
-        propensity_model: Any = None,
-        loss: str = "squared",
-        dropout: str = "auto",
-        groups: Any = None,
-        codata: Any = None,
-        fusion: str | float = "auto",
-        folds: Any = 5,
-        seed: int = 0,
-    ) -> None:
-        self.method = method
-        self.effect = effect
-        self.covariance = covariance
-        self.penalty = penalty
-        self.main_effect = main_effect
-        self.propensity_model = propensity_model
-        self.loss = loss
-        self.dropout = dropout
-        self.groups = groups
-        self.codata = codata
-        self.fusion = fusion
-        self.folds = folds
-        self.seed = seed
 
     def fit(self, study: Study) -> Self:
         return self._fit(Procedure(self, study), study)
@@ -100,14 +71,14 @@ class ITE(Estimator):
     def _fit(self, procedure: Procedure, study: Study) -> Self:
         fit: Any = procedure.once()
         arrays, arms = study.arrays(), study.schema.arms
-        propensities, clipped = (part[: len(arrays.arm)] for part in (fit.propensity, fit.clipped))
+        propensities, clipped = fit.propensity, fit.clipped
         check_overlap(np.asarray(arrays.arm), propensities, clipped)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, procedure.n_folds
         self.effect_ = fit.effect
         self.coef_: Any = None
         if fit.coef is not None:
-            places = name_terms(study, procedure.padded, self.method, self.effect)
+            places = name_terms(fit.effect, study)
             coef = fit.coef[places.to_numpy()].reshape(len(places), -1) + 0.0
             name = "log odds ratio" if self.loss == "logistic" else "coefficient"
             self.coef_ = arms.by_contrast(coef, places.index, name)
@@ -133,6 +104,11 @@ class ITE(Estimator):
             warn(f"The fit is not to be trusted: {self.status_.explanation}.", ConvergenceWarning)
         return self
 
+    @property
+    def gives_size(self) -> bool:
+        """False for a method, such as `"owl"`, of whose score only the sign has a meaning."""
+        return isinstance(self.method, Omitted) or as_method(self.method).gives_size
+
     def predict(self, table: Any) -> np.ndarray:
         """Return treated minus control for each row, on the outcome's scale.
 
@@ -140,10 +116,10 @@ class ITE(Estimator):
         arms, there is a column for each other arm minus control. The fitted `Study` may stand for
         a table, with a row for each of its subjects.
         """
-        if self.method == "owl":
+        if not self.gives_size:
             raise InputError(
-                "method='owl' gives a rule, not an effect size. Use recommend, or "
-                "decision_function for its score."
+                f"method={describe_setting(self.method)!r} gives a rule, not an effect size. Use "
+                "recommend, or decision_function for its score."
             )
         return self.decision_function(table)
 

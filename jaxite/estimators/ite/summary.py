@@ -1,20 +1,18 @@
 """What `ITE.summary()` says."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from jaxite.core import Covariance, Status
+from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
 from jaxite.estimators.summary import Passage, Summary
 
-if TYPE_CHECKING:
-    from jaxite.estimators.ite.estimator import ITE
-
 
 def describe_covariance(covariance: Covariance) -> str:
-    cluster, subject, timescale = (float(np.asarray(part)) for part in covariance[:3])
+    cluster, subject, timescale = (float(np.asarray(part)) for part in covariance.scalars)
     if covariance.matrix is not None:
         return f"a matrix over {len(np.asarray(covariance.matrix))} visits"
     parts = [f"{cluster:.2f} within a cluster"] * (cluster > 0)
@@ -28,17 +26,17 @@ def describe_covariance(covariance: Covariance) -> str:
     return shared if parts else "independence"
 
 
-def _model(ite: "ITE") -> list[Passage]:
+def _model(ite: Any) -> list[Passage]:
     low, high = ite.propensity_range_
-    spread = "" if low == high else f", from {low:.3g} to {high:.3g}"
+    extent = "" if low == high else f", from {low:.3g} to {high:.3g}"
     lasso = f"{'adaptive' if ite.adaptive_ else 'plain'} lasso at {ite.penalty_:.3g}"
     tuned = f", by {ite.n_folds_}-fold cross-validation" if ite.penalty == "auto" else ""
     form = ite.effect if isinstance(ite.effect, str) else type(ite.effect).__name__
     lines: list[Passage] = [
         *describe_question(ite.schema_, ite.facts_),
-        f"Method: {ite.method}; form of the effect: {form}",
+        f"Method: {describe_setting(ite.method)}; form of the effect: {form}",
         f"Working covariance: {describe_covariance(ite.covariance_)}",
-        f"Propensity: {ite.facts_.propensity}{spread}; {ite.n_clipped_} clipped",
+        f"Propensity: {ite.facts_.propensity}{extent}; {ite.n_clipped_} clipped",
     ]
     blended = "the best fits averaged, led by the " * (ite.method == "joint" and bool(tuned))
     if np.isinf(ite.penalty_):
@@ -50,7 +48,7 @@ def _model(ite: "ITE") -> list[Passage]:
     return lines
 
 
-def _effect(ite: "ITE") -> list[Passage]:
+def _effect(ite: Any) -> list[Passage]:
     lines: list[Passage] = []
     if ite.coef_ is not None:
         coef = pd.DataFrame(ite.coef_)
@@ -63,7 +61,7 @@ def _effect(ite: "ITE") -> list[Passage]:
         lines.append(
             "The coefficients are log odds ratios. Predictions and averages are risk differences."
         )
-    if ite.method == "owl":
+    if not ite.gives_size:
         lines.append(
             "This method gives a rule, not an effect size: only the score's sign has a meaning."
         )
@@ -81,8 +79,8 @@ def _effect(ite: "ITE") -> list[Passage]:
     return [*lines, caveat]
 
 
-def summarize(ite: "ITE") -> Summary:
-    heading = "The rule's score" if ite.method == "owl" else "The effect, in the data's units"
+def summarize(ite: Any) -> Summary:
+    heading = "The effect, in the data's units" if ite.gives_size else "The rule's score"
     sections = {
         "Can the arms be compared?": describe_design(ite.facts_),
         "Individual treatment effects": _model(ite),

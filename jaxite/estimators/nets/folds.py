@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxite.core.resampling.folds import deal_folds
 from jaxite.errors import InputError
 from jaxite.inputs.arguments import check_count
 from jaxite.inputs.matrix import read_codes
@@ -27,12 +28,13 @@ def row_folds(
             np.lexsort([*X[rows, :TIE_BREAKERS].T, *np.atleast_2d(response.values[rows].T)])
         ]
         count = min(int(folds), len(rows))
-        order = np.random.default_rng(seed).permutation(count)
-        rounds = np.tile(order, (-(-len(rows) // count), 1))
+        places = np.arange(-(-len(rows) // count) * count).reshape(-1, count)
         # The first and last rounds stay in turn, so that a rare class at either end is spread out.
-        rounds[1:-2] = np.random.default_rng(seed).permuted(rounds[1:-2], axis=1)
+        places[1:-2] = np.random.default_rng(seed).permuted(places[1:-2], axis=1)
+        order: Any = np.argsort(places.ravel()[: len(rows)])
+        dealt = deal_folds(present[rows], order, 0 * order, count, seed=None, n_groups=1)  # pyright: ignore[reportArgumentType]
         codes = np.zeros(len(present), np.int32)
-        codes[rows] = rounds.ravel()[: len(rows)]
+        codes[rows] = np.random.default_rng(seed).permutation(count)[dealt]
     else:
         codes = read_codes("folds", folds, len(present))[0]
     check_count("The number of folds", len(np.unique(codes[present])), 2, MOST_FOLDS)

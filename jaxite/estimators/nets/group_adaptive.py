@@ -1,5 +1,6 @@
 """The group-adaptive elastic net for numbers, counts, classes and survival times."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from jaxite.inputs.matrix import read_offset, read_vector, read_weights, require
 from jaxite.inputs.responses import read_survival, read_times, timed_in_days
 
 
+@dataclass(eq=False, repr=False)
 class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
     """The group-adaptive elastic net for a Gaussian or Poisson response.
 
@@ -32,31 +34,9 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
             estimate, by REML.
     """
 
-    def __init__(
-        self,
-        groups: Any = None,
-        l1_ratio: float = 0.5,
-        shrinkage: float | str = "auto",
-        *,
-        family: str = "gaussian",
-        noise_variance: float | None = None,
-        codata: Any = None,
-        unpenalized: Any = None,
-        prior: Any = "elastic-net",
-        tuning: str = "marginal-likelihood",
-        retune: bool = True,
-        aic: bool = False,
-        n_selected: int | None = None,
-        folds: Any = 5,
-        seed: int = 0,
-    ) -> None:
-        # scikit-learn reads an estimator's parameters from its own signature.
-        super().__init__(
-            groups, l1_ratio, shrinkage, codata=codata, unpenalized=unpenalized, prior=prior,
-            tuning=tuning, retune=retune, aic=aic, n_selected=n_selected, folds=folds, seed=seed,
-        )  # fmt: skip
-        self.family = family
-        self.noise_variance = noise_variance
+    _: KW_ONLY
+    family: str = "gaussian"
+    noise_variance: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
         """Fit. An `offset`, such as a log exposure, is added to the linear predictor."""

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from jaxite.core import Bridge, SpikeAndSlab
-from jaxite.core.linear.columns import rounding_error
+from jaxite.core.runtime.numerics import rounding_error
 
 BATCH_VALUES = 2**22
 
@@ -36,10 +36,10 @@ def draw_coefficients(
         sizes = random.exponential(size=shape) / rates
     else:
         # The size is a normal's excess over `z` standard deviations.
-        spread = 1 / np.sqrt(rates * (1 - prior))
-        z, tail = rates * prior * spread, random.exponential(size=shape)
+        sd = 1 / np.sqrt(rates * (1 - prior))
+        z, tail = rates * prior * sd, random.exponential(size=shape)
         excess = -special.ndtri_exp(special.log_ndtr(-z) - tail) - z
-        sizes = spread * np.where(z < 1e3, excess, tail / np.maximum(z, 1))
+        sizes = sd * np.where(z < 1e3, excess, tail / np.maximum(z, 1))
     return sizes * random.choice([-1, 1], shape)
 
 
@@ -54,11 +54,11 @@ def check_normality(
     """`X` holds the penalised columns, in any units."""
     # Less one of its values, a constant column has no rounding error in its mean.
     varying = (X - X[0]).std(axis=0) > rounding_error(X[0])
-    X, rates, spreads = X[:, varying], rates[varying], np.sqrt(variances[varying])
-    scaled = (X - X.mean(axis=0)) * (spreads / X.std(axis=0))
+    X, rates, sds = X[:, varying], rates[varying], np.sqrt(variances[varying])
+    scaled = (X - X.mean(axis=0)) * (sds / X.std(axis=0))
     _, values, directions = np.linalg.svd(scaled, full_matrices=False)
     # In these directions, a normal prior would give independent standard normal scores.
-    directions = directions[values > 1e-10 * values[0]] / spreads
+    directions = directions[values > 1e-10 * values[0]] / sds
     random, batch = np.random.default_rng(seed), max(1, BATCH_VALUES // len(rates))
     counts = np.diff(np.append(np.arange(0, draws, batch), draws))
     scores = np.vstack(

@@ -1,7 +1,10 @@
 """Elastic-net paths and their cross-validation, for arrays and tables."""
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from inspect import signature
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from scipy.special import expit
@@ -12,7 +15,7 @@ from jaxite.core.runtime.threads import interruptibly
 from jaxite.errors import ConvergenceWarning, InputError, examples, warn
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.nets.folds import row_folds
-from jaxite.estimators.padding import extend, pad_matrix
+from jaxite.estimators.padding import pad_regression
 from jaxite.inputs.arguments import check_between, check_choice, check_count
 from jaxite.inputs.matrix import (
     Features,
@@ -25,7 +28,9 @@ from jaxite.inputs.matrix import (
     read_weights,
     require_aligned,
 )
-from jaxite.inputs.responses import Response, read_response
+from jaxite.inputs.responses import read_response
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_PENALTIES = 10_000
 # Beyond this many values, a padded copy would be a good part of a path's time.
@@ -84,28 +89,30 @@ class ElasticNetCV(ElasticNetPath):
 
 
 class _Job(NamedTuple):
-    """Checked arguments for the core."""
+    """Checked arguments for the core, padded."""
 
-    X: np.ndarray
-    response: Response
-    present: np.ndarray
-    options: dict[str, Any]
+    arguments: dict[str, Any]
+    n_features: int
+    folds: Any
     restore: Any
     """The index that returns the core's decreasing penalties to the user's order."""
     labels: dict[str, Any]
 
-    def padded(self, **more: np.ndarray) -> dict[str, Any]:
-        """Return the arguments with their shapes rounded up, so that similar data compile once."""
-        X, given = (
-            pad_matrix(self.X, LARGEST_PADDED),
-            self.options | more | {"y": self.response.values},
-        )
-        by_row = {name: extend(given[name], len(X)) for name in ("y", "weights", "offset", *more)}
-        by_column = {
-            "penalty_factors": extend(given["penalty_factors"], X.shape[1], 1),
-            "groups": extend(given["groups"], X.shape[1], -1),
-        }
-        return given | by_row | by_column | {"X": X}
+
+def _explaining_names(function: Function) -> Function:
+    """Other packages call these arguments something else, such as `alpha` or `lambda`."""
+
+    @functools.wraps(function)
+    def checked(*args: Any, **keywords: Any) -> Any:
+        if unknown := [name for name in keywords if name not in known]:
+            raise InputError(
+                f"There is no argument {examples(unknown)}. The strengths are penalties=, the mix "
+                "of lasso and ridge is l1_ratio=, and the rows' weights are weights=."
+            )
+        return function(*args, **keywords)
+
+    known = signature(function).parameters
+    return cast(Function, checked)
 
 
 def _read_strengths(name: str, values: Any, length: int) -> np.ndarray:
@@ -136,22 +143,18 @@ def _check(
     penalties: Any,
     standardize: bool,
     tol: float,
-    *,
-    weights: Any = None,
-    offset: Any = None,
-    penalty_factors: Any = None,
-    groups: Any = None,
-    n_penalties: int = 100,
-    min_ratio: float | None = None,
-    intercept: bool = True,
-    max_steps: int = 200,
-    **unknown: Any,
+    weights: Any,
+    offset: Any,
+    penalty_factors: Any,
+    groups: Any,
+    n_penalties: int,
+    min_ratio: float | None,
+    intercept: bool,
+    max_steps: int,
+    folds: Any = None,
+    seed: int = 0,
+    cross_validated: bool = False,
 ) -> _Job:
-    if unknown:
-        raise InputError(
-            f"There is no argument {examples(unknown)}. The strengths are penalties=, the mix of "
-            "lasso and ridge is l1_ratio=, and the rows' weights are weights=."
-        )
     require_aligned(X, y=y, weights=weights, offset=offset)
     check_choice("family", family, tuple(FAMILIES))
     check_between("l1_ratio", l1_ratio, 0, 1)
@@ -183,14 +186,16 @@ def _check(
         groups, names = read_codes("groups", columns.match("groups", groups), n_features)
         if penalty_factors is not None:
             _require_one_factor(penalty_factors, groups, names)
-    options = dict(
+    offset = None if offset is None else read_vector("offset", offset, n_rows)
+    by_row = dict(y=response.values, weights=weights, offset=offset)
+    if cross_validated:
+        require_aligned(X, folds=folds)
+        by_row["folds"] = folds = row_folds(values, response, present, folds, seed)
+    by_column = dict(penalty_factors=penalty_factors, groups=groups)
+    arguments = pad_regression(values, by_row, by_column, LARGEST_PADDED) | dict(
         penalties=penalties,
         family=family,
         l1_ratio=float(l1_ratio),
-        weights=weights,
-        offset=None if offset is None else read_vector("offset", offset, n_rows),
-        penalty_factors=penalty_factors,
-        groups=groups,
         n_penalties=int(n_penalties),
         min_ratio=float(min_ratio),
         intercept=bool(intercept),
@@ -201,14 +206,14 @@ def _check(
     labels = dict(
         family=family, features=features, classes=response.classes, has_offset=offset is not None
     )
-    return _Job(values, response, present, options, restore, labels)
+    return _Job(arguments, n_features, folds, restore, labels)
 
 
 def _collect(job: _Job, fit: core.Path | core.CrossValidation, *more: str) -> dict[str, Any]:
     """Return the result's fields in NumPy, and warn once of any failure."""
     names = "penalties", "coef", "intercept", "status", "residual", *more
     fields = {name: np.array(getattr(fit, name))[job.restore] for name in names}
-    fields["coef"] = fields["coef"][:, : job.X.shape[1]]
+    fields["coef"] = fields["coef"][:, : job.n_features]
     failed = fields["status"] != core.Status.CONVERGED
     if failed.any():
         warn(
@@ -219,6 +224,7 @@ def _collect(job: _Job, fit: core.Path | core.CrossValidation, *more: str) -> di
     return fields | job.labels
 
 
+@_explaining_names
 def elastic_net_path(
     X: Any,
     y: Any,
@@ -227,7 +233,15 @@ def elastic_net_path(
     penalties: Any = None,
     standardize: bool = True,
     tol: float = 1e-4,
-    **options: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    penalty_factors: Any = None,
+    groups: Any = None,
+    n_penalties: int = 100,
+    min_ratio: float | None = None,
+    intercept: bool = True,
+    max_steps: int = 200,
 ) -> ElasticNetPath:
     """Fit the lasso or elastic net along a path of penalties.
 
@@ -244,17 +258,20 @@ def elastic_net_path(
             selects nothing down to `min_ratio` of it: 1e-4 with more rows than columns, else
             0.01, and further for an `l1_ratio` under 0.1.
         tol: Bounds the optimality residual, relative to the largest useful penalty.
-        options: `weights` and `offset` by row; `penalty_factors` and `groups` (for a group lasso)
-            by column; `n_penalties`, `min_ratio`, `intercept` and `max_steps`.
+        weights, offset: By row.
+        penalty_factors, groups: By column. Groups make it a group lasso.
 
     >>> elastic_net_path([[-1.0], [1.0]], [-2.0, 2.0], penalties=[2.0, 0.5]).coef.tolist()
     [[0.0], [1.5]]
     """
-    job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
+    job = _check(**locals())
     with fitting():
-        return ElasticNetPath(**_collect(job, interruptibly(core.elastic_net_path, **job.padded())))
+        return ElasticNetPath(
+            **_collect(job, interruptibly(core.elastic_net_path, **job.arguments))
+        )
 
 
+@_explaining_names
 def cv_elastic_net(
     X: Any,
     y: Any,
@@ -265,21 +282,25 @@ def cv_elastic_net(
     standardize: bool = True,
     tol: float = 1e-4,
     seed: int = 0,
-    **options: Any,
+    *,
+    weights: Any = None,
+    offset: Any = None,
+    penalty_factors: Any = None,
+    groups: Any = None,
+    n_penalties: int = 100,
+    min_ratio: float | None = None,
+    intercept: bool = True,
+    max_steps: int = 200,
 ) -> ElasticNetCV:
     """Cross-validate `elastic_net_path`, whose arguments it takes.
 
     Args:
         folds: A count, for folds balanced on `y` and drawn with `seed`; or a label for each row.
     """
-    job = _check(X, y, family, l1_ratio, penalties, standardize, tol, **options)
-    require_aligned(X, folds=folds)
-    codes = row_folds(job.X, job.response, job.present, folds, seed)
+    job = _check(**locals(), cross_validated=True)
     with fitting():
-        fit = interruptibly(
-            core.cv_elastic_net, **job.padded(folds=codes), n_folds=int(codes.max()) + 1
-        )
+        fit = interruptibly(core.cv_elastic_net, **job.arguments, n_folds=int(job.folds.max()) + 1)
         if not np.isfinite(np.asarray(fit.loss)).any():
             reason = core.Status(np.max(np.asarray(fit.status))).explanation
             raise InputError(f"No penalty could be cross-validated: {reason}.")
-        return ElasticNetCV(**_collect(job, fit, "loss", "loss_stderr"), folds=codes)
+        return ElasticNetCV(**_collect(job, fit, "loss", "loss_stderr"), folds=job.folds)

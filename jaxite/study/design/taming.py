@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from jaxite.core.linear.columns import rounding_error
+from jaxite.core.runtime.numerics import rounding_error
 from jaxite.errors import InputError, examples
 from jaxite.inputs.wild import CODES_FOR_MISSING, find_wild, plausible_range
 from jaxite.study.design.selection import Selection

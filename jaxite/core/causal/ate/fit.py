@@ -9,12 +9,14 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxite.core.adaptive.codata import CoData
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.nuisance import Learner, learn_outcomes, learn_propensity, training_set
 from jaxite.core.causal.ate.outcome_model import COUPLINGS
 from jaxite.core.causal.cross_fitting import Nuisances, cross_fit
 from jaxite.core.causal.dropout import DROPOUTS
 from jaxite.core.resampling.folds import deal_folds
+from jaxite.core.runtime.choices import check_name
 from jaxite.core.runtime.numerics import dot, floats, safe_sqrt
 from jaxite.core.runtime.status import Status
 
@@ -56,7 +58,7 @@ def _fit_ate(
         )
     training = weights * (jnp.asarray(folds) != jnp.arange(n_folds)[None, :, None])
     fit = partial(fit_nuisances, arrays, learner, propensity=arrays.estimates_propensity)
-    found = cross_fit(arrays, weights, training, partial(lax.map, fit), dropout != "ignore")
+    found = cross_fit(arrays, weights, training, partial(lax.map, fit), dropout)
     scores = jax.tree.map(lambda part: part[0], found.scores)
 
     effects, total = jnp.mean(scores.effects(), axis=1), jnp.sum(counts)
@@ -79,7 +81,11 @@ def fit_ate(
     n_folds: int = 5,
     folds: Int[ArrayLike, " units"] | None = None,
     dropout: str = "auto",
-    **learner: Any,
+    coupling: str = "auto",
+    binary: bool = False,
+    codata: CoData | None = None,
+    l1_ratio: ArrayLike = 0.9,
+    seed: ArrayLike = 0,
 ) -> ATEFit:
     """Estimate the average effect from `Study.arrays()`, by one round of cross-fitting.
 
@@ -87,12 +93,11 @@ def fit_ate(
         weights: How many times each sampling unit counts.
         folds: Each unit's fold, from zero to `n_folds - 1`; any other fails the fit. By default
             they are dealt using `seed`.
-        dropout: As for `jaxite.ATE`.
-        learner: `coupling`, `l1_ratio` and `seed` as for `jaxite.ATE`; `codata`, with a cell for
-            each covariate; and `binary=True` for logistic models of a 0/1 outcome.
+        dropout, coupling, l1_ratio, seed: As for `jaxite.ATE`.
+        binary: Fit logistic models, for a 0/1 outcome.
+        codata: With a cell for each covariate.
     """
-    if learner.get("coupling", "auto") not in COUPLINGS:
-        raise ValueError(f"coupling must be one of {COUPLINGS}, not {learner['coupling']!r}.")
-    if dropout not in DROPOUTS:
-        raise ValueError(f"dropout must be one of {DROPOUTS}, not {dropout!r}.")
-    return _fit_ate(arrays, Learner.of(arrays, **learner), weights, folds, n_folds, dropout)
+    check_name("coupling", coupling, COUPLINGS)
+    check_name("dropout", dropout, DROPOUTS)
+    learner = Learner.of(arrays, coupling, binary, codata, l1_ratio, seed)
+    return _fit_ate(arrays, learner, weights, folds, n_folds, dropout)

@@ -1,7 +1,7 @@
 """The default models of the propensity and the outcomes, fitted to one training set."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +15,12 @@ from jaxite.core.adaptive.fit import AUTO_SHRINKAGE, GroupAdaptiveFit, fit_group
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.outcome_model import predictors_by_arm
 from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms, stratum_offsets
-from jaxite.core.linear.splines import bends, standardize
+from jaxite.core.linear.splines import small_splines
+from jaxite.core.linear.standardize import standardize
+from jaxite.core.objectives.families import Exponential, Gaussian, Logistic
 from jaxite.core.runtime.execution import in_sequence
-from jaxite.core.runtime.numerics import dot, pytree, safe_divide, static
+from jaxite.core.runtime.numerics import dot, safe_divide
+from jaxite.core.runtime.pytrees import pytree, static
 from jaxite.core.runtime.status import Status
 
 TUNING_FOLDS = 5
@@ -31,9 +34,9 @@ class Learner:
     """The settings of the default models. `of` chooses those that follow from a study's size."""
 
     coupling: str = static()
-    binary: bool = static()
     splines: bool = static()
     retune: bool = static()
+    family: Exponential
     codata: CoData | None
     l1_ratio: ArrayLike
     seed: ArrayLike
@@ -41,17 +44,19 @@ class Learner:
     @staticmethod
     def of(
         arrays: StudyArrays,
-        coupling: str = "auto",
-        binary: bool = False,
-        codata: CoData | None = None,
-        l1_ratio: ArrayLike = 0.9,
-        seed: ArrayLike = 0,
+        coupling: str,
+        binary: bool,
+        codata: CoData | None,
+        l1_ratio: ArrayLike,
+        seed: ArrayLike,
     ) -> "Learner":
-        blocks, curved = len(arrays.arm), len(arrays.continuous)
-        splines = curved <= blocks
-        columns = arrays.n_arms * (arrays.covariates.shape[1] + 2 * curved * splines)
+        blocks, continuous = len(arrays.arm), len(arrays.continuous)
+        splines = continuous <= blocks
+        columns = arrays.n_arms * (arrays.covariates.shape[1] + 2 * continuous * splines)
         retune = blocks < AMPLE_BLOCKS_PER_COLUMN * columns
-        return Learner(coupling, binary, splines, retune, codata, l1_ratio, seed)
+        return Learner(
+            coupling, splines, retune, Logistic() if binary else Gaussian(), codata, l1_ratio, seed
+        )
 
 
 class Training(NamedTuple):
@@ -72,7 +77,9 @@ def training_set(
     features = standardize(arrays.covariates.astype(counts.dtype), by_subject)[0]
     codata = learner.codata or CoData(jnp.zeros(width, jnp.int32), (), 1)
     if learner.splines:
-        features = jnp.column_stack([features, bends(features[:, arrays.continuous], by_subject)])
+        features = jnp.column_stack(
+            [features, small_splines(features[:, arrays.continuous], by_subject)]
+        )
         columns = jnp.concatenate([jnp.arange(width), arrays.continuous, arrays.continuous])
         codata = codata.take(columns).split_by(np.arange(len(columns)) >= width)
     return Training(
@@ -81,13 +88,13 @@ def training_set(
 
 
 def _learn(
-    learner: Learner, X: Array, y: Array, codata: CoData, **data: object
+    learner: Learner, X: Array, y: Array, codata: CoData, folds: Any, **data: Any
 ) -> GroupAdaptiveFit:
-    return fit_group_adaptive(
-        X, y, codata, l1_ratio=learner.l1_ratio, shrinkage=AUTO_SHRINKAGE, retune=learner.retune,
-        n_folds=TUNING_FOLDS if learner.retune else 1,
-        **data if learner.retune else data | dict(folds=np.zeros(len(y), np.int32)),  # pyright: ignore[reportArgumentType]
-    )  # fmt: skip
+    n_folds, folds = (TUNING_FOLDS, folds) if learner.retune else (1, np.zeros(len(y), np.int32))
+    settings: dict[str, Any] = dict(
+        l1_ratio=learner.l1_ratio, shrinkage=AUTO_SHRINKAGE, retune=learner.retune
+    )
+    return fit_group_adaptive(X, y, codata, n_folds=n_folds, folds=folds, **settings, **data)
 
 
 def learn_propensity(
@@ -99,14 +106,20 @@ def learn_propensity(
     def of_arm(_: None, arm: tuple[Array, Array | None]) -> tuple[None, tuple[Array, Array]]:
         given, offset = arm
         fit = _learn(
-            learner, means, given, training.codata, weights=weights, family="logistic",
-            offset=offset, folds=training.folds,
-        )  # fmt: skip
-        chance = jax.nn.sigmoid(
+            learner,
+            means,
+            given,
+            training.codata,
+            training.folds,
+            weights=weights,
+            family="logistic",
+            offset=offset,
+        )
+        propensity = jax.nn.sigmoid(
             fit.intercept + dot(means, fit.coef) + (0 if offset is None else offset)
         )
         share = dot(weights, given) / jnp.sum(weights) if offset is None else jax.nn.sigmoid(offset)
-        return None, (jnp.where(fit.status == Status.CONVERGED, chance, share), fit.status)
+        return None, (jnp.where(fit.status == Status.CONVERGED, propensity, share), fit.status)
 
     arms = arrays.in_arm.T.astype(weights.dtype), stratum_offsets(arrays, weights)
     modelled = jax.tree.map(lambda part: part[modelled_arms(arrays.n_arms)], arms)
@@ -131,9 +144,16 @@ def learn_outcomes(
         # A cluster's subjects count once between them, as their noise is partly shared.
         counts = safe_divide(counted, layout.to_subjects(layout.sum_by_block(counted)))
         return _learn(
-            learner, X, outcome, codata, weights=weights * counted, counts=counts, unpenalized=free,
-            family="logistic" if learner.binary else "gaussian", folds=folds,
-        )  # fmt: skip
+            learner,
+            X,
+            outcome,
+            codata,
+            folds,
+            weights=weights * counted,
+            counts=counts,
+            unpenalized=free,
+            family=learner.family,
+        )
 
     def of_visit(_: None, visit: tuple[Array, Array]) -> tuple[None, tuple[Array, Array]]:
         predictors, status = predictors_by_arm(
@@ -146,10 +166,11 @@ def learn_outcomes(
         )
         by_arm = in_arm.T * weights * visit[1]
         means = safe_divide(dot(by_arm, visit[0]), jnp.sum(by_arm, axis=1))
-        predicted = jax.nn.sigmoid(predictors) if learner.binary else predictors
+        predicted = learner.family.mean(predictors)
         predicted = jnp.where(status == Status.CONVERGED, predicted, means)
         # With no events in an arm there is nothing to model, and the means are no failure.
-        lopsided = learner.binary & jnp.any((means < NO_EVENTS) | (means > 1 - NO_EVENTS))
+        low, high = learner.family.support
+        lopsided = jnp.any((means < low + NO_EVENTS) | (means > high - NO_EVENTS))
         return None, (predicted, jnp.where(lopsided, 0, status))
 
     outcomes, seen = layout.by_visit(arrays.outcome.astype(dtype))

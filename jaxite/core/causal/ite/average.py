@@ -49,9 +49,8 @@ def with_study_average(
     predicted: Float[Array, "subjects visits arms"],
 ) -> tuple[Effect, Int[Array, ""]]:
     """Shift the effect's course; `effects` and `predicted` are its own. Also return a status."""
-    modelled = sample.settings.dropout != "ignore"
     scores = score(
-        sample.arrays, predicted, sample.propensity.propensities, sample.counts, modelled
+        sample.arrays, predicted, sample.propensity.values, sample.counts, sample.settings.dropout
     )
     target, bound = over_subjects(sample, scores.effects()), largest_effect(sample)
 

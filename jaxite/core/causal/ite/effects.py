@@ -15,8 +15,9 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.causal.course import trend_weights, visit_weights
-from jaxite.core.linear.splines import SplineBasis
-from jaxite.core.runtime.numerics import dot, namespace, pytree, static
+from jaxite.core.linear.splines import SPLINE_TERMS, SplineBasis
+from jaxite.core.runtime.numerics import dot, namespace
+from jaxite.core.runtime.pytrees import pytree, static
 
 
 @pytree
@@ -67,27 +68,31 @@ class Effect:
         """Predict from complete covariates, without the course or the bound."""
         raise NotImplementedError
 
-    def table(self) -> Float[Array, "terms contrasts"] | None:
-        """Return the coefficients, if there are any to read."""
+    def table(self, timed: bool) -> Float[Array, "terms contrasts"] | None:
+        """Return the coefficients, if there are any to read; that of time only if `timed`."""
         return None
+
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+        """Name the rows of `table`. Those of columns beyond the `covariates` are padding."""
+        return {}
 
 
 @pytree
 class LinearEffect(Effect):
-    """Linear in time and the covariates, plus any curves and any covariate-by-time terms."""
+    """Linear in time and the covariates, plus any spline terms and any covariate-by-time terms."""
 
     intercept: Float[Array, " contrasts"]
     time: Float[Array, " contrasts"]
     linear: Float[Array, "p contrasts"]
-    curves: SplineBasis | None
-    curved: Float[Array, "curved contrasts"]
+    basis: SplineBasis | None
+    splines: Float[Array, "splines contrasts"]
     slopes: Float[Array, "slopes contrasts"]
 
     def at(self, covariates: Any, time: Any, subject: Any) -> Any:
         width = covariates.shape[1]
         level, slope = self.intercept + dot(covariates, self.linear[:width]), self.time
-        if self.curves is not None:
-            level = level + dot(self.curves.columns(covariates), self.curved)
+        if self.basis is not None:
+            level = level + dot(self.basis.columns(covariates), self.splines)
         if len(self.slopes):
             slope = (slope + dot(covariates, self.slopes[:width]))[subject]
         return level[subject] + time[:, None] * slope
@@ -99,9 +104,23 @@ class LinearEffect(Effect):
         line = replace(self, intercept=self.intercept + level, time=self.time + slope)
         return Effect.shifted(line, shift - level - self.times[:, None] * slope)
 
-    def table(self) -> Array:
-        parts = self.intercept[None], self.time[None], self.linear, self.curved, self.slopes
+    def table(self, timed: bool) -> Array:
+        parts = (
+            self.intercept[None],
+            self.time[None][: int(timed)],
+            self.linear,
+            self.splines,
+            self.slopes,
+        )
         return namespace(self).concatenate(parts)
+
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+        padded = [*covariates, *[None] * (len(self.linear) - len(covariates))]
+        names = ["intercept", *[time] * (time is not None), *padded]
+        for name in [] if self.basis is None else [padded[place] for place in self.basis.places]:
+            names += [name and f"{name}[spline {k + 1}]" for k in range(SPLINE_TERMS)]
+        names += [name and f"{name}:{time}" for name in padded[: len(self.slopes)]]
+        return {name: row for row, name in enumerate(names) if name is not None}
 
 
 @pytree
@@ -118,8 +137,11 @@ class LogisticEffect(Effect):
         tanh = namespace(base).tanh
         return (tanh((base + gain) / 2) - tanh(base / 2)) / 2
 
-    def table(self) -> Array | None:
-        return self.log_odds_ratio.table()
+    def table(self, timed: bool) -> Array | None:
+        return self.log_odds_ratio.table(timed)
+
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+        return self.log_odds_ratio.terms(covariates, time, visits)
 
 
 @pytree
@@ -134,8 +156,15 @@ class VisitEffect(Effect):
         shares = visit_weights(self.times, xp.clip(time, self.times[0], self.times[-1]))
         return xp.sum(by_visit[subject] * shares, axis=1, keepdims=True)
 
-    def table(self) -> Array:
+    def table(self, timed: bool) -> Array:
         return self.coef.reshape(-1, 1)
+
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+        return {
+            f"{term}:{time}[{visit}]": number * self.coef.shape[1] + place
+            for place, term in enumerate(["intercept", *covariates])
+            for number, visit in enumerate(visits)
+        }
 
 
 @pytree

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxite.core.causal.ite.effects import FunctionEffect
+from jaxite.core.causal.ite.method import Estimate
 from jaxite.core.causal.ite.sample import Sample
-from jaxite.core.causal.ite.settings import EffectFunction, Estimate
+from jaxite.core.causal.ite.settings import EffectFunction
 from jaxite.core.mixed.covariance import gls_loss
 from jaxite.core.runtime.numerics import epsilon, safe_divide
 from jaxite.core.runtime.status import Status
@@ -77,5 +78,5 @@ def train(
     return rough._replace(
         effect=effect,
         expected=scaling.outcome(main_by_visit) + jnp.where(known, departures, 0),
-        status=jnp.where(jnp.isfinite(loss(params)), status, Status.NOT_FINITE).astype(jnp.int32),
+        status=jnp.maximum(status, ~jnp.isfinite(loss(params)) * Status.NOT_FINITE),
     )

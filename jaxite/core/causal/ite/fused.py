@@ -5,12 +5,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ite.effects import VisitEffect
-from jaxite.core.causal.ite.lassos import Task, Tuned
+from jaxite.core.causal.ite.lassos import Lassos, Tuned
+from jaxite.core.causal.ite.method import Estimate, Method
 from jaxite.core.causal.ite.sample import Sample
-from jaxite.core.causal.ite.settings import Estimate
+from jaxite.core.causal.ite.settings import Settings
+from jaxite.core.mixed.structures import Independence
 from jaxite.core.objectives.fusion import FusedLasso
-from jaxite.core.runtime.deferred import materialize
 from jaxite.core.runtime.numerics import crossed, dot
 from jaxite.core.solver.path import Solver
 
@@ -19,11 +21,26 @@ GRID = 16
 TUNING_TOL = 1e-3
 
 
-def fused(sample: Sample) -> Estimate:
+class Fused(Method):
+    default_covariance = "independence"
+
+    def objection(self, arrays: StudyArrays, settings: Settings) -> str | None:
+        if arrays.n_arms > 2 or arrays.time is None or settings.splines or settings.time_varying:
+            return "method='fused' needs two arms, each visit's time, and effect='linear'."
+        return None
+
+    def values_by_row(self, arrays: StudyArrays, settings: Settings) -> int:
+        return arrays.layout.n_visits
+
+    def estimate(self, sample: Sample) -> Estimate:
+        return _fit(sample)
+
+
+def _fit(sample: Sample) -> Estimate:
     layout, settings, scaling = sample.layout, sample.settings, sample.scaling
     assert layout.visit is not None
     n_visits, dtype = layout.n_visits, sample.outcome.dtype
-    terms = jnp.pad(materialize(sample.covariates), ((0, 0), (1, 0)), constant_values=1)
+    terms = jnp.pad(sample.features, ((0, 0), (1, 0)), constant_values=1)
     by_subject = terms * layout.to_subjects(sample.code)
     terms = by_subject[layout.subject]
     at_visit = layout.visit[:, None] == jnp.arange(n_visits)
@@ -33,15 +50,17 @@ def fused(sample: Sample) -> Estimate:
     outcome = sample.outcome - scaling.standardize_outcome(jnp.zeros((), dtype))
     covariance, status = sample.covariance(sample.outcome)
     rows = jnp.column_stack([columns, outcome])
-    if settings.covariance is not None or settings.structure != "independence":
+    if not isinstance(settings.structure, Independence):
         rows = covariance.whiten(layout, rows)
     group = np.tile(np.arange(terms.shape[1]), n_visits)
-    design = sample.row_design(rows[:, -1], rows[:, :-1], "gaussian")
-    task = Task.of(design, group, sample)
-    task = task._replace(solver=Solver(TUNING_TOL if settings.penalty is None else task.solver.tol))
+    design = sample.row_design(rows[:, -1], rows[:, :-1])
+    lassos = Lassos.of(design, group, sample)
+    lassos = lassos._replace(
+        solver=Solver(TUNING_TOL if settings.penalty is None else lassos.solver.tol)
+    )
 
     def fit_with(fusion: Array) -> Tuned:
-        own = task._replace(shape=FusedLasso(fusion, n_visits))
+        own = lassos._replace(shape=FusedLasso(fusion, n_visits))
         return own.fit(own.plain((group > 0) / n_visits**0.5, count=GRID), settings.penalty)
 
     fusions = settings.fusion
@@ -56,8 +75,7 @@ def fused(sample: Sample) -> Estimate:
     return Estimate(
         VisitEffect(scaling.means, sample.arrays.visits, coef),
         scaling.outcome(dot(by_subject, fit.coefs[-1].reshape(n_visits, -1).T)),
-        fit.penalty,
-        jnp.asarray(False),
         covariance,
         jnp.maximum(status, fit.status),
+        fit.penalty,
     )

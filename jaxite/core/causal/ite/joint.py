@@ -1,10 +1,11 @@
-"""The default method: a main effect that may bend, fitted together with the effect.
+"""The default method: a main effect with spline terms, fitted together with the effect.
 
 In each candidate fit, the effect minimises Quan's loss given the fitted main effect. That main
 effect is consistent without the propensity, which is what makes this doubly robust.
 """
 
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -12,44 +13,29 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from jaxite.core.causal.arms import vertices
-from jaxite.core.causal.ite.effects import Effect, LogisticEffect
 from jaxite.core.causal.ite.function import train
-from jaxite.core.causal.ite.lassos import Lasso, Task, Tuned
+from jaxite.core.causal.ite.lassos import Lasso, Lassos, Tuned
+from jaxite.core.causal.ite.method import Estimate, Method
 from jaxite.core.causal.ite.modifier_codata import codata_factors
 from jaxite.core.causal.ite.sample import Sample
-from jaxite.core.causal.ite.settings import Estimate
-from jaxite.core.causal.ite.stages import Stage, run_stages
+from jaxite.core.causal.ite.sequence import Fits, LassoMaker, tune_in_turn
 from jaxite.core.causal.ite.terms import (
     Terms,
     by_effect_column,
+    effect_of,
     effect_terms,
     fitted,
     fitted_by_visit,
     flexible_main_terms,
-    in_data_units,
-    linear_effect,
     linear_main_terms,
 )
 from jaxite.core.mixed.covariance import Covariance
-from jaxite.core.runtime.numerics import dot, stack
+from jaxite.core.runtime.pytrees import stack
 
 # These were chosen by simulation, over sparse, weak, dense and absent effects.
 SPLINE_FACTOR = 1.4
 ENTRY_MARGIN, TERM_MARGIN = 2.0, 0.5
 TEMPERATURE, LEAST_WEIGHT = 5.0, 0.4
-
-
-def effect_of(sample: Sample, terms: Terms, coef: Array) -> Effect:
-    """Return the effect that the coefficients of all of a model's terms stand for."""
-    own = coef[np.flatnonzero(terms.effect)]
-    effect = linear_effect(sample, own)
-    if sample.settings.loss != "logistic":
-        return effect
-    main, vertex = coef[np.flatnonzero(~terms.effect)], vertices(sample.arrays.n_arms)[0]
-    shift = dot(own.reshape(-1, len(vertex)), jnp.asarray(vertex, coef.dtype))
-    control = in_data_units(sample, main.at[: len(shift)].add(shift)[:, None])
-    return LogisticEffect(effect.fill, sample.arrays.visits, control, effect)
 
 
 def _blend(fits: list[Tuned]) -> tuple[Tuned, Array]:
@@ -66,92 +52,110 @@ def _blend(fits: list[Tuned]) -> tuple[Tuned, Array]:
     return jax.tree.map(lambda part: part[lead], every)._replace(coefs=coefs), lead
 
 
-def _fit(
-    sample: Sample, outcome: Array, terms: Terms, factors: Array, main: np.ndarray
-) -> tuple[Tuned, Array, Covariance]:
-    """Return the fit, whether the modifiers' leading lasso is adaptive, and the covariance."""
-    penalty, modifiers = sample.settings.penalty, terms.modifiers
+class _Candidates(NamedTuple):
+    """The lassos that the method tries. Each method is a `LassoMaker`."""
 
-    # Two models settle the main effect's penalties: a few terms that may bend, or many lines.
-    def sparse(task: Task, fits: list[Tuned]) -> Lasso:
-        return task.adaptive(fits[0], main | modifiers)
+    terms: Terms
+    factors: Array
+    main: np.ndarray
+    """The penalised terms of the main effect."""
 
-    def linear(task: Task, _: list[Tuned]) -> Lasso:
-        return task.plain(jnp.where(terms.bend, jnp.inf, factors))
+    # Two fits settle the main effect's penalties: a few terms with splines, or many lines.
+    def sparse(self, lassos: Lassos, fits: Fits) -> Lasso:
+        return lassos.adaptive(fits["pilot"], self.main | self.terms.modifiers)
 
-    models = [sparse, linear] if main.any() else []
+    def linear(self, lassos: Lassos, fits: Fits) -> Lasso:
+        return lassos.plain(jnp.where(self.terms.main_spline, jnp.inf, self.factors))
 
-    def settled(model: Stage, task: Task, fits: list[Tuned]) -> ArrayLike:
-        if not models:
+    @property
+    def main_models(self) -> dict[str, LassoMaker]:
+        return {"sparse": self.sparse, "linear": self.linear} if self.main.any() else {}
+
+    def main_strengths(self, model: str, lassos: Lassos, fits: Fits) -> ArrayLike:
+        if model not in self.main_models:
             return 0.0
-        return jnp.where(
-            main, model(task, fits).strengths(fits[1 + models.index(model)].penalty), 0
-        )
+        strengths = self.main_models[model](lassos, fits).strengths(fits[model].penalty)
+        return jnp.where(self.main, strengths, 0)
 
     # The modifiers get a penalty of their own: adaptive suits a few strong ones, plain many weak.
-    def adaptive(model: Stage, task: Task, fits: list[Tuned]) -> Lasso:
-        lasso = task.adaptive(fits[0], modifiers, settled(model, task, fits))
+    def adaptive(self, model: str, lassos: Lassos, fits: Fits) -> Lasso:
+        fixed = self.main_strengths(model, lassos, fits)
+        lasso = lassos.adaptive(fits["pilot"], self.terms.modifiers, fixed)
         return lasso._replace(entry_margin=ENTRY_MARGIN, term_margin=TERM_MARGIN)
 
-    def plain(task: Task, fits: list[Tuned]) -> Lasso:
-        return task.plain(factors * modifiers, settled(linear, task, fits))._replace(
-            entry_margin=ENTRY_MARGIN
-        )
+    def plain(self, lassos: Lassos, fits: Fits) -> Lasso:
+        fixed = self.main_strengths("linear", lassos, fits)
+        lasso = lassos.plain(self.factors * self.terms.modifiers, fixed)
+        return lasso._replace(entry_margin=ENTRY_MARGIN)
 
-    adaptives = [partial(adaptive, model) for model in models or [linear]]
-    stages = [*models, *adaptives, plain] if penalty is None else models
-    task, covariance, fits = run_stages(sample, outcome, terms, factors, stages)
-    if penalty is None:
-        whole = [task.rescore(fits[0]), fits[2]] if models else []
-        fit, lead = _blend(fits[1 + len(models) :] + whole)
+
+def _fit(sample: Sample, outcome: Array, tried: _Candidates) -> tuple[Tuned, ArrayLike, Covariance]:
+    """Return the fit, whether the modifiers' leading lasso is adaptive, and the covariance."""
+    terms, factors, models, penalty = (
+        tried.terms,
+        tried.factors,
+        tried.main_models,
+        sample.settings.penalty,
+    )
+    adaptive = {
+        f"adaptive, {model}": partial(tried.adaptive, model) for model in models or ["linear"]
+    }
+    tuned = {**adaptive, "plain": tried.plain} if penalty is None else {}
+    lassos, covariance, fits = tune_in_turn(sample, outcome, terms, factors, {**models, **tuned})
+    if tuned:
+        one_penalty = [lassos.rescore(fits["pilot"]), fits["linear"]] if models else []
+        fit, lead = _blend([fits[name] for name in tuned] + one_penalty)
+        is_adaptive = lead < len(adaptive)
     else:
-        fixed = settled(linear, task, fits)
+        fixed = tried.main_strengths("linear", lassos, fits)
         if models:
-            fixed = jnp.where(fits[1].cost < fits[2].cost, settled(sparse, task, fits), fixed)
-        fit, lead = task.fit(task.plain(factors * modifiers, fixed), penalty), len(adaptives)
-    status = jnp.max(jnp.stack([each.status for each in (fit, *fits[: 1 + len(models)])]))
-    return fit._replace(status=status), jnp.less(lead, len(adaptives)), covariance
+            sparse = tried.main_strengths("sparse", lassos, fits)
+            fixed = jnp.where(fits["sparse"].cost < fits["linear"].cost, sparse, fixed)
+        fit, is_adaptive = (
+            lassos.fit(lassos.plain(factors * terms.modifiers, fixed), penalty),
+            False,
+        )
+    statuses = [fit.status, *(fits[name].status for name in ("pilot", *models))]
+    return fit._replace(status=jnp.max(jnp.stack(statuses))), is_adaptive, covariance
 
 
 def _terms(sample: Sample) -> Terms:
     if sample.settings.given_main_effect is not None:
         return effect_terms(sample)
-    main_terms = flexible_main_terms if sample.settings.main_effect == "auto" else linear_main_terms
+    main_terms = flexible_main_terms if sample.settings.flexible_main_effect else linear_main_terms
     return main_terms(sample).join(effect_terms(sample))
 
 
-def joint(sample: Sample) -> Estimate:
-    settings, terms, flexible = (
-        sample.settings,
-        _terms(sample),
-        sample.settings.main_effect == "auto",
-    )
+class Joint(Method):
+    by_visit = takes_main_effect = takes_logistic_loss = takes_any_effect = True
+
+    def estimate(self, sample: Sample) -> Estimate:
+        return _estimate(sample)
+
+
+def _estimate(sample: Sample) -> Estimate:
+    settings, terms = sample.settings, _terms(sample)
     given = settings.given_main_effect is not None
     offset, offset_by_visit = sample.given_main_effect() if given else (0, 0)
-    outcome, main = sample.outcome - offset, ~terms.effect & ~terms.free & flexible
+    outcome, main = (
+        sample.outcome - offset,
+        ~terms.effect & ~terms.free & settings.flexible_main_effect,
+    )
 
-    factors = np.where(terms.bend, SPLINE_FACTOR, main | terms.modifiers)
+    factors = np.where(terms.main_spline, SPLINE_FACTOR, main | terms.modifiers)
     factors = jnp.tile(jnp.asarray(factors, outcome.dtype), (settings.n_folds + 1, 1))
     status = 0
     if settings.codata is not None:
-        _, covariance, (pilot,) = run_stages(sample, outcome, terms, factors, [])
-        by_covariate, status = codata_factors(sample, outcome, terms, pilot, covariance)
-        status, by_column = (
-            jnp.maximum(status, pilot.status),
-            by_effect_column(sample, by_covariate),
-        )
+        _, covariance, fits = tune_in_turn(sample, outcome, terms, factors, {})
+        by_covariate, status = codata_factors(sample, outcome, terms, fits["pilot"], covariance)
+        status = jnp.maximum(status, fits["pilot"].status)
+        by_column = by_effect_column(sample, by_covariate)
         factors = factors.at[:, np.flatnonzero(terms.effect)].multiply(by_column)
-    fit, adaptive, covariance = _fit(sample, outcome, terms, factors, main)
+    fit, adaptive, covariance = _fit(sample, outcome, _Candidates(terms, factors, main))
     coef = fit.coefs[-1]
     mean = sample.scaling.outcome(offset_by_visit + fitted_by_visit(sample, _terms, coef))
-    estimate = Estimate(
-        effect_of(sample, terms, coef),
-        mean,
-        fit.penalty,
-        adaptive,
-        covariance,
-        jnp.maximum(status, fit.status),
-    )
+    effect, status = effect_of(sample, terms, coef), jnp.maximum(status, fit.status)
+    estimate = Estimate(effect, mean, covariance, status, fit.penalty, adaptive)
     if settings.function is None:
         return estimate
     coef = jnp.where(terms.effect, 0, coef)

@@ -15,7 +15,6 @@ from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.causal.ite.terms import Terms, fitted
 from jaxite.core.mixed.covariance import Covariance, Whitener
 from jaxite.core.objectives.families import Gaussian
-from jaxite.core.runtime.deferred import materialize
 from jaxite.core.runtime.execution import held_fixed, map_folds
 from jaxite.core.runtime.numerics import crossed, dot, safe_divide, safe_sqrt
 
@@ -26,7 +25,7 @@ def codata_factors(
     """Return lasso penalties whose priors have a ridge model's variances, and its status.
 
     That model is of each subject's whitened mean, less the pilot's fit of all but the covariates'
-    modifiers. Each lane learns from its own subjects. As a choice, this has no derivative.
+    modifiers. Each fold learns from its own subjects. As a choice, this has no derivative.
     """
     layout, codata, dtype = sample.layout, sample.settings.codata, outcome.dtype
     assert codata is not None
@@ -36,7 +35,7 @@ def codata_factors(
     residuals = outcome[:, None] - fitted(sample, terms, (pilot.coefs * others).T)
 
     code, whitener = layout.to_subjects(sample.code), Whitener.of(covariance, layout, dtype)
-    modifiers = crossed(materialize(sample.covariates), code)
+    modifiers = crossed(sample.features, code)
     rows = whitener.between(jnp.column_stack([code, modifiers, whitener.split(residuals)[0]]))
     # Neither copies nor inverse propensities are frequencies, so the latter only scale the rows.
     rows *= safe_sqrt(layout.to_subjects(safe_divide(sample.weights, sample.counts)))[:, None]
@@ -47,9 +46,18 @@ def codata_factors(
 
     cell = jnp.pad(jnp.repeat(codata.cell, contrasts), (contrasts - 1, 0))
     data = RidgeData(
-        columns, scale, jnp.arange(contrasts), replace(codata, cell=cell), responses[0], ones,
-        0 * ones, jnp.sum(ones), None, jnp.asarray(AUTO_SHRINKAGE, dtype), Gaussian(),
-    ).with_kernels()  # fmt: skip
+        columns=columns,
+        scale=scale,
+        unpenalized=jnp.arange(contrasts),
+        codata=replace(codata, cell=cell),
+        y=responses[0],
+        weights=ones,
+        offset=0 * ones,
+        rows=jnp.sum(ones),
+        noise_variance=None,
+        shrinkage=jnp.asarray(AUTO_SHRINKAGE, dtype),
+        family=Gaussian(),
+    ).with_kernels()
     varies = sample.scaling.inverse_sds != 0
 
     def of_fold(shared: tuple[RidgeData, Array], fold: Array) -> tuple[Array, Array]:

@@ -14,13 +14,15 @@ from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.causal.propensity import Propensity, fit_propensity
 from jaxite.core.causal.scores import score
 from jaxite.core.linear.design import Design, make_design
-from jaxite.core.linear.splines import SplineBasis, bends, standardize
+from jaxite.core.linear.splines import SplineBasis, small_splines
+from jaxite.core.linear.standardize import standardize
 from jaxite.core.mixed.covariance import Covariance
+from jaxite.core.mixed.estimation import Estimated
 from jaxite.core.mixed.gls import Columns, gls_design
 from jaxite.core.mixed.layout import Layout
-from jaxite.core.mixed.structures import Estimated, fit_covariance
 from jaxite.core.runtime.deferred import Matrix, beside, by_rows, defer_if_large, materialize
-from jaxite.core.runtime.numerics import dot, floats, pytree, safe_divide
+from jaxite.core.runtime.numerics import dot, floats, safe_divide
+from jaxite.core.runtime.pytrees import pytree
 
 
 class Scaling(NamedTuple):
@@ -42,49 +44,67 @@ class Scaling(NamedTuple):
 
 @pytree
 class Sample:
+    """A study at one set of weights, as a `Method` gets it. A unit of weight zero must not count.
+
+    Attributes:
+        arrays: The `StudyArrays`.
+        outcome: By row, with weighted mean zero and variance one. `scaling.outcome` undoes that.
+        time: By row, in the data's units.
+        code: Each block's arm: with two, plus or minus one half, and with more, a simplex's vertex.
+        layout: The `Layout` of rows, subjects and blocks.
+        counts: Each block's sampling weight.
+        weights: Those over the propensity of the arm received, scaled to the same total.
+        folds: Each block's tuning fold, of `settings.n_folds`.
+        propensity: Its `values` are blocks by arms.
+    """
+
     arrays: StudyArrays
     settings: Settings
     outcome: Float[Array, " rows"]
     time: Float[Array, " rows"]
-    """In the data's units."""
     covariates: Matrix
-    bends: Matrix
-    curves: SplineBasis | None
-    curved: Float[Array, "subjects curved"]
+    main_splines: Matrix
+    basis: SplineBasis | None
+    effect_splines: Float[Array, "subjects splines"]
     code: Float[Array, "blocks contrasts"]
-    """The vertex of the arm received: with two arms, plus or minus one half."""
     layout: Layout
     counts: Float[Array, " blocks"]
-    """The sampling weights."""
     weights: Float[Array, " blocks"]
-    """Those over the probability of the arm received, scaled to the same total."""
     folds: Int[Array, " blocks"]
     propensity: Propensity
     scaling: Scaling
     status: Int[Array, ""]
 
+    @property
+    def features(self) -> Float[Array, "subjects p"]:
+        """The standardised covariates, with zero for a missing value."""
+        return materialize(self.covariates)
+
     def design(self, outcome: Array, columns: Columns, covariance: Covariance) -> Design:
         layout, n_folds = self.layout, self.settings.n_folds
-        if self.settings.loss == "logistic":
-            return self.row_design(outcome, columns.dense(layout), "logistic")
+        if not self.settings.family.quadratic:
+            return self.row_design(outcome, columns.dense(layout))
         return gls_design(
             outcome, columns, layout, covariance, self.weights, self.folds, n_folds, True
         )
 
-    def row_design(self, outcome: Array, columns: Float[Array, "rows p"], family: str) -> Design:
+    def row_design(self, outcome: Array, columns: Float[Array, "rows p"]) -> Design:
         """For models that need a row for each outcome, with the rows taken as independent."""
         weights = self.layout.to_rows(self.weights)
         return make_design(
-            columns, outcome, family=family,
+            columns,
+            outcome,
+            family=self.settings.family,
             weights=weights if self.layout.importance is None else weights * self.layout.importance,
-            folds=self.layout.to_rows(self.folds), n_folds=self.settings.n_folds, intercept=False,
+            folds=self.layout.to_rows(self.folds),
+            n_folds=self.settings.n_folds,
+            intercept=False,
             standardize=True,
-        )  # fmt: skip
+        )
 
     def covariance(self, residuals: Array) -> Estimated:
-        if self.settings.covariance is not None:
-            return Estimated(self.settings.covariance, jnp.int32(0))
-        return fit_covariance(residuals, self.layout, self.settings.structure, self.weights)
+        """Return the working covariance that these residuals suggest, and a status."""
+        return self.settings.structure.fit(residuals, self.layout, self.weights)
 
     @property
     def standardized_time(self) -> Float[Array, " rows"]:
@@ -144,24 +164,26 @@ def prepare(
     scaling = Scaling(
         row_means[0], safe_divide(1, row_scales[0]), row_means[1], row_scales[1], means, scales
     )
-    if settings.loss == "logistic":
+    if not settings.family.quadratic:
         outcome = arrays.outcome.astype(dtype)
         scaling = scaling._replace(outcome_mean=0 * row_means[0], outcome_sd=jnp.ones((), dtype))
 
     continuous = by_rows(_columns_at, covariates, places=arrays.continuous)
-    bent = bends(continuous, subject_counts)
-    curves, curved = None, jnp.zeros((len(covariates), 0), dtype)
-    if settings.effect == "spline":
+    main_splines = small_splines(continuous, subject_counts)
+    basis, effect_splines = None, jnp.zeros((len(covariates), 0), dtype)
+    if settings.splines:
         filled = jnp.where(jnp.isnan(arrays.covariates), means, arrays.covariates.astype(dtype))
-        curves = SplineBasis.of(filled, arrays.continuous, subject_counts)
-        curved = curves.columns(filled)
+        basis = SplineBasis.of(filled, arrays.continuous, subject_counts)
+        effect_splines = basis.columns(filled)
 
-    features = materialize(beside(covariates, bent))  # Unless a model needs it, XLA drops it.
+    features = materialize(
+        beside(covariates, main_splines)
+    )  # Unless a model needs it, XLA drops it.
     propensity = fit_propensity(arrays, features, counts, folds, settings.n_folds)
     inverse, status = safe_divide(counts, propensity.of_arm(arrays.arm)), propensity.status
     if settings.dropout == "weight":
         usual = jnp.full((layout.n_subjects, layout.n_visits, arrays.n_arms), row_means[0])
-        scores = score(arrays, usual, propensity.propensities, counts)
+        scores = score(arrays, usual, propensity.values, counts)
         layout = layout.weighted_by_visit(scores.dropout_weights)
         status = jnp.maximum(status, scores.status)
     return Sample(
@@ -170,9 +192,9 @@ def prepare(
         outcome=outcome,
         time=time,
         covariates=covariates,
-        bends=bent,
-        curves=curves,
-        curved=curved,
+        main_splines=main_splines,
+        basis=basis,
+        effect_splines=effect_splines,
         code=jnp.asarray(vertices(arrays.n_arms), dtype)[arrays.arm],
         layout=layout,
         counts=counts,

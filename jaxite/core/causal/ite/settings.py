@@ -1,20 +1,21 @@
-"""What a method of individual effects is told, and what it returns."""
+"""What a method of individual effects is told."""
 
 from collections.abc import Callable
-from typing import Any, Literal, NamedTuple
+from typing import Any
 
 from jax import Array
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.codata import CoData
-from jaxite.core.causal.ite.effects import Effect
-from jaxite.core.mixed.covariance import Covariance
-from jaxite.core.runtime.numerics import pytree, static
+from jaxite.core.mixed.structures import CovarianceStructure
+from jaxite.core.objectives.families import Exponential, Gaussian, Logistic
+from jaxite.core.runtime.pytrees import pytree, static
+from jaxite.core.solver.path import Solver
 
 EFFECTS = ("linear", "spline", "time-varying")
 MAIN_EFFECTS = ("auto", "linear")
-LOSSES = ("squared", "logistic")
+LOSSES = {"squared": Gaussian(), "logistic": Logistic()}
 
 
 @pytree
@@ -42,16 +43,14 @@ class EffectFunction:
 class Settings:
     """The arguments of `fit_ite`, each split into what is compiled in and what is traced."""
 
-    method: str = static()
-    structure: str = static()
     effect: str = static()
     main_effect: str = static()
-    loss: str = static()
     dropout: str = static()
     by_visit: bool = static()
     """Whether the average effect is the study's at each visit, and not a model's line in time."""
     n_folds: int = static()
-    covariance: Covariance | None
+    structure: CovarianceStructure
+    family: Exponential
     function: EffectFunction | None
     given_main_effect: Float[ArrayLike, " rows"] | None
     codata: CoData | None
@@ -60,16 +59,16 @@ class Settings:
     fusion: ArrayLike | None
     folds: Int[ArrayLike, " units"] | None
     seed: ArrayLike
-    tol: ArrayLike
-    homotopy: bool | Literal["only"] = static(default=True)
-    """As for `Solver`. With `"only"`, a fit fails if any of its paths is cut short."""
+    solver: Solver
 
+    @property
+    def splines(self) -> bool:
+        return self.effect == "spline"
 
-class Estimate(NamedTuple):
-    effect: Effect
-    expected: Float[Array, "subjects visits"]
-    """The outcome expected under the arm received, in the data's units."""
-    penalty: Float[Array, ""]
-    adaptive: Bool[Array, ""]
-    covariance: Covariance
-    status: Int[Array, ""]
+    @property
+    def time_varying(self) -> bool:
+        return self.effect == "time-varying"
+
+    @property
+    def flexible_main_effect(self) -> bool:
+        return self.main_effect == "auto"

@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jaxite.core.causal.arms import to_contrasts
-from jaxite.core.causal.ite.effects import Effect, LinearEffect
+from jaxite.core.causal.arms import to_contrasts, vertices
+from jaxite.core.causal.ite.effects import Effect, LinearEffect, LogisticEffect
 from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.linear.splines import SPLINE_TERMS
 from jaxite.core.mixed.gls import Columns
@@ -27,7 +26,7 @@ class Terms(NamedTuple):
     """Whether it belongs to the effect, and not to the main effect."""
     free: np.ndarray
     """Never penalised: the intercepts and the courses over time."""
-    bend: np.ndarray
+    main_spline: np.ndarray
     group: np.ndarray
     """Columns that are selected together share a number."""
 
@@ -45,42 +44,40 @@ class Terms(NamedTuple):
 
 
 def _base(sample: Sample, slopes: bool) -> Terms:
-    """Time; one, the covariates and their curves; and perhaps the covariates times time."""
-    covariates, curved = sample.covariates, sample.curved
-    by_subject = beside(jnp.ones(len(covariates), covariates.dtype), covariates, curved)
+    """Time; one, the covariates and their splines; and perhaps the covariates times time."""
+    covariates, splines = sample.covariates, sample.effect_splines
+    by_subject = beside(jnp.ones(len(covariates), covariates.dtype), covariates, splines)
     columns = Columns(sample.in_time, by_subject)
     if slopes:
         columns = columns._replace(slopes=covariates, time=sample.standardized_time)
     in_time = columns.widths[0]
     sizes = [1] * (in_time + 1 + covariates.shape[1])
-    sizes += [SPLINE_TERMS] * (curved.shape[1] // SPLINE_TERMS) + [1] * columns.widths[2]
+    sizes += [SPLINE_TERMS] * (splines.shape[1] // SPLINE_TERMS) + [1] * columns.widths[2]
     group = np.repeat(np.arange(len(sizes)), sizes)
     # Free log odds would be infinite at a visit with no events.
-    penalized_visits = sample.settings.by_visit and sample.settings.loss == "logistic"
+    penalized_visits = sample.settings.by_visit and not sample.settings.family.quadratic
     free = group == in_time if penalized_visits else group <= in_time
     return Terms(columns, group < 0, free, group < 0, group)
 
 
 def linear_main_terms(sample: Sample) -> Terms:
     """A main effect of the same form as the effect."""
-    return _base(sample, sample.settings.effect == "time-varying")
+    return _base(sample, sample.settings.time_varying)
 
 
 def flexible_main_terms(sample: Sample) -> Terms:
-    """Add bends; and covariate-by-time terms where subjects' visits differ, as then they matter."""
-    terms = _base(sample, sample.settings.effect == "time-varying" or sample.arrays.unbalanced)
-    if sample.settings.loss == "logistic":  # Its predictions need a main effect to rebuild.
+    """Add splines; and covariate-by-time terms where visits differ, as then they matter."""
+    terms = _base(sample, sample.settings.time_varying or sample.arrays.unbalanced)
+    if not sample.settings.family.quadratic:  # Its predictions need a main effect to rebuild.
         return terms
-    none, bends = (
-        np.zeros(sample.bends.shape[1], bool),
-        Columns(sample.in_time[:, :0], sample.bends),
-    )
-    return terms.join(Terms(bends, none, none, ~none, np.arange(len(none))))
+    none = np.zeros(sample.main_splines.shape[1], bool)
+    splines = Columns(sample.in_time[:, :0], sample.main_splines)
+    return terms.join(Terms(splines, none, none, ~none, np.arange(len(none))))
 
 
 def effect_terms(sample: Sample) -> Terms:
     """Each of the effect's terms times each coordinate of the arm's vertex."""
-    base, layout = _base(sample, sample.settings.effect == "time-varying"), sample.layout
+    base, layout = _base(sample, sample.settings.time_varying), sample.layout
 
     by_row, by_subject, slopes, time = base.columns
     code = layout.to_subjects(sample.code)
@@ -101,17 +98,17 @@ def by_effect_column(
 ) -> Float[Array, "sets columns"]:
     """Give each column of `effect_terms` its covariate's value, or one if it has no covariate."""
     parts = [jnp.ones((len(values), sample.in_time.shape[1] + 1), values.dtype), values]
-    if sample.curves is not None:
-        parts.append(jnp.repeat(values[:, sample.curves.places], SPLINE_TERMS, axis=1))
-    parts += [values] * (sample.settings.effect == "time-varying")
+    if sample.basis is not None:
+        parts.append(jnp.repeat(values[:, sample.basis.places], SPLINE_TERMS, axis=1))
+    parts += [values] * (sample.settings.time_varying)
     return jnp.repeat(jnp.concatenate(parts, axis=1), sample.code.shape[1], axis=1)
 
 
 def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> Effect:
     """Undo the scaling of time and the covariates, for coefficients in the order of the terms."""
     scaling, width = sample.scaling, sample.covariates.shape[1]
-    in_time, level, linear, curved, slopes = jnp.split(
-        coef, np.cumsum([sample.in_time.shape[1], 1, width, sample.curved.shape[1]])
+    in_time, level, linear, splines, slopes = jnp.split(
+        coef, np.cumsum([sample.in_time.shape[1], 1, width, sample.effect_splines.shape[1]])
     )
     linear = linear * scaling.inverse_sds[:, None]
     level, time = level[0] - dot(scaling.means, linear), jnp.zeros_like(level[0])
@@ -122,7 +119,7 @@ def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> Effect:
     if not by_visit:
         time += in_time[0] * scaling.inverse_time_sd
     level -= scaling.time_mean * time
-    effect = LinearEffect(scaling.means, visits, level, time, linear, sample.curves, curved, slopes)
+    effect = LinearEffect(scaling.means, visits, level, time, linear, sample.basis, splines, slopes)
     return (
         effect.shifted(dot(replace(sample, time=visits).in_time, in_time)) if by_visit else effect
     )
@@ -138,8 +135,7 @@ def linear_effect(sample: Sample, coef: Float[Array, " columns"]) -> Effect:
 def fitted(
     sample: Sample, terms: Terms, coef: Float[Array, "columns ..."]
 ) -> Float[Array, "rows ..."]:
-    predictor = terms.columns.times(sample.layout, coef)
-    return jax.nn.sigmoid(predictor) if sample.settings.loss == "logistic" else predictor
+    return sample.settings.family.mean(terms.columns.times(sample.layout, coef))
 
 
 def fitted_by_visit(
@@ -148,3 +144,15 @@ def fitted_by_visit(
     """Return the fit at every visit, missed or not."""
     scheduled = sample.on_schedule
     return fitted(scheduled, terms_of(scheduled), coef).reshape(sample.layout.n_subjects, -1)
+
+
+def effect_of(sample: Sample, terms: Terms, coef: Array) -> Effect:
+    """Return the effect that the coefficients of all of a model's terms stand for."""
+    own = coef[np.flatnonzero(terms.effect)]
+    effect = linear_effect(sample, own)
+    if sample.settings.family.quadratic:
+        return effect
+    main, vertex = coef[np.flatnonzero(~terms.effect)], vertices(sample.arrays.n_arms)[0]
+    shift = dot(own.reshape(-1, len(vertex)), jnp.asarray(vertex, coef.dtype))
+    control = in_data_units(sample, main.at[: len(shift)].add(shift)[:, None])
+    return LogisticEffect(effect.fill, sample.arrays.visits, control, effect)

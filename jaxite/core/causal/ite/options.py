@@ -1,0 +1,134 @@
+"""From the arguments of `fit_ite` to a method and its settings, checked against the study."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+from jaxite.core.adaptive.codata import CoData
+from jaxite.core.causal.arrays import StudyArrays
+from jaxite.core.causal.dropout import DROPOUTS
+from jaxite.core.causal.ite.comparisons import (
+    ALearning,
+    Full,
+    OutcomeWeighted,
+    TwoStep,
+    Unaugmented,
+)
+from jaxite.core.causal.ite.fused import Fused
+from jaxite.core.causal.ite.joint import Joint
+from jaxite.core.causal.ite.method import Method
+from jaxite.core.causal.ite.settings import EFFECTS, LOSSES, MAIN_EFFECTS, EffectFunction, Settings
+from jaxite.core.mixed.covariance import Covariance
+from jaxite.core.mixed.structures import Automatic, CovarianceStructure, Independence, as_structure
+from jaxite.core.runtime.choices import check_name, chosen
+from jaxite.core.solver.path import Solver
+
+# Tight enough that finite differences of the whole procedure agree with its derivative.
+ITE_TOL = 1e-9
+METHODS = {
+    "joint": Joint(),
+    "two-step": TwoStep(),
+    "unaugmented": Unaugmented(),
+    "full": Full(),
+    "fused": Fused(),
+    "a-learning": ALearning(),
+    "owl": OutcomeWeighted(),
+}
+
+
+def as_method(method: str | Method) -> Method:
+    return chosen("method", method, METHODS, Method)
+
+
+def _unless_named(name: str, value: Any, choices: Iterable[str]) -> Any:
+    """Return a value that was given in place of a named choice, or else None."""
+    if not isinstance(value, str):
+        return value
+    check_name(name, value, choices)
+    return None
+
+
+def _conflict(arrays: StudyArrays, method: Method, settings: Settings) -> str | None:
+    given, timed = settings.given_main_effect is not None, arrays.time is not None
+    by_rows = not settings.family.quadratic
+    name = next(
+        (name for name, each in METHODS.items() if type(each) is type(method)),
+        type(method).__name__,
+    )
+    rules = {
+        "An effect function and co-data need method='joint' and the squared loss.": (
+            (settings.function is not None or settings.codata is not None)
+            and (not method.takes_any_effect or by_rows)
+        ),
+        "loss='logistic' needs method='joint' or 'full', with a main effect of its own.": (
+            by_rows and (not method.takes_logistic_loss or given)
+        ),
+        "loss='logistic' and dropout='weight' need covariance='auto' or 'independence'.": (
+            (by_rows or settings.dropout == "weight")
+            and not isinstance(settings.structure, Independence)
+        ),
+        f"method={name!r} has no use for a given main effect.": given
+        and not method.takes_main_effect,
+        "effect='time-varying' needs each visit's time.": settings.time_varying and not timed,
+        "A covariance by visit needs each visit's time.": settings.structure.by_visit and not timed,
+    }
+    return method.objection(arrays, settings) or next(
+        (message for message, broken in rules.items() if broken), None
+    )
+
+
+def stand_in(main_effect: Any) -> str:
+    """Return the form that stands for an arbitrary effect while the main effect is fitted.
+
+    A line would leave the rest of the effect in the residual, and so make the main effect noisy.
+    """
+    return "spline" if isinstance(main_effect, str) and main_effect == "auto" else "linear"
+
+
+def make_settings(
+    arrays: StudyArrays,
+    method: Method,
+    *,
+    effect: str | EffectFunction,
+    covariance: str | CovarianceStructure | Covariance,
+    penalty: ArrayLike | str,
+    main_effect: str | Float[ArrayLike, " rows"],
+    loss: str,
+    dropout: str,
+    codata: CoData | None,
+    fusion: ArrayLike | str,
+    n_folds: int,
+    folds: Int[ArrayLike, " units"] | None,
+    seed: ArrayLike,
+    tol: float,
+) -> Settings:
+    check_name("loss", loss, LOSSES)
+    check_name("dropout", dropout, DROPOUTS)
+    structure = as_structure(covariance)
+    if isinstance(structure, Automatic):
+        independent = not LOSSES[loss].quadratic or dropout == "weight"
+        structure = as_structure("independence" if independent else method.default_covariance)
+    main = main_effect if isinstance(main_effect, str) else "auto"
+    classical = main == "linear" and isinstance(penalty, int | float) and penalty == 0
+    settings = Settings(
+        effect=effect if isinstance(effect, str) else stand_in(main_effect),
+        main_effect=main,
+        dropout=dropout,
+        by_visit=method.by_visit and not classical,
+        n_folds=n_folds,
+        structure=structure,
+        family=LOSSES[loss],
+        function=_unless_named("effect", effect, EFFECTS),
+        given_main_effect=_unless_named("main_effect", main_effect, MAIN_EFFECTS),
+        codata=codata,
+        penalty=_unless_named("penalty", penalty, ["auto"]),
+        fusion=_unless_named("fusion", fusion, ["auto"]),
+        folds=folds,
+        seed=seed,
+        solver=Solver(tol, homotopy=True),
+    )
+    if message := _conflict(arrays, method, settings):
+        raise ValueError(message)
+    return settings

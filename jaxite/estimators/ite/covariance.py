@@ -1,0 +1,71 @@
+"""Reading the `covariance` argument, and checking that the study has what it needs."""
+
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+
+from jaxite import core
+from jaxite.core.mixed.structures import CovarianceStructure, as_structure
+from jaxite.errors import InputError, examples
+
+
+def _read_matrix(matrix: Any, visits: np.ndarray) -> np.ndarray:
+    if isinstance(matrix, pd.DataFrame) and set(visits) <= set(matrix.index) & set(matrix.columns):
+        matrix = matrix.loc[visits, visits]
+    values = np.asarray(matrix, float)
+    if values.shape != (len(visits),) * 2:
+        raise InputError(
+            f"The covariance must have a row and a column for each of the visits "
+            f"{examples(visits, 10)}, but its shape is {values.shape}."
+        )
+    if not (
+        np.isfinite(values).all()
+        and np.allclose(values, values.T)
+        and np.linalg.eigvalsh(values)[0] > 0
+    ):
+        raise InputError("The covariance matrix must be symmetric and positive definite.")
+    return values
+
+
+def _read_fixed(covariance: core.Covariance, visits: Any) -> core.Covariance:
+    cluster, subject, timescale = (float(np.asarray(part)) for part in covariance.scalars)
+    if not (min(cluster, subject, timescale) >= 0 and cluster + subject < 1 and timescale < np.inf):
+        raise InputError(
+            f"{covariance} is not positive definite: no part may be negative, and its shares must "
+            "add to under 1."
+        )
+    matrix = (
+        None if covariance.matrix is None else _read_matrix(covariance.matrix, np.asarray(visits))
+    )
+    return core.Covariance(cluster, subject, timescale, matrix)
+
+
+def read_covariance(given: Any, arrays: core.StudyArrays) -> CovarianceStructure:
+    layout = arrays.layout
+    if not isinstance(given, str | type | core.Covariance | CovarianceStructure):
+        if np.ndim(given) != 2:
+            raise InputError(
+                "covariance must be a structure's name, a matrix, a core.Covariance or a "
+                f"core.CovarianceStructure, not {given!r}."
+            )
+        given = core.Covariance(matrix=given / np.mean(np.abs(np.diagonal(given))))
+    structure = as_structure(cast(Any, given))
+    cells = layout.cell[0].astype(np.int64) * layout.n_visits + layout.cell[1]
+    if structure.by_visit and (arrays.time is None or len(np.unique(cells)) < len(cells)):
+        raise InputError(
+            "A covariance by visit needs scheduled times, with at most one outcome of a subject at "
+            "each. For other times, use 'ar1' or 'exchangeable'."
+        )
+    if structure.needs_clusters and layout.cluster is None:
+        raise InputError(
+            "covariance='nested' needs cluster=, with one arm in each cluster. Where arms vary "
+            "inside clusters, the covariance stays inside subjects: use 'auto'."
+        )
+    serial = structure.needs_times
+    if isinstance(given, core.Covariance):
+        given = _read_fixed(given, layout.visit_times)
+        structure, serial = as_structure(given), given.timescale != 0
+    if serial and arrays.time is None:
+        raise InputError("An AR(1) covariance needs each visit's time. Give the Study time=.")
+    return structure

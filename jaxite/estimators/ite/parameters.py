@@ -1,0 +1,25 @@
+"""What a user tells `ITE`, whose docstring explains each."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from jaxite.core.causal.ite.method import Method
+from jaxite.estimators.conventions import Estimator
+
+
+@dataclass(eq=False, repr=False)
+class ITEParameters(Estimator):
+    method: str | Method = "joint"
+    effect: Any = "linear"
+    covariance: Any = "auto"
+    penalty: str | float = "auto"
+    _: KW_ONLY
+    main_effect: Any = "auto"
+    propensity_model: Any = None
+    loss: str = "squared"
+    dropout: str = "auto"
+    groups: Any = None
+    codata: Any = None
+    fusion: str | float = "auto"
+    folds: Any = 5
+    seed: int = 0
