@@ -12,12 +12,10 @@ import pytest
 import jaxite
 
 PACKAGE = Path(__file__).parents[1] / "jaxite"
-CORE = ["runtime", "objectives", "solver", "linear", "mixed", "resampling", "adaptive", "causal"]
-LADDER = [
-    *(f"core.{rung}" for rung in CORE),
-    *["core", "errors", "inputs", "study", "inference", "estimators", "validation", "simulation"],
-    *["files", "saving", "plots", "report", "cli"],
-]
+CORE = "runtime objectives solver linear mixed resampling adaptive causal"
+MIDDLE = "errors inputs study inference estimators validation simulation"
+TOP = "files saving plots report cli"
+LADDER = [*(f"core.{rung}" for rung in CORE.split()), "core", *MIDDLE.split(), *TOP.split()]
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in sorted(PACKAGE.rglob("*.py"))

@@ -40,7 +40,7 @@ def violation(X, slopes, coef, penalty):
     return max(worst.max(), abs(slopes.mean()))
 
 
-@pytest.mark.parametrize(("scale", "level"), [(1, 0), (1, 1e4), (30, 0), (1e-3, 0)])
+@pytest.mark.parametrize(("scale", "level"), [(1, 0), (1, 1e4), (30, 0), (1000, 0), (1e-3, 0)])
 @pytest.mark.parametrize("p", [12, pytest.param(400, marks=pytest.mark.slow)])
 def test_a_huber_path_is_optimal_in_any_units(p, scale, level):
     X, y = regression(1, p=p)

@@ -50,7 +50,8 @@ def test_a_simulation_study_is_one_program():
     study, keys = jax.jit(jax.vmap(estimate, (0, None))), jax.random.split(jax.random.key(0), 100)
     slopes, status = study(keys, 2.0)
     assert not status.any()
-    assert abs(slopes.mean() - 2) < slopes.std() / 2 < 0.04
+    # Least squares on the true terms alone would have this standard error.
+    assert np.sqrt(np.mean((slopes - 2) ** 2)) < 1.5 * (2 * 0.3 / np.sqrt(180))
     assert slopes[7] == pytest.approx(estimate(keys[7], 2.0)[0], abs=1e-8)
 
 

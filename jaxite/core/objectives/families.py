@@ -16,6 +16,7 @@ from jaxite.core.runtime.numerics import dot
 class Exponential(Family):
     """An exponential family under its canonical link. Its loss is half the deviance."""
 
+    line_search: ClassVar[bool] = False
     support: ClassVar[tuple[float, float]] = (-jnp.inf, jnp.inf)
 
     def mean(self, predictor: Array) -> Array:

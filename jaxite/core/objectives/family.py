@@ -13,6 +13,9 @@ from jaxite.core.runtime.pytrees import Pytree
 
 # Enough halvings to find a number anywhere in float64's useful range, to rounding error.
 BISECTIONS, LARGEST_ASINH = 64, 40.0
+# To steer the steps, a straight piece gets this share of the curvature of the parabola that
+# touches it and bottoms at zero. Solutions and derivatives do not depend on it.
+STRAIGHT_SHARE = 0.003
 
 
 class Family(Pytree):
@@ -32,7 +35,9 @@ class Family(Pytree):
 
     # Least squares, which Gram matrices and one Newton step solve.
     quadratic: ClassVar[bool] = False
-    # Cox's is not: it couples the rows, and is blind to a constant in the predictor.
+    # It is needed where the loss may have straight pieces, as Huber's has.
+    line_search: ClassVar[bool] = True
+    # Cox's does not: it couples the rows, and is blind to a constant in the predictor.
     sums_over_rows: ClassVar[bool] = True
 
     def loss(self, predictor: Array, y: Array) -> Array:
@@ -93,5 +98,8 @@ class Family(Pytree):
         self, columns: Float[Array, "p n"], predictor: Array, y: Any, weights: Array
     ) -> Float[Array, "p n"]:
         # `A`, such that the Hessian in the columns' coefficients is `A A'`.
-        curvature = jnp.maximum(self.curvature(predictor, y), epsilon(predictor))
-        return columns * jnp.sqrt(weights * curvature)
+        curvature = self.curvature(predictor, y)
+        if self.line_search:
+            parabola = safe_divide(self.slope(predictor, y) ** 2, 2 * abs(self.loss(predictor, y)))
+            curvature = jnp.where(curvature > 0, curvature, STRAIGHT_SHARE * parabola)
+        return columns * jnp.sqrt(weights * jnp.maximum(curvature, epsilon(predictor)))

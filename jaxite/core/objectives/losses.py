@@ -32,7 +32,7 @@ class GramLoss:
     norms: Float[Array, " p"]
     """The square root of the Gram matrix's diagonal."""
 
-    quadratic = True
+    quadratic, line_search = True, False
 
     def __call__(self, coef: Float[Array, " p"]) -> Float[Array, ""]:
         return self.evaluate(coef[None])[0][0]
@@ -70,6 +70,10 @@ class RowLoss:
     @property
     def quadratic(self) -> bool:
         return self.family.quadratic
+
+    @property
+    def line_search(self) -> bool:
+        return self.family.line_search
 
     @property
     def rows(self) -> Array:
@@ -121,7 +125,7 @@ class FunctionLoss:
     norms: Float[Array, " p"]
     size: Float[Array, ""]
 
-    quadratic = False
+    quadratic = line_search = False
     rows = jnp.inf
 
     @staticmethod
@@ -141,7 +145,9 @@ class FunctionLoss:
         return jax.vmap(jax.value_and_grad(self.function))(coefs)
 
     def hessian(self, coef: Array) -> Float[Array, "p p"]:
-        return jax.hessian(self.function)(coef) + jnp.diag(epsilon(coef) * self.norms**2)
+        """A little ridge keeps a step finite where the function is flat."""
+        ridge = epsilon(coef) ** (1 / 3) * jnp.square(self.norms)
+        return jax.hessian(self.function)(coef) + jnp.diag(ridge)
 
     def response_norm(self) -> Float[Array, ""]:
         return self.size

@@ -53,6 +53,7 @@ class _Risk(NamedTuple):
 class Cox(Family):
     """The negative log partial likelihood. `y` has a column of times and one of events."""
 
+    line_search: ClassVar[bool] = False
     sums_over_rows: ClassVar[bool] = False
 
     def prepare(self, y: Float[Array, "n 2"]) -> RiskSets:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Bool, Float
 
 from jaxite.core.objectives.losses import Loss
@@ -17,6 +17,7 @@ from jaxite.core.solver.newton import newton_steps
 
 # A refused step multiplies the damping by this.
 RETREAT = 4
+HALVINGS = 20
 
 
 class Goal(NamedTuple):
@@ -74,6 +75,28 @@ class Window(NamedTuple):
         return Window(coef, gradient, value, damping, trend, reach)
 
 
+def _line_search(window: Window, coef: Array, loss: Loss, goal: Goal) -> Array:
+    """Cut each move that raises the objective to where it is least.
+
+    Damping cannot do this where the loss is flat, as it slows the curved directions just as much.
+    """
+    move = coef - window.coef
+
+    def objective(length: Array) -> Array:
+        point = window.coef + length[:, None] * move
+        return loss.evaluate(point)[0] + jax.vmap(goal.penalty.value)(point, goal.strengths)
+
+    def halve(step: Array, length: Array) -> Array:
+        falling = jax.jvp(objective, (length,), (ones,))[1] < 0
+        return length + jnp.ldexp(jnp.where(falling, ones, -ones), -2 - step)
+
+    ones = jnp.ones_like(window.value)
+    before = objective(0 * ones)
+    rises = ~(objective(ones) <= before + epsilon(before) ** 0.75 * jnp.abs(before))
+    length = lax.fori_loop(0, rises.any() * HALVINGS, halve, ones / 2)
+    return jnp.where(rises[:, None], window.coef + length[:, None] * move, coef)
+
+
 def proximal_newton_step(
     window: Window, loss: Loss, hessian: Hessian, goal: Goal, by_coordinates: bool
 ) -> Window:
@@ -87,9 +110,11 @@ def proximal_newton_step(
     coef, stalled = (coordinate_steps if by_coordinates else accelerated_steps)(model, settled)
     if penalty.separable:
         coef = newton_steps(model, coef, stalled)
+    if loss.line_search:
+        coef = _line_search(window, coef, loss, goal)
     value, gradient = loss.evaluate(coef)
     moved = Window(coef, gradient, value, window.damping, window.trend, jnp.zeros_like(value))
-    if loss.quadratic:
+    if loss.quadratic or loss.line_search:
         return moved
 
     move, rise = coef - window.coef, value - window.value
