@@ -1,8 +1,13 @@
 """Who benefits from a treatment, and which features predict: penalised regression on JAX."""
 
+import ast
+import inspect
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# This is the one list of public names. They load on first use, so that `jaxite.core` needs no
+# pandas and `jaxite --help` no JAX.
 if TYPE_CHECKING:
     from jaxite import core as core
     from jaxite import plots as plots
@@ -40,45 +45,22 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 
-# Names load on first use, so that `jaxite.core` needs no pandas and `jaxite --help` no JAX.
 _HOMES = {
-    "ATE": "estimators.ate.estimator",
-    "ConvergenceWarning": "errors",
-    "DataWarning": "errors",
-    "EffectFunction": "core.causal.ite.settings",
-    "ElasticNetCV": "estimators.nets.paths",
-    "ElasticNetPath": "estimators.nets.paths",
-    "GroupAdaptiveClassifier": "estimators.nets.group_adaptive",
-    "GroupAdaptiveCox": "estimators.nets.group_adaptive",
-    "GroupAdaptiveRegressor": "estimators.nets.group_adaptive",
-    "ITE": "estimators.ite.estimator",
-    "InputError": "errors",
-    "Study": "study.study",
-    "acc": "simulation.metrics",
-    "ape": "simulation.metrics",
-    "bootstrap": "validation.bootstrap",
-    "cv_elastic_net": "estimators.nets.paths",
-    "elastic_net_path": "estimators.nets.paths",
-    "heterogeneity_test": "validation.validate",
-    "intervals": "validation.intervals",
-    "load": "saving.archive",
-    "read_table": "files.reading",
-    "save": "saving.archive",
-    "scc": "simulation.metrics",
-    "simulate": "simulation.scenarios",
-    "validate": "validation.validate",
-    "write_report": "report.write",
-    "write_table": "files.writing",
+    alias.asname: f"{statement.module}"
+    for statement in ast.walk(ast.parse(inspect.getsource(sys.modules[__name__])))
+    if isinstance(statement, ast.ImportFrom)
+    for alias in statement.names
+    if alias.asname
 }
-__all__ = [*_HOMES, "core", "plots"]  # pyright: ignore[reportUnsupportedDunderAll]
+__all__ = sorted(_HOMES)  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("core", "plots"):
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jaxite' has no attribute {name!r}")
+    if _HOMES[name] == "jaxite":
         return import_module(f"jaxite.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"jaxite.{_HOMES[name]}"), name)
-    raise AttributeError(f"module 'jaxite' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:
