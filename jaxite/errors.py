@@ -41,6 +41,11 @@ def examples(values: Iterable[Any], limit: int = 5) -> str:
     return ", ".join(shown[:limit]) + (", ..." if len(shown) > limit else "")
 
 
+def first_few(phrases: Iterable[str], total: int) -> str:
+    """List three of `total` phrases, and count the rest."""
+    return ", ".join(islice(phrases, 3)) + (f" and {total - 3} more" if total > 3 else "")
+
+
 def no_column(name: Any, columns: Iterable[Any]) -> InputError:
     names = [str(column) for column in columns]
     close = [other for other in names if other.strip().lower() == str(name).lower()]

@@ -12,8 +12,7 @@ import pandas as pd
 from clevercsv import Detector
 
 from jaxite.errors import InputError
-from jaxite.files.decimals import has_decimal_commas, read_decimals
-from jaxite.files.digits import whole_number_columns, zero_padded
+from jaxite.files.numerals import has_decimal_commas, integer_columns, read_decimals, zero_padded
 from jaxite.files.request import MOST_TITLE_ROWS, Request
 
 SNIFFED_CHARACTERS = 2**16
@@ -48,10 +47,7 @@ def read_delimited(text: str, request: Request) -> pd.DataFrame:
 
     place = request.header_row(top := list(rows(0, MOST_TITLE_ROWS)))
     header, top = top[place], [row for row in top[place + 1 :] if row]
-    if (
-        len(header) == 1
-        and len(request.wanted.intersection(header[0].replace('"', "").split())) > 1
-    ):
+    if len(header) == 1 and len(request.wanted & set(header[0].replace('"', "").split())) > 1:
         raise InputError("spaces separate its columns. Save it with commas, semicolons or tabs")
     # R's write.table gives the rows' names no cell in the header.
     if any(row[-1] for row in top) and all(len(row) == len(header) + 1 for row in top):
@@ -88,10 +84,10 @@ def read_delimited(text: str, request: Request) -> pd.DataFrame:
         raise
     if table.iloc[:, np.flatnonzero(names != "")[-1]].hasnans:
         _refuse_ragged(rows(place + 1), place + 2, names)
-    if _LEADING_ZERO.search(data, start) and (whole := whole_number_columns(table)):
-        typed = parse(object, whole)
+    if _LEADING_ZERO.search(data, start) and (integers := integer_columns(table)):
+        typed = parse(object, integers)
         for own in np.flatnonzero(zero_padded(typed)).tolist():
-            table.isetitem(whole[own], typed.iloc[:, own].infer_objects().array)
+            table.isetitem(integers[own], typed.iloc[:, own].infer_objects().array)
     # Semicolons are what a spreadsheet writes where the comma is the decimal mark.
     continental, open_to = form["delimiter"] == ";", request.may_be_numbers(names)
     if continental or request.decimal == "," or has_decimal_commas(table.loc[:, open_to]):

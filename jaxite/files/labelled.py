@@ -9,6 +9,7 @@ import pandas as pd
 
 from jaxite.errors import InputError
 from jaxite.files.request import Request
+from jaxite.inputs.arguments import marks_of
 from jaxite.inputs.cells import label, number
 
 READERS = {
@@ -89,7 +90,7 @@ def read_labelled(path: Path, encoding: str | None, request: Request) -> pd.Data
     measured = request.may_be_numbers(names)
     for own, labels in about.variable_value_labels.items():
         place = table.columns.get_loc(own)
-        name, marks = names[place], request.marks(names[place])
+        name, marks = names[place], marks_of(request.missing, names[place])
         column = table[own].rename(name)
         column = column.mask(column.isin([number(mark) for mark in marks]) & column.isin(labels))
         if name not in request.numeric and column.dropna().isin(labels).all():

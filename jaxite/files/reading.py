@@ -13,10 +13,9 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from jaxite.errors import InputError, examples
-from jaxite.files.decimals import read_decimals
 from jaxite.files.delimited import read_delimited
-from jaxite.files.digits import read_digits
 from jaxite.files.labelled import READERS, read_labelled
+from jaxite.files.numerals import read_decimals, read_digits
 from jaxite.files.request import MOST_TITLE_ROWS, ROW_NAMES, Request
 from jaxite.inputs.cells import number
 
@@ -71,17 +70,13 @@ def _read_parquet(path: Path, request: Request) -> pd.DataFrame:
 
 def _ends_in_totals(table: pd.DataFrame) -> bool:
     """One column may add up by chance, so most of those that the last row fills must."""
-    columns = (column for _, column in table.iloc[:, :SUMMED_COLUMNS].items())
-    filled = [each for each in columns if np.nan_to_num(number(each.iloc[-1])) != 0]
-    values = [
-        np.nan_to_num(np.asarray(pd.to_numeric(each, errors="coerce"), float)) for each in filled
-    ]
-    adds_up = [
-        np.count_nonzero(each) > 3
-        and np.isclose(each[-1], each[:-1].sum(), 1e-6, 0)
-        and each[-1] not in each[:-1]
-        for each in values
-    ]
+    adds_up = []
+    for _, column in table.iloc[:, :SUMMED_COLUMNS].items():
+        if np.nan_to_num(number(column.iloc[-1])) != 0:
+            values = np.nan_to_num(np.asarray(pd.to_numeric(column, errors="coerce"), float))
+            last, others = values[-1], values[:-1]
+            is_sum = np.isclose(last, others.sum(), 1e-6, 0) and last not in others
+            adds_up.append(is_sum and np.count_nonzero(values) > 3)
     return bool(2 * sum(adds_up) > len(adds_up))
 
 
@@ -95,9 +90,8 @@ def _tidy(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     if table.empty:
         raise InputError("it has no rows of data")
     for place in np.flatnonzero(table.columns.isin(request.text)):  # An id may be saved as 12.0.
-        table.isetitem(
-            place, table.iloc[:, place].replace(r"^\s*(\d+)[.,]0\s*$", r"\1", regex=True)
-        )
+        ids = table.iloc[:, place].replace(r"^\s*(\d+)[.,]0\s*$", r"\1", regex=True)
+        table.isetitem(place, ids)
     for place in np.flatnonzero(table.columns.isin(request.wanted) & (table.dtypes == "float64")):
         # Empty rows, and some formats, make floats of whole numbers.
         if ((column := table.iloc[:, place]) % 1 == 0).all() and column.abs().max() < 2**53:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from jaxite.errors import InputError
 from jaxite.inputs.cells import label
-from jaxite.study.reading.roles import marks_of
 
 MOST_TITLE_ROWS = 50
 ROW_NAMES = "rownames"
@@ -25,9 +24,6 @@ class Request(NamedTuple):
     def wanted(self) -> set[str]:
         return {*self.columns, *self.text, *self.numeric}
 
-    def marks(self, column: str) -> tuple[Any, ...]:
-        return marks_of(self.missing, column)
-
     def names(self, header: Iterable[Any]) -> pd.Index:
         """Tidy a header, and spell as asked a name that differs from the request only by case."""
         names = [label(name) for name in header]
@@ -36,18 +32,14 @@ class Request(NamedTuple):
         wanted = self.wanted
         asked = {name.casefold(): name for name in wanted - {*names}}
         shared = pd.Index([name.casefold() for name in names]).duplicated(keep=False)
-        return pd.Index(
-            [
-                name if repeated or name in wanted else asked.get(name.casefold(), name)
-                for name, repeated in zip(names, shared, strict=True)
-            ]
-        )
+        for place, name in enumerate(names):
+            if not shared[place] and name not in wanted:
+                names[place] = asked.get(name.casefold(), name)
+        return pd.Index(names)
 
     def count_named(self, row: Sequence[Any]) -> int:
-        return len(
-            {name.casefold() for name in self.wanted}
-            & {str(cell).strip().casefold() for cell in row}
-        )
+        cells = {str(cell).strip().casefold() for cell in row}
+        return len(cells & {name.casefold() for name in self.wanted})
 
     def header_row(self, rows: Sequence[Sequence[Any]]) -> int:
         """Take the row that names the most of the columns, or else the first well-filled one."""

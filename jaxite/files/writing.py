@@ -45,9 +45,7 @@ def write_table(table: pd.DataFrame, path: str | PathLike[str] | None = None) ->
     >>> write_table(pd.DataFrame({"arm": ["=1+1", "-1"]})).split()
     ['arm', "'=1+1", '-1']
     """
-    cells = table.apply(
-        lambda column: column if column.dtype.kind in "biuf" else column.map(_inert)
-    )
+    cells = table.apply(lambda each: each if each.dtype.kind in "biuf" else each.map(_inert))
     text = cells.to_csv(index=False, header=list(map(_inert, table.columns)), lineterminator="\n")
     if path is not None:
         # Excel takes a file with no byte-order mark to be in the local code page.

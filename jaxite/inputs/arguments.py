@@ -1,6 +1,6 @@
 """Checks of arguments that the estimators share."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -31,3 +31,11 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     if isinstance(value, set | frozenset):
         return tuple(sorted(value, key=str))
     return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+
+
+def marks_of(missing: Any, column: Hashable) -> tuple[Any, ...]:
+    """Return a column's marks for a missing value, from a list for all or a mapping by column."""
+    try:
+        return as_tuple(missing[column] if isinstance(missing, Mapping) else missing)
+    except KeyError:
+        return ()

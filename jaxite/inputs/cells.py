@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxite.errors import InputError, examples, plain
+from jaxite.errors import InputError, examples, first_few, plain
 
 MISSING_MARKS = frozenset({"", ".", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", "NULL"})
 # Whole numbers stored as text are codes when they have at most this many values.
@@ -66,17 +66,11 @@ def number(value: Any) -> float:
         return np.nan
 
 
-def _parse(cells: Labels) -> np.ndarray:
-    return np.array([number(value) for value in cells.values], float)
-
-
 def cited(column: pd.Series, bad: np.ndarray) -> str:
     """Point to the first few of these cells."""
     rows = np.flatnonzero(bad).tolist()
-    shown = [
-        f"{examples([column.iloc[row]])} in row {plain(column.index[row])!r}" for row in rows[:3]
-    ]
-    return ", ".join(shown) + (f" and {len(rows) - 3} more" if len(rows) > 3 else "")
+    cells = (f"{examples([column.iloc[row]])} in row {plain(column.index[row])!r}" for row in rows)
+    return first_few(cells, len(rows))
 
 
 def read_labels(
@@ -98,10 +92,9 @@ def read_labels(
     else:
         if check_case:
             _refuse_mixed_case(column, cells.names)
-        numbers = _parse(cells)
-        keys = (
-            cells.names if np.isnan(numbers).any() else list(zip(numbers, cells.names, strict=True))
-        )
+        numbers = [number(value) for value in cells.values]
+        numbered = list(zip(numbers, cells.names, strict=True))
+        keys = cells.names if np.isnan(numbers).any() else numbered
     order = sorted(range(len(keys)), key=keys.__getitem__)
     codes = np.append(np.argsort(order), -1).astype(int)[cells.codes]
     return Labels(codes, [cells.names[i] for i in order], [cells.values[i] for i in order])
@@ -166,7 +159,7 @@ def read_numbers(column: pd.Series, missing: Collection[Any] = (), advice: str =
             numbers = np.where(np.isin(numbers, marks), np.nan, numbers)
     else:
         cells = _distinct(column, missing)
-        numbers = np.append(_parse(cells), np.nan)[cells.codes]
+        numbers = np.array([*map(number, cells.values), np.nan])[cells.codes]
         stray = np.isnan(numbers) & (cells.codes >= 0)
         if stray.any():
             advice = advice_on_type(column.loc[stray]) or advice

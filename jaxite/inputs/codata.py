@@ -44,10 +44,9 @@ class _Memberships(NamedTuple):
         return np.bincount(groups, np.repeat(counts, list(map(len, self.groups_of)))).astype(int)
 
 
-def _is_collection(value: Any) -> bool:
-    return isinstance(
-        value, list | tuple | set | frozenset | range | np.ndarray | pd.Index | pd.Series
-    )
+def _are_collections(values: Any) -> bool:
+    kinds = list | tuple | set | frozenset | range | np.ndarray | pd.Index | pd.Series
+    return bool(values) and all(isinstance(value, kinds) for value in values)
 
 
 def _key_column(columns: dict[Any, pd.Series], features: Features) -> Any:
@@ -113,9 +112,9 @@ def _listed_groups(members: Mapping[Any, Any], features: Features) -> _Membershi
 
 
 def _read_grouping(name: Any, given: Any, features: Features) -> _Memberships:
-    if isinstance(given, list | tuple) and given and all(map(_is_collection, given)):
+    if isinstance(given, list | tuple) and _are_collections(given):
         given = dict(enumerate(given))
-    if isinstance(given, Mapping) and given and all(map(_is_collection, given.values())):
+    if isinstance(given, Mapping) and _are_collections(given.values()):
         return _listed_groups(given, features)
     column = _per_feature(name, given, features)
     if column.dtype.kind == "f" and (column.dropna() % 1).any() and column.nunique() > 20:

@@ -1,17 +1,9 @@
 """Telling copies of a row, as a bootstrap makes, from real replicates."""
 
-from collections.abc import Iterable
 from hashlib import blake2b
 
 import numpy as np
 import pandas as pd
-
-
-def _number_rows(matrix: Iterable[np.ndarray]) -> np.ndarray:
-    """Give equal rows equal numbers, without a sorted copy of a large matrix."""
-    return pd.factorize(
-        np.array([blake2b((row + 0.0).tobytes()).digest() for row in matrix], object)
-    )[0]
 
 
 def merge_copies(
@@ -27,7 +19,9 @@ def merge_copies(
     alike = rows[pd.DataFrame(X[rows, :8]).duplicated(keep=False).to_numpy()]
     if not len(alike):
         return weights, 1.0 * (weights > 0)
-    design = _number_rows(X[row] for row in alike)
+    # Hashes number the distinct rows without a sorted copy of a large matrix.
+    hashes = [blake2b((X[row] + 0.0).tobytes()).digest() for row in alike]
+    design = pd.factorize(np.array(hashes, object))[0]
     first = alike[np.unique(design, return_index=True)[1]][design]
     if (outcome[alike] != outcome[first]).any():
         return weights, 1.0 * (weights > 0) if (weights % 1).any() else weights

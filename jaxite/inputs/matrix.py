@@ -62,9 +62,8 @@ def as_column(name: str, values: Any, length: int) -> pd.Series:
         array = np.asarray(values)
         array = array[:, 0] if array.shape[1:] == (1,) else array
         if array.ndim != 1:
-            raise InputError(
-                f"{name} must be a vector of length {length}, not of shape {array.shape}."
-            )
+            shape = array.shape
+            raise InputError(f"{name} must be a vector of length {length}, not of shape {shape}.")
         values = pd.Series(array)
     if len(values) != length:
         raise InputError(f"{name} has {len(values)} entries, but needs {length}.")
@@ -74,11 +73,9 @@ def as_column(name: str, values: Any, length: int) -> pd.Series:
 def read_vector(name: str, values: Any, length: int, least: float = -np.inf) -> np.ndarray:
     column = as_column(name, values, length)
     numbers = read_numbers(column, advice="Correct those cells.")
-    if not (numbers >= least).all():
+    if (bad := ~(numbers >= least)).any():
         wrong = "missing" if least == -np.inf else f"missing or below {least:g}"
-        raise InputError(
-            f"{name} must not be {wrong}, but has {cited(column, ~(numbers >= least))}."
-        )
+        raise InputError(f"{name} must not be {wrong}, but has {cited(column, bad)}.")
     return numbers
 
 
@@ -106,9 +103,8 @@ def read_offset(offset: Any, length: int, required: bool) -> np.ndarray:
             "The model was fitted with an offset. Pass offset= here too; 0 leaves it out."
         )
     offset = 0 if offset is None else offset
-    return read_vector(
-        "offset", np.full(length, offset) if np.ndim(offset) == 0 else offset, length
-    )
+    values = np.full(length, offset) if np.ndim(offset) == 0 else offset
+    return read_vector("offset", values, length)
 
 
 def in_another_order(vector: Any, index: pd.Index) -> bool:
@@ -243,11 +239,8 @@ class Features:
         if keys.dtype.kind in "iu" and not keys.isin(wanted).any():  # A file's header is text.
             column = column.set_axis(keys.astype(str))
         column = column.loc[column.index.isin(wanted)]
-        if column.index.has_duplicates:
-            raise InputError(
-                f"{name} has several entries for "
-                f"{examples(column.index[column.index.duplicated()])}."
-            )
+        if len(repeated := column.index[column.index.duplicated()]):
+            raise InputError(f"{name} has several entries for {examples(repeated)}.")
         absent = wanted[~wanted.isin(column.index)]
         if len(absent):
             raise InputError(

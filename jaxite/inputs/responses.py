@@ -1,5 +1,7 @@
 """A response for each family, from the forms in which users hold it."""
 
+import re
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,9 +9,10 @@ import pandas as pd
 
 from jaxite.errors import InputError, examples
 from jaxite.inputs.cells import cited, in_days
-from jaxite.inputs.censoring import refuse_censoring_name
 from jaxite.inputs.matrix import as_column, in_another_order, read_codes, read_vector
 from jaxite.inputs.table import Table
+
+_CENSORING = re.compile(r"cnsr|(?<!un)(?<!not)(?<!not.)censor|(?<![a-z])cens(?![a-z])")
 
 
 class Response(NamedTuple):
@@ -39,26 +42,20 @@ def read_response(y: Any, family: str, present: np.ndarray) -> Response:
         return Response(codes.astype(float), classes, needed)
     values = read_vector("y", y, len(present), least=0 if family == "poisson" else -np.inf)
     if np.ptp(values[present]) == 0:
-        raise InputError(
-            f"y is {values[present][0]:g} in all {present.sum()} rows: nothing to fit."
-        )
-    return Response(
-        values, None, {"with a count above zero": values > 0} if family == "poisson" else {}
-    )
-
-
-def _pair_of_columns(y: tuple[Any, Any], length: int) -> list[pd.Series]:
-    if isinstance(y[0], pd.Series) and in_another_order(y[1], y[0].index):
-        raise InputError(
-            "The times and events of y have their rows in different orders. Sort them alike, or "
-            "pass arrays to pair them by position."
-        )
-    return [as_column("y", part, length).rename(getattr(part, "name", None)) for part in y]
+        constant = values[present][0]
+        raise InputError(f"y is {constant:g} in all {present.sum()} rows: nothing to fit.")
+    needed = {"with a count above zero": values > 0} if family == "poisson" else {}
+    return Response(values, None, needed)
 
 
 def _survival_columns(y: Any, length: int) -> list[pd.Series]:
     if isinstance(y, tuple) and len(y) == 2:
-        return _pair_of_columns(y, length)
+        if isinstance(y[0], pd.Series) and in_another_order(y[1], y[0].index):
+            raise InputError(
+                "The times and events of y have their rows in different orders. Sort them alike, "
+                "or pass arrays to pair them by position."
+            )
+        return [as_column("y", part, length).rename(getattr(part, "name", None)) for part in y]
     table = Table.of(y if hasattr(y, "columns") else pd.DataFrame(np.asarray(y)))
     names = table.names
     if "time" in names and "event" in names:
@@ -81,13 +78,23 @@ def timed_in_days(y: Any, length: int) -> bool:
     return any(in_days(column) is not None for column in _survival_columns(y, length))
 
 
+def _refuse_censoring_name(name: Hashable) -> None:
+    """CDISC's `CNSR` is 1 where censored, but `cens` in many R data sets is 1 at an event."""
+    if _CENSORING.search(str(name).lower()):
+        raise InputError(
+            f"By its name, column {name!r} may be 1 where the time is censored. Say which is "
+            "meant by giving a column named 'event', which is 1 where the event was seen and 0 "
+            f"where censored; or, on the command line, the event's code, as in --event {name}=0."
+        )
+
+
 def read_survival(y: Any, length: int) -> np.ndarray:
     """Read two columns, or a structured array of two fields, as times and events."""
     columns = _survival_columns(y, length)
     first, second = (read_times("y", column, length, least=0) for column in columns)
     if np.isin(first, (0, 1)).all() and not np.isin(second, (0, 1)).all():
         first, second, columns = second, first, columns[::-1]
-    refuse_censoring_name(columns[1].name)
+    _refuse_censoring_name(columns[1].name)
     if not np.isin(second, (0, 1)).all():
         raise InputError(
             "Events must be 1 where seen and 0 where censored, but y has "

@@ -39,10 +39,15 @@ class Table:
     def names(self) -> list[Any]:
         return list(self.source.columns)
 
+    @property
+    def index(self) -> pd.Index:
+        """The labels of all the source's rows, in the view or not."""
+        is_pandas = isinstance(self.source, pd.DataFrame)
+        return self.source.index if is_pandas else pd.RangeIndex(len(self.source))
+
     def refuse_index(self, name: Hashable) -> None:
         """Raise if what should be a column is in the index."""
-        in_index = isinstance(self.source, pd.DataFrame) and name in self.source.index.names
-        if in_index and name is not None and name not in self:
+        if name is not None and name not in self and name in self.index.names:
             raise InputError(
                 f"{name!r} is in the table's index, not among its columns. Pass "
                 "table.reset_index()."
@@ -68,9 +73,8 @@ class Table:
 def _to_pandas(column: nw.Series) -> pd.Series:
     """Convert without pyarrow, which polars' own conversion needs."""
     if isinstance(column.dtype, nw.Enum):
-        return pd.Series(
-            pd.Categorical(column.to_list(), column.dtype.categories), name=column.name
-        )
+        categories = pd.Categorical(column.to_list(), column.dtype.categories)
+        return pd.Series(categories, name=column.name)
     if column.dtype == nw.Categorical:
         return pd.Series(column.to_list(), dtype="category", name=column.name)
     if column.dtype.is_float() or (column.dtype.is_integer() and not column.null_count()):

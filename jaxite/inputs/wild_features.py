@@ -9,15 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxite.core.linear.columns import rounding_error
-from jaxite.errors import DataWarning, examples, warn
+from jaxite.errors import DataWarning, examples, first_few, warn
 from jaxite.inputs.wild import FEWEST_VALUES, LARGEST_WILD_SHARE, find_wild
 
 # An exponential distribution's, which stands for a long but ordinary tail.
 KURTOSIS = 9
-# A block of about this many values stays in the cache.
+# A tile of about this many values stays in the cache.
 TILE_VALUES = 2**16
 MOST_GATHERED = 2**22
-MOST_CITED = 3
 
 
 class Screened(NamedTuple):
@@ -55,7 +54,7 @@ class _Moments(NamedTuple):
 
 
 def _tiles(values: np.ndarray) -> Iterator[tuple[slice, slice]]:
-    """Yield the rows and columns of blocks that lie together in memory."""
+    """Yield the rows and columns of tiles that lie together in memory."""
     by_columns = values.flags.f_contiguous
     length, across = values.shape[::-1] if by_columns else values.shape
     step = max(8, TILE_VALUES // across)
@@ -68,11 +67,11 @@ def _moments(values: np.ndarray, present: np.ndarray) -> _Moments:
     mean = np.einsum("i,ij->j", present / count, values)
     sides, sums = np.zeros((2, 2, len(mean)))
     for rows, columns in _tiles(values):
-        block = values[rows, columns] - mean[columns]
-        block[~present[rows]] = 0
-        sides[:, columns] = np.maximum(sides[:, columns], [-block.min(axis=0), block.max(axis=0)])
-        sums[1, columns] += np.einsum("ij,ij->j", block, block)
-        sums[0, columns] += np.einsum("ij->j", np.abs(block, out=block))
+        tile = values[rows, columns] - mean[columns]
+        tile[~present[rows]] = 0
+        sides[:, columns] = np.maximum(sides[:, columns], [-tile.min(axis=0), tile.max(axis=0)])
+        sums[1, columns] += np.einsum("ij,ij->j", tile, tile)
+        sums[0, columns] += np.einsum("ij->j", np.abs(tile, out=tile))
     return _Moments(mean, sides, sums[0] / count, np.sqrt(sums[1] / count))
 
 
@@ -87,14 +86,14 @@ def _suspects(moments: _Moments, distance: float) -> np.ndarray:
     return np.flatnonzero(moments.varies & (moments.sides.max(axis=0) > least))
 
 
-def _wild_cells(block: np.ndarray, outcome: np.ndarray | None, distance: float) -> np.ndarray:
-    found = np.zeros(block.shape, bool)
-    found[find_wild(block, outcome)] = True
+def _wild_cells(values: np.ndarray, outcome: np.ndarray | None, distance: float) -> np.ndarray:
+    found = np.zeros(values.shape, bool)
+    found[find_wild(values, outcome)] = True
     for column in np.flatnonzero(found.any(axis=0)):
-        values = block[:, [column]]
-        rest = _moments(values, ~found[:, column])
+        own = values[:, [column]]
+        rest = _moments(own, ~found[:, column])
         low, high = rest.limits(distance * rest.standard_deviation)
-        found[:, column] &= ((values < low) | (values > high))[:, 0]
+        found[:, column] &= ((own < low) | (own > high))[:, 0]
     return found
 
 
@@ -135,14 +134,13 @@ def warn_of_wild(X: Any, values: np.ndarray, rows: np.ndarray, columns: np.ndarr
         return
     index = X.index if hasattr(X, "iloc") else range(len(values))
     names = list(getattr(X, "columns", range(values.shape[1])))
-    cited = ", ".join(
-        f"{values[row, column]:g} in row {examples([index[row]])} of column "
-        f"{examples([names[column]])}"
-        for row, column in zip(rows[:MOST_CITED], columns[:MOST_CITED], strict=True)
+    cells = (
+        f"{values[i, j]:g} in row {examples([index[i]])} of column {examples([names[j]])}"
+        for i, j in zip(rows, columns, strict=True)
     )
-    more = f" and {len(rows) - MOST_CITED} more" * (len(rows) > MOST_CITED)
+    cited = first_few(cells, len(rows))
     warn(
-        f"X has values far from all the others that the model was fitted to: {cited}{more}. Each "
+        f"X has values far from all the others that the model was fitted to: {cited}. Each "
         "counts as missing, and gets its column's mean. Correct it if it is an error; if not, "
         "take that column's logarithm or ranks.",
         DataWarning,

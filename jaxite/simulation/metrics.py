@@ -50,8 +50,8 @@ def scc(estimated: ArrayLike, true: ArrayLike) -> float:
     -1.0
     """
     first, second = (_centered_ranks(_totals(part)) for part in _pair(estimated, true))
-    spread = np.sqrt((first @ first) * (second @ second))
-    return float(first @ second / spread) if spread else 0.0
+    scale = np.sqrt((first @ first) * (second @ second))
+    return float(first @ second / scale) if scale else 0.0
 
 
 def ape(estimated: ArrayLike, true: ArrayLike) -> float:

@@ -18,7 +18,7 @@ VISITS = np.arange(1, 6)
 SMALL_MAIN_EFFECT = np.array([0.3, 0.1, 0.5, 0.4, 0.6, -0.3, -0.6, 0.3, 0.1, -0.2, -0.1, 0.2])
 MAIN_EFFECTS = {"small": SMALL_MAIN_EFFECT, "big": 4 * SMALL_MAIN_EFFECT}
 # The covariates that are squared and cubed. The talk's are binary, which leaves the effect linear.
-CURVED = {"linear": None, "nonlinear": (7, 9), "nonlinear-continuous": (0, 1)}
+POWERED = {"linear": None, "nonlinear": (7, 9), "nonlinear-continuous": (0, 1)}
 # Subjects in each unit, and whether they are followed over visits.
 DESIGNS = {"longitudinal": (1, True), "clustered": (5, False), "three-level": (3, True)}
 
@@ -42,9 +42,8 @@ class Simulation:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The long table, which adds `time`, the outcome `y` and the true `effect`."""
-        rows = self.subjects.loc[self.subjects.index.repeat(self.effects.shape[1])].reset_index(
-            drop=True
-        )
+        repeated = self.subjects.index.repeat(self.effects.shape[1])
+        rows = self.subjects.loc[repeated].reset_index(drop=True)
         time = {} if self.visits is None else {"time": np.tile(self.visits, len(self.subjects))}
         return rows.assign(**time, y=self.outcomes.ravel(), effect=self.effects.ravel())
 
@@ -64,14 +63,11 @@ class Simulation:
 
 
 def _covariates(random: np.random.Generator, n: int, correlation: float) -> np.ndarray:
-    X, normal = (
-        1.0 * (random.random((n, len(COVARIATES))) < 0.5),
-        random.normal(size=(len(CONTINUOUS), n)),
-    )
+    X = 1.0 * (random.random((n, len(COVARIATES))) < 0.5)
+    normal = random.normal(size=(len(CONTINUOUS), n))
+    innovation_sd = np.sqrt(1 - correlation**2)
     for place in range(1, len(normal)):
-        normal[place] = (
-            correlation * normal[place - 1] + np.sqrt(1 - correlation**2) * normal[place]
-        )
+        normal[place] = correlation * normal[place - 1] + innovation_sd * normal[place]
     X[:, CONTINUOUS] = normal.T
     return X
 
@@ -111,33 +107,29 @@ def simulate(
     check_count("n", n, 1, 10_000_000)
     check_count("seed", seed, 0, 2**63 - 1)
     check_between("correlation", correlation, -1, 1)
-    for name, value, choices in (
-        ("main_effect", main_effect, MAIN_EFFECTS),
-        ("design", design, DESIGNS),
-        ("effect", effect, CURVED),
-    ):
-        check_choice(name, value, tuple(choices))
+    check_choice("main_effect", main_effect, tuple(MAIN_EFFECTS))
+    check_choice("design", design, tuple(DESIGNS))
+    check_choice("effect", effect, tuple(POWERED))
     if scenario == 2 and nonlinear_main_effect is False:
         raise InputError("Scenario 2 has a non-linear main effect. Without it, that is scenario 1.")
 
-    random, (members, followed) = np.random.default_rng(seed), DESIGNS[design]
-    X, (intercept, trend, *coef) = _covariates(random, n, correlation), MAIN_EFFECTS[main_effect]
+    random = np.random.default_rng(seed)
+    members, followed = DESIGNS[design]
+    intercept, trend, *coef = MAIN_EFFECTS[main_effect]
+    X = _covariates(random, n, correlation)
     main = X[:, :10] @ coef
     if nonlinear_main_effect or scenario == 2:
         main = X[:, :10] ** 2 @ coef + np.cos(X[:, :10] * coef).sum(axis=1)
     gain = 2 + 8 * (X[:, 0] - X[:, 1] + X[:, 7] - X[:, 9])
-    if places := CURVED[effect]:
+    if places := POWERED[effect]:
         gain += 2 * X[:, places[0]] ** 2 - 4 * X[:, places[1]] ** 3
     propensity = 2 / (2 + np.exp(X[:, 0] + X[:, 5] + X[:, 6])) if scenario == 3 else np.full(n, 0.5)
     arm = np.where(random.random(n) < propensity, 1, -1)
 
     unit, times = np.repeat(np.arange(n), members), VISITS if followed else np.zeros(1)
     effects = gain[unit, None] + 2 * times
-    outcomes = (
-        (intercept + main + random.normal(size=n))[unit, None]
-        + trend * times
-        + arm[unit, None] * effects / 2
-    )
+    level = intercept + main + random.normal(size=n)
+    outcomes = level[unit, None] + trend * times + arm[unit, None] * effects / 2
     outcomes += random.normal(size=effects.shape)
     if design == "three-level":
         outcomes += random.normal(size=(len(unit), 1))

@@ -1,4 +1,4 @@
-"""What a summary says of a study. It holds counts, never rows."""
+"""What a summary says of a study. It holds counts and means, never rows."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class Facts:
     """What was assigned a treatment: "subject" or "cluster"."""
     propensity: str
     randomized: bool
-    """Whether the design gave everyone, or everyone in a stratum, the same chances."""
+    """Whether the design gave everyone, or everyone in a stratum, the same propensities."""
     counts: pd.DataFrame
     """By arm: clusters, subjects, subjects with an outcome, and outcomes used, missing and left
     out. A visit that has no row is missing too."""
@@ -30,7 +30,7 @@ def count_outcomes(
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """Return the `counts` and the `missing_by_visit` of the facts."""
     visits, (used, schedule, _) = cohort.visits, selection
-    arm, arms = cohort.subjects.pick(cohort.arm.astype(float)).astype(int), cohort.arms.labels
+    arm, arms = cohort.subject_arm, cohort.arms.labels
     subject, columns = visits.subjects.codes, pd.Index(arms, dtype=object)
     groups = {
         "subjects": arm,
@@ -52,3 +52,20 @@ def count_outcomes(
         groups = {"clusters": clusters} | groups
     counts = {name: np.bincount(each, minlength=len(arms)) for name, each in groups.items()}
     return pd.DataFrame(counts, index=columns).T, by_visit
+
+
+def standardized_differences(
+    values: np.ndarray, in_arm: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Return each term's largest difference from control, in pooled standard deviations."""
+    seen, in_arm = ~np.isnan(values), 1.0 * in_arm
+    values = np.nan_to_num(values - np.fmax.reduce(values))  # Makes constants exactly zero.
+
+    def means(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return weights.T @ values / np.maximum(weights.T @ seen, 1e-300)
+
+    squares = seen * (values - in_arm @ means(in_arm, values)) ** 2
+    pooled_sd = np.sqrt(np.mean(means(in_arm, squares), axis=0))
+    by_arm = means(in_arm * weights, values)
+    gaps = (by_arm[1:] - by_arm[0]) / np.where(pooled_sd > 0, pooled_sd, np.inf)
+    return gaps[np.argmax(np.abs(gaps), axis=0), np.arange(len(pooled_sd))]

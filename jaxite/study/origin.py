@@ -32,9 +32,8 @@ class Origin:
 
     @staticmethod
     def of(cohort: Cohort, outcomes: np.ndarray, schedule: Schedule | None) -> "Origin":
-        source, rows = cohort.table.source, cohort.table.rows
-        index = source.index if isinstance(source, pd.DataFrame) else pd.RangeIndex(len(source))
-        kept = np.arange(len(source)) if rows is None else rows
+        index, rows = cohort.table.index, cohort.table.rows
+        kept = np.arange(len(index)) if rows is None else rows
         visits, scheduled = cohort.visits, cohort.visits.follow_up()
         if schedule is not None and visits.time is not None:
             scheduled &= schedule.holds(visits.time)
@@ -74,10 +73,10 @@ class Origin:
         """Number the labels, and return one for each group. `group` is each subject's."""
         codes, found = read_codes(name, self._kept(name, labels)[:, 0], len(self.kept))
         groups = Groups(group[self.subjects.codes], pd.RangeIndex(group.max() + 1))
-        torn = np.isin(group, groups.varying(codes.astype(float)))
+        torn = np.isin(group, groups.varying(codes))
         if torn.any():
             raise InputError(
                 f"{name} must be the same within each {kind}, but differs for the subjects "
                 f"{examples(self.subjects.ids[torn])}."
             )
-        return groups.pick(codes.astype(float)).astype(np.int32), found
+        return groups.pick_code(codes), found

@@ -12,7 +12,7 @@ from jaxite.errors import DataWarning, InputError, examples, plain, warn
 from jaxite.inputs.table import Table
 from jaxite.study.reading.arms import Arms
 from jaxite.study.reading.clock import Clock
-from jaxite.study.reading.covariates import Covariate, at_baseline
+from jaxite.study.reading.covariates import Covariate
 from jaxite.study.reading.groups import Groups
 
 # Writing whole columns into rows would miss the cache at every value.
@@ -73,9 +73,8 @@ class Schema:
     def read(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Return each new row's terms, and its time if it is a follow-up or else NaN."""
         subjects = Groups.singletons(pd.RangeIndex(len(table)))
-        if self.subject and all(
-            name in table and table[name].notna().all() for name in self.subject
-        ):
+        named = all(name in table and table[name].notna().all() for name in self.subject)
+        if self.subject and named:
             subjects = Groups.read(table, self.subject, "subject")
         times, baseline_rows = np.full(len(table), np.nan), None
         if self.clock is not None:
@@ -95,7 +94,7 @@ class Schema:
                 "The study itself had none there.",
                 DataWarning,
             )
-        rows = table.source.index if isinstance(table.source, pd.DataFrame) else range(len(table))
+        rows = table.index
         terms = self.within_limits(self.encode(values, len(table)), self.covariate_terms, rows)
         return terms, self.within_limits(times[:, None], [self.time_term], rows)[:, 0]
 
@@ -140,7 +139,7 @@ class Schema:
                     "value. Include the baseline rows, or give baseline values in a table with "
                     "no time column."
                 )
-            return at_baseline(values, subjects, baseline_rows, True)[subjects.codes]
+            return subjects.pick(values, baseline_rows)[subjects.codes]
         # As in the study, a value given on one of a subject's rows serves for their blank ones.
         shared = subjects.pick(values)
         shared[subjects.varying(values)] = np.nan

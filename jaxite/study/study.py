@@ -12,15 +12,9 @@ from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.inputs.arguments import as_tuple
 from jaxite.inputs.table import Table
 from jaxite.study.arrays import make_arrays
-from jaxite.study.design.balance import standardized_differences
+from jaxite.study.design import taming
 from jaxite.study.design.selection import Selection, select_outcomes
-from jaxite.study.design.taming import (
-    describe_wild,
-    limits_for_new_rows,
-    refuse_coded_outcomes,
-    tame,
-)
-from jaxite.study.facts import Facts, count_outcomes
+from jaxite.study.facts import Facts, count_outcomes, standardized_differences
 from jaxite.study.reading.cohort import Cohort, read_cohort
 from jaxite.study.reading.roles import Roles
 from jaxite.study.schema import Schema
@@ -97,30 +91,31 @@ class Study:
         def read(rows: Table) -> Cohort:
             return read_cohort(rows, roles, treated, control, baseline, time_unit)
 
-        whole = Table.of(table)
-        cohort = read(whole)
-        if len(cohort.table) < len(whole):
-            self._notes.append(f"{len(whole) - len(cohort.table)} rows are blank or of other arms.")
+        rows = Table.of(table)
+        cohort = read(rows)
+        if unused := len(rows) - len(cohort.table):
+            self._notes.append(f"{unused} rows are blank or of other arms.")
         complete = self._screen_covariates(cohort, missing_covariates)
         if not complete.all():
             cohort = read(cohort.table.where(complete[cohort.subjects.codes]))
 
         recorded = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
         _require_outcomes(cohort, roles, recorded)
-        refuse_coded_outcomes(cohort, recorded)
+        taming.refuse_coded_outcomes(cohort, recorded)
         selection = select_outcomes(cohort, recorded, roles.wide)
         _require_outcomes(cohort, roles, selection.used)
         self.subjects: pd.Index = cohort.subjects.ids
-        self.units: pd.Index = (cohort.clusters or cohort.subjects).ids
+        self.units: pd.Index = cohort.units.ids
         schema = self._make_schema(cohort, roles, selection, higher_is_better)
         terms = schema.encode(cohort.values, len(self.subjects))
-        self.wild_values = tame(terms, schema, cohort, selection.used)
-        self.schema = replace(schema, limits=limits_for_new_rows(terms, schema, cohort, selection))
+        self.wild_values = taming.tame(terms, schema, cohort, selection.used)
+        limits = taming.limits_for_new_rows(terms, schema, cohort, selection)
+        self.schema = replace(schema, limits=limits)
         self._arrays, assignment, self.origin = make_arrays(
             cohort, roles, self.schema, terms, selection, propensity
         )
-        concerns = assignment.concerns + selection.exclusions + describe_wild(self.wild_values)
-        for concern in concerns:
+        wild = taming.describe_wild(self.wild_values)
+        for concern in assignment.concerns + selection.exclusions + wild:
             self._point_out(concern)
         counts, missing_by_visit = count_outcomes(cohort, recorded, selection)
         propensities = assignment.propensity
@@ -167,19 +162,14 @@ class Study:
 
         `propensity` is each subject's chance of each arm, or NaN to leave the subject out.
         """
-        arrays, propensities, terms = (
-            self._arrays,
-            np.asarray(propensity, float),
-            self.covariate_table(),
-        )
-        used = ~np.isnan(propensities[:, 0])
+        arrays, terms = self._arrays, self.covariate_table()
+        propensity = np.asarray(propensity, float)
+        used = ~np.isnan(propensity[:, 0])
         values = terms.to_numpy(float)[used]
         in_arm = np.asarray(arrays.in_arm)[arrays.layout.block_of_subjects[used]]
-        weights = {"before": np.ones(1), "after": 1 / propensities[used]}
-        differences = {
-            name: standardized_differences(values, in_arm, each) for name, each in weights.items()
-        }
-        return pd.DataFrame(differences, terms.columns)
+        before = standardized_differences(values, in_arm, np.ones(1))
+        after = standardized_differences(values, in_arm, 1 / propensity[used])
+        return pd.DataFrame({"before": before, "after": after}, terms.columns)
 
     def __repr__(self) -> str:
         total = self.facts.counts.sum(axis=1)
@@ -213,10 +203,8 @@ class Study:
             raise InputError(
                 "No subject has every covariate. Use fewer, or missing_covariates='fill'."
             )
-        if not complete.all():
-            self._notes.append(
-                f"{np.sum(~complete)} subjects with a missing covariate are left out."
-            )
+        if dropped := np.sum(~complete):
+            self._notes.append(f"{dropped} subjects with a missing covariate are left out.")
         return complete
 
     def _make_schema(
@@ -243,16 +231,14 @@ class Study:
             largest_effect=high - low if np.isin(outcome, (low, high)).all() else np.inf,
         )
         terms = pd.Index(schema.terms)
-        if terms.has_duplicates:
-            raise InputError(
-                f"Two terms would be named {examples(terms[terms.duplicated()])}. Rename a column."
-            )
+        if len(repeated := terms[terms.duplicated()]):
+            raise InputError(f"Two terms would be named {examples(repeated)}. Rename a column.")
         return schema
 
 
 def _require_outcomes(cohort: Cohort, roles: Roles, used: np.ndarray) -> None:
     outcome, labels = cohort.visits.outcome[used], cohort.arms.labels
-    arm = cohort.subjects.pick(cohort.arm.astype(float)).astype(int)[cohort.visits.subjects.codes]
+    arm = cohort.subject_arm[cohort.visits.subjects.codes]
     by_arm = pd.Series(np.bincount(arm[used], minlength=len(labels)), labels)
     if (by_arm == 0).any():
         raise InputError(

@@ -78,10 +78,8 @@ def _known_propensity(table: Table, blocks: Groups, arms: Arms, propensity: Any)
         [_probability(table, blocks, sources[label(arm)]) for arm in arms.labels]
     )
     total = propensities.sum(axis=1, keepdims=True)
-    if total.max() > 1.02:
-        raise InputError(
-            f"The arms' propensities add up to {total.max():.3g}, which is more than 1."
-        )
+    if (most := total.max()) > 1.02:
+        raise InputError(f"The arms' propensities add up to {most:.3g}, which is more than 1.")
     return propensities / total
 
 
@@ -101,16 +99,17 @@ def _clearly(deviations: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return (deviations**2 > limit**2 * variances) & (variances > 0)
 
 
-def _mismatch(treated: np.ndarray, chance: np.ndarray, stratum: np.ndarray) -> list[str]:
+def _mismatch(treated: np.ndarray, propensity: np.ndarray, stratum: np.ndarray) -> list[str]:
     """Test the treated share, overall and by stratum, and its trend with the propensity."""
-    surprise, variance, trend = treated - chance, chance * (1 - chance), chance - chance[0]
+    surprise, variance = treated - propensity, propensity * (1 - propensity)
+    trend = propensity - propensity[0]
     trend -= trend.mean()
     deviations = [surprise.sum(), surprise @ trend, *np.bincount(stratum, surprise)]
     variances = [variance.sum(), variance @ trend**2, *np.bincount(stratum, variance)]
     off = _clearly(np.array(deviations), np.array(variances))
     if not off.any():
         return []
-    detail = f"it averages {chance.mean():.2f}, but {treated.mean():.0%} were treated"
+    detail = f"it averages {propensity.mean():.2f}, but {treated.mean():.0%} were treated"
     if not off[0]:
         detail = "the treated share does not follow it" + ("" if off[1] else " in every stratum")
     return [
@@ -121,11 +120,8 @@ def _mismatch(treated: np.ndarray, chance: np.ndarray, stratum: np.ndarray) -> l
 
 def _unbalanced(treated: np.ndarray, terms: pd.DataFrame, stratum: np.ndarray) -> np.ndarray:
     """Say which terms clearly predict the arm within strata. There is one row for each block."""
-    values, centered, share = (
-        terms.to_numpy(),
-        np.empty(terms.shape, order="F"),
-        np.empty(len(terms)),
-    )
+    values, share = terms.to_numpy(), np.empty(len(terms))
+    centered = np.empty(terms.shape, order="F")
     order = np.argsort(stratum, kind="stable")
     for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
         own, share[rows] = values[rows], treated[rows].mean()
@@ -159,41 +155,37 @@ def _stray_arms(treated: np.ndarray, site: np.ndarray, clusters: Groups) -> list
 
 def _refuse_copies_of_the_arm(treated: np.ndarray, terms: pd.DataFrame) -> None:
     # In a very small study, a binary covariate can match the arm by chance.
-    if len(treated) >= 20:
-        values = terms.to_numpy()
-        first, second = values[np.argmin(treated)], values[np.argmax(treated)]
-        copies = (values == np.where(treated[:, None], second, first)).all(axis=0) & (
-            first != second
+    if len(treated) < 20:
+        return
+    values = terms.to_numpy()
+    first, second = values[np.argmin(treated)], values[np.argmax(treated)]
+    copies = (first != second) & (values == np.where(treated[:, None], second, first)).all(axis=0)
+    if copies.any():
+        raise InputError(
+            f"There is no overlap: {examples(terms.columns[copies])} is the arm under another "
+            "name. Take it out of covariates, which are measured before treatment (see baseline=)."
         )
-        if copies.any():
-            raise InputError(
-                f"There is no overlap: {examples(terms.columns[copies])} is the arm under another "
-                "name. Take it out of covariates, which are measured before treatment (see "
-                "baseline=)."
-            )
 
 
 def read_assignment(
     cohort: Cohort, roles: Roles, blocks: Groups, propensity: Any, terms: pd.DataFrame
 ) -> Assignment:
     """Read the arms' probabilities. `terms` holds each block's mean of each covariate term."""
-    arm = blocks.pick(cohort.arm.astype(float)).astype(np.int32)
+    arm = blocks.pick_code(cohort.arm)
     treated, table = (arm > 0).astype(float), cohort.table
     randomized = isinstance(propensity, str) and propensity in RANDOMIZED
     stratum, within = np.zeros(len(blocks), np.int32), ""
     if roles.strata:
-        strata, within = (
-            Groups.read(table, roles.strata, "stratum", cohort.subjects),
-            f" within {examples(roles.strata)}",
-        )
-        stratum = _per_block(strata.codes.astype(float), blocks, "The stratum").astype(np.int32)
+        strata = Groups.read(table, roles.strata, "stratum", cohort.subjects)
+        within = f" within {examples(roles.strata)}"
+        stratum = _per_block(strata.codes, blocks, "The stratum").astype(np.int32)
         if randomized or propensity is None:
             _require_overlap(arm, stratum, strata)
     _refuse_copies_of_the_arm(treated, terms)
 
-    chance, propensities, concerns = None, None, []
+    propensities, concerns = None, []
     if cohort.clusters is not None and blocks is not cohort.clusters:
-        site = blocks.pick(cohort.clusters.codes.astype(float)).astype(np.int32)
+        site = blocks.pick_code(cohort.clusters.codes)
         concerns += _stray_arms(treated, site, cohort.clusters)
         if not within and _shares_differ(treated, site):
             if propensity is None:
@@ -203,26 +195,20 @@ def read_assignment(
                     f"The treated share clearly differs by {examples(roles.cluster)}. Pass that "
                     "as strata=, with propensity='randomized'."
                 )
-    description = (
-        f"the arms' shares{within}" if randomized else f"estimated from the covariates{within}"
-    )
+    description = ("the arms' shares" if randomized else "estimated from the covariates") + within
+    ignores_covariates = randomized
     if propensity is not None and not randomized:
         propensities = _known_propensity(table, blocks, cohort.arms, propensity)
-        chance = 1 - propensities[:, 0]
-        description = (
-            f"known, {chance[0]:.3g}"
-            if np.ptp(propensities[:, 1:]) == 0 and propensities.shape[1] == 2
-            else "known"
+        of_treatment, description = 1 - propensities[:, 0], "known"
+        if propensities.shape[1] == 2 and np.ptp(propensities[:, 1]) == 0:
+            description = f"known, {of_treatment[0]:.3g}"
+        concerns += _mismatch(treated, of_treatment, stratum)
+        ignores_covariates = np.ptp(of_treatment) == 0
+    if ignores_covariates and (unbalanced := _unbalanced(treated, terms, stratum)).any():
+        concerns.append(
+            f"Treatment is taken as randomised, but {examples(terms.columns[unbalanced])} clearly "
+            "predict the arm. If allocation differed by stratum, pass strata=; to estimate it, "
+            "propensity=None."
         )
-        concerns += _mismatch(treated, chance, stratum)
-    if randomized or (chance is not None and np.ptp(chance) == 0):
-        unbalanced = terms.columns[_unbalanced(treated, terms, stratum)]
-        if len(unbalanced):
-            concerns.append(
-                f"Treatment is taken as randomised, but {examples(unbalanced)} clearly predict "
-                "the arm. If allocation differed by stratum, pass strata=; to estimate it, "
-                "propensity=None."
-            )
-    return Assignment(
-        arm, propensities, stratum if within else None, randomized, description, concerns
-    )
+    stratum = stratum if within else None
+    return Assignment(arm, propensities, stratum, randomized, description, concerns)

@@ -35,10 +35,8 @@ class Schedule(NamedTuple):
         gaps = np.diff(visits) if len(visits) > 1 else np.abs(visits)
         before, after = np.maximum(gaps[[0, -1]], np.ptp(visits) / 2)
         middles = (visits[1:] + visits[:-1]) / 2
-        opens, closes = (
-            np.append(visits[0] - before, middles),
-            np.append(middles, visits[-1] + after),
-        )
+        opens = np.append(visits[0] - before, middles)
+        closes = np.append(middles, visits[-1] + after)
         return Schedule(visits, opens, closes)
 
     def nearest(self, times: np.ndarray) -> np.ndarray:
@@ -112,9 +110,8 @@ def _cut(subject: np.ndarray, times: np.ndarray) -> np.ndarray:
 
 
 def _shared(attends: list[Any]) -> np.ndarray:
-    return np.array(
-        [np.sum(one & two) / min(one.sum(), two.sum()) for one, two in pairwise(attends)]
-    )
+    shares = [np.sum(one & two) / min(one.sum(), two.sum()) for one, two in pairwise(attends)]
+    return np.array(shares)
 
 
 def _merge(windows: list[list[int]], attended: np.ndarray) -> list[list[int]]:
@@ -130,10 +127,9 @@ def _merge(windows: list[list[int]], attended: np.ndarray) -> list[list[int]]:
 def _attended(windows: list[list[int]], attended: np.ndarray) -> list[list[int]]:
     """Keep the windows that enough subjects attend, allowing for those who drop out."""
     sizes = np.array([attended[each].any(axis=0).sum() for each in windows])
+    largest_to_come = np.maximum.accumulate(sizes[::-1])[::-1]
     kept, earlier = [], 0
-    for window, size, later in zip(
-        windows, sizes, np.maximum.accumulate(sizes[::-1])[::-1], strict=True
-    ):
+    for window, size, later in zip(windows, sizes, largest_to_come, strict=True):
         if size >= max(LEAST_OF_LATER * later, LEAST_OF_EARLIER * earlier):
             kept, earlier = [*kept, window], size
     return kept
@@ -158,25 +154,22 @@ def find_schedule(subject: np.ndarray, times: np.ndarray, declared: bool = False
         if len(windows) > MOST_VISITS or np.median(shared) < LEAST_ATTENDANCE:
             groups = np.array_split(np.arange(len(windows)), MOST_IRREGULAR_WINDOWS)
             windows = [[part for place in group for part in windows[place]] for group in groups]
-    schedule = Schedule.around(
-        np.array([_typical(times[np.isin(window, each)]) for each in windows])
-    )
+    by_visit = [times[np.isin(window, each)] for each in windows]
+    schedule = Schedule.around(np.array([_typical(each) for each in by_visit]))
     # Tukey's far fences keep the tails of a wide window, such as a lone visit's.
-    first, last = (
-        np.quantile(times[np.isin(window, windows[end])], [0.25, 0.75]) for end in (0, -1)
-    )
+    first, last = np.quantile(by_visit[0], [0.25, 0.75]), np.quantile(by_visit[-1], [0.25, 0.75])
     schedule.opens[0] = min(schedule.opens[0], first[0] - 3 * np.ptp(first))
     schedule.closes[-1] = max(schedule.closes[-1], last[1] + 3 * np.ptp(last))
     return schedule
 
 
 def comparable_visits(
-    visit: np.ndarray, arm: np.ndarray, unit: np.ndarray, n_visits: int
+    visit: np.ndarray, arm: np.ndarray, unit: np.ndarray, counted: np.ndarray, n_visits: int
 ) -> np.ndarray:
-    """Say at which visits every arm has outcomes from two units, or from all that it has."""
+    """Say at which visits every arm has `counted` outcomes from two units, or from all its own."""
     comparable = np.ones(n_visits, bool)
     for own in (arm == each for each in np.unique(arm)):
-        pairs = np.unique(unit[own].astype(np.int64) * n_visits + visit[own])
+        pairs = np.unique(unit[own & counted].astype(np.int64) * n_visits + visit[own & counted])
         units = np.bincount(pairs % n_visits, minlength=n_visits)
         comparable &= units >= min(2, len(np.unique(unit[own])))
     return comparable

@@ -1,5 +1,6 @@
 """Which outcomes count: those at a scheduled visit at which the arms can be compared."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -19,13 +20,9 @@ class Selection(NamedTuple):
 
 def spell_times(times: np.ndarray) -> list[str]:
     """Give three significant digits, or as many more as tell the times apart."""
+    spell = partial(np.format_float_positional, fractional=False, trim="-")
     for digits in range(3, 18):
-        names = [
-            np.format_float_positional(
-                time, max(digits, len(f"{abs(time):.0f}")), fractional=False, trim="-"
-            )
-            for time in times
-        ]
+        names = [spell(time, max(digits, len(f"{abs(time):.0f}"))) for time in times]
         if len(set(names)) == len(names):
             return names
     return list(map(str, times))
@@ -59,22 +56,15 @@ def select_outcomes(cohort: Cohort, recorded: np.ndarray, wide: bool) -> Selecti
     if not near.all():  # They must not move the visits either.
         schedule = find_schedule(subject[near], time[near], wide)
         near &= schedule.holds(time)
-    visit = schedule.nearest(time)
-    _refuse_early_ends(
-        subject[near], visit[near], cohort.visits.outcome[recorded][near], len(schedule.visits)
-    )
+    visit, n_visits = schedule.nearest(time), len(schedule.visits)
+    _refuse_early_ends(subject[near], visit[near], cohort.visits.outcome[recorded][near], n_visits)
     if not near.all():
         exclusions.append(
             f"Outcomes far from every scheduled visit are left out: {np.sum(~near)}.\n"
             f"They are at the times {examples(np.unique(time[~near]))}."
         )
-    arm, unit = (
-        cohort.subjects.pick(codes.astype(float)).astype(int)[subject]
-        for codes in (cohort.arm, (cohort.clusters or cohort.subjects).codes)
-    )
-    comparable = comparable_visits(
-        np.where(near, visit, len(schedule.visits)), arm, unit, len(schedule.visits) + 1
-    )[:-1]
+    arm, unit = cohort.subject_arm[subject], cohort.subjects.pick_code(cohort.units.codes)[subject]
+    comparable = comparable_visits(visit, arm, unit, near, n_visits)
     names = np.array(spell_times(schedule.visits))
     if not comparable.any():
         raise InputError(

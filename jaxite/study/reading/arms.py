@@ -29,11 +29,9 @@ class Arms:
         others = list(self.labels[1:])
         if index is None:
             return float(values[0]) if len(others) == 1 else pd.Series(values, others)
-        return (
-            pd.Series(values[:, 0], index, name=name)
-            if len(others) == 1
-            else pd.DataFrame(values, index, others)
-        )
+        if len(others) == 1:
+            return pd.Series(values[:, 0], index, name=name)
+        return pd.DataFrame(values, index, others)
 
 
 def read_arms(
@@ -68,9 +66,9 @@ def read_arms(
         )
 
     chosen = None if treated is None else find_label(found, treated, column.name, "treated")
-    base = (
-        1 - (chosen or 0) if control is None else find_label(found, control, column.name, "control")
-    )
+    base = 1 - (chosen or 0)
+    if control is not None:
+        base = find_label(found, control, column.name, "control")
     if chosen == base:
         raise InputError(f"treated and control are both {treated!r}. They must differ.")
     order = [base, *(arm for arm in range(count) if arm != base and chosen in (None, arm))]

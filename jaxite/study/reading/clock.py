@@ -147,10 +147,8 @@ def _read_dates(column: pd.Series) -> pd.DatetimeIndex:
         "Convert the column with pandas.to_datetime and its format, or write dates as 2024-03-31."
     )
     if best.hasnans:
-        unread = np.append(best.isna(), False)[codes]
-        raise InputError(
-            f"Column {column.name!r} has unreadable dates: {cited(column, unread)}. {advice}"
-        )
+        unread = cited(column, np.append(best.isna(), False)[codes])
+        raise InputError(f"Column {column.name!r} has unreadable dates: {unread}. {advice}")
     for other in readings:
         if not other.hasnans and (other != best).any():
             unsure = cited(column, np.append(other != best, False)[codes])

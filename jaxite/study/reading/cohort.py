@@ -10,7 +10,7 @@ from jaxite.inputs.cells import read_labels
 from jaxite.inputs.table import Table
 from jaxite.study.reading.arms import Arms, read_arms
 from jaxite.study.reading.baseline import check_baseline
-from jaxite.study.reading.covariates import Covariate, at_baseline, inspect
+from jaxite.study.reading.covariates import Covariate, inspect
 from jaxite.study.reading.groups import Groups
 from jaxite.study.reading.roles import Roles
 from jaxite.study.reading.visits import Visits, read_visits
@@ -34,6 +34,15 @@ class Cohort:
     """Each covariate's value for each subject."""
     derives_baseline: bool
     """Whether the last covariate is a long table's outcome at baseline."""
+
+    @property
+    def subject_arm(self) -> np.ndarray:
+        return self.subjects.pick_code(self.arm)
+
+    @property
+    def units(self) -> Groups:
+        """The sampling units."""
+        return self.clusters or self.subjects
 
 
 def _subjects(table: Table, roles: Roles) -> Groups:
@@ -61,11 +70,10 @@ def _read_covariate(
 ) -> tuple[Covariate, np.ndarray]:
     """Read a covariate, whose `levels` are known only if it is the outcome at baseline."""
     column, marks = table[name], roles.marks(name)
-    covariate = (
-        inspect(column, name in roles.categorical, marks)
-        if levels is None
-        else Covariate(name, levels, marks)
-    )
+    if levels is None:
+        covariate = inspect(column, name in roles.categorical, marks)
+    else:
+        covariate = Covariate(name, levels, marks)
     values = covariate.read(column)
     changing = subjects.varying(values) if len(subjects) < len(table) else []
     if len(changing) and not baseline_rows.any():
@@ -78,7 +86,7 @@ def _read_covariate(
     if varies:
         torn = subjects.varying(np.where(baseline_rows, values, np.nan))
         subjects.refuse(torn, f"have several values of {name!r} at baseline", "Keep one for each.")
-    values = at_baseline(values, subjects, baseline_rows, varies)
+    values = subjects.pick(values, baseline_rows if varies else True)
     if covariate.levels is not None and varies:
         # A level seen only after baseline is no level of the covariate.
         used = np.unique(values[~np.isnan(values)]).astype(int)
@@ -109,7 +117,7 @@ def read_cohort(
         raise InputError("The table has no rows.")
     subjects = _subjects(table, roles)
     arms, any_arm, arm = read_arms(table[roles.treatment], treated, control, subjects)
-    torn = np.intersect1d(subjects.varying(any_arm.astype(float)), subjects.codes[arm >= 0])
+    torn = np.intersect1d(subjects.varying(any_arm), subjects.codes[arm >= 0])
     subjects.refuse(torn, f"are in two arms of column {roles.treatment!r}")
     if (arm < 0).any():
         table, arm = table.where(arm >= 0), arm[arm >= 0]
@@ -118,7 +126,7 @@ def read_cohort(
 
     clusters = Groups.read(table, roles.cluster, "cluster", subjects) if roles.cluster else None
     if clusters is not None:
-        subjects.refuse(subjects.varying(clusters.codes.astype(float)), "are in two clusters")
+        subjects.refuse(subjects.varying(clusters.codes), "are in two clusters")
 
     visits = read_visits(table, roles, subjects, baseline, time_unit)
     check_baseline(visits, baseline)
@@ -139,7 +147,7 @@ def read_cohort(
         for name in names
     ]
 
-    first_outcome = at_baseline(visits.outcome, visits.subjects, at_start, True)
+    first_outcome = visits.subjects.pick(visits.outcome, at_start)
     derived = not roles.wide and not np.isnan(first_outcome).all()
     if derived:
         name, absent = f"baseline_{roles.outcome}", int(np.isnan(first_outcome).sum())

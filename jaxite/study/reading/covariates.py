@@ -15,7 +15,6 @@ from jaxite.inputs.cells import (
     read_labels,
     read_numbers,
 )
-from jaxite.study.reading.groups import Groups
 
 MOST_UNDECLARED_LEVELS = 50
 MOST_LEVELS = 1000
@@ -90,10 +89,3 @@ def inspect(column: pd.Series, declared: bool, marks: tuple[Any, ...]) -> Covari
             + (f"The limit is {MOST_LEVELS}; merge some." if declared else advice)
         )
     return Covariate(column.name, tuple(levels), marks)
-
-
-def at_baseline(
-    values: np.ndarray, subjects: Groups, baseline_rows: np.ndarray, varies: bool
-) -> np.ndarray:
-    """Return each subject's value. One that never changes may come from any of their rows."""
-    return subjects.pick(np.where(baseline_rows, values, np.nan) if varies else values)

@@ -40,12 +40,16 @@ class Groups:
     def singletons(ids: pd.Index) -> "Groups":
         return Groups(np.arange(len(ids)), ids)
 
-    def pick(self, values: np.ndarray) -> np.ndarray:
-        """Return one value for each group, or NaN where all its rows lack one."""
-        picked, seen = np.full(len(self), np.nan), ~np.isnan(values)
+    def pick(self, values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+        """Return one value for each group from `among` its rows, or NaN where those have none."""
+        picked, seen = np.full(len(self), np.nan), ~np.isnan(values) & among
         seen = slice(None) if seen.all() else seen
         picked[self.codes[seen]] = values[seen]
         return picked
+
+    def pick_code(self, codes: np.ndarray) -> np.ndarray:
+        """Return the code that each group's rows share."""
+        return self.pick(codes).astype(np.int32)
 
     def fill(self, codes: np.ndarray) -> np.ndarray:
         """Replace each code of -1, for a blank, by one from another row of its group."""

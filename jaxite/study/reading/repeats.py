@@ -73,9 +73,7 @@ def refuse_repeats(
             )
         elif (_repeated(*keys) == _repeated(*keys, outcome[rows])).all():
             advice = "Their outcomes are the same too, so drop the copies."
-    fault = (
-        "have several rows in a wide table"
-        if roles.wide
-        else f"have a time repeated in column {roles.time!r}"
-    )
-    subjects.refuse(offenders, fault, advice)
+    if roles.wide:
+        subjects.refuse(offenders, "have several rows in a wide table", advice)
+    else:
+        subjects.refuse(offenders, f"have a time repeated in column {roles.time!r}", advice)

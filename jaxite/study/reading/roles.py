@@ -6,15 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from jaxite.errors import InputError, examples
-from jaxite.inputs.arguments import as_tuple
-
-
-def marks_of(missing: Any, column: Hashable) -> tuple[Any, ...]:
-    """Return a column's marks for a missing value, from a list for all or a mapping by column."""
-    try:
-        return as_tuple(missing[column] if isinstance(missing, Mapping) else missing)
-    except KeyError:
-        return ()
+from jaxite.inputs.arguments import marks_of
 
 
 @dataclass(frozen=True)
@@ -37,18 +29,13 @@ class Roles:
                     f"Give a column by its name, not as a {type(name).__name__}. For a wide "
                     "table, outcome= maps each time to a column's name."
                 )
-        unused = (
-            set(self.missing) - {*self.outcomes, *self.covariates}
-            if isinstance(self.missing, Mapping)
-            else ()
-        )
-        if unused:
+        marked = set(self.missing) if isinstance(self.missing, Mapping) else set()
+        if unused := marked - {*self.outcomes, *self.covariates}:
             raise InputError(f"missing lists {examples(unused)}, which is no outcome or covariate.")
         repeated = [name for name, count in Counter(self.covariates).items() if count > 1]
         if repeated:
             raise InputError(f"covariates lists {examples(repeated)} more than once.")
-        stray = set(self.categorical) - set(self.covariates)
-        if stray:
+        if stray := set(self.categorical) - set(self.covariates):
             raise InputError(f"categorical lists {examples(stray)}, which covariates does not.")
         if self.treatment in self.outcomes:
             raise InputError(f"Column {self.treatment!r} cannot be both the outcome and the arm.")
@@ -73,9 +60,9 @@ class Roles:
 
     @property
     def outcomes(self) -> tuple[Hashable, ...]:
-        return (
-            tuple(self.outcome.values()) if isinstance(self.outcome, Mapping) else (self.outcome,)
-        )
+        if isinstance(self.outcome, Mapping):
+            return tuple(self.outcome.values())
+        return (self.outcome,)
 
     def marks(self, column: Hashable) -> tuple[Any, ...]:
         """Return the user's own marks for a missing value in this column."""

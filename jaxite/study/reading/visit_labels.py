@@ -52,8 +52,7 @@ def learn_labels(
     if len(wordings) > 1:
         raise InputError(
             f"The visits of {column!r} mix units or wordings, as in "
-            f"{examples(wordings.values())}. Give them all in "
-            "one unit, such as weeks."
+            f"{examples(wordings.values())}. Give them all in one unit, such as weeks."
         )
     wording = next(iter(wordings), "")
     others = {_key(name): name for name in names if _split(name)[0] != wording}

@@ -8,13 +8,14 @@ import pandas as pd
 
 from jaxite.errors import InputError, examples
 from jaxite.inputs.cells import require_present
-from jaxite.inputs.censoring import refuse_censored_times
 from jaxite.inputs.table import Table
 from jaxite.study.reading.clock import Clock
 from jaxite.study.reading.groups import Groups
 from jaxite.study.reading.outcomes import read_outcomes
 from jaxite.study.reading.repeats import refuse_repeats, spare_rows
 from jaxite.study.reading.roles import Roles
+
+MOST_ROUNDS = 12
 
 
 class Visits(NamedTuple):
@@ -40,16 +41,34 @@ class Visits(NamedTuple):
         return self.clock.at_baseline(self.time, self.subjects)
 
 
-def _long_times(
-    table: Table, roles: Roles, subjects: Groups, outcome: np.ndarray, baseline: Any, unit: str
-) -> tuple[Clock, np.ndarray]:
-    clock = Clock.of(table, roles.time, baseline, unit, ~np.isnan(outcome))
-    times = clock.read(table, subjects)
-    # A missed visit often has neither a time nor an outcome.
-    require_present(table[clock.column], np.isnan(times) & ~np.isnan(outcome), "time")
-    names = roles.outcomes[0], roles.time
-    refuse_censored_times(subjects.codes, outcome, times, names, bool(roles.cluster))
-    return clock, times
+def _are_planned(time: np.ndarray, status: np.ndarray, clustered: bool) -> bool:
+    """Say whether the times are one visit's window, or rounds that each see new subjects."""
+    rounds, sizes = np.unique(time, return_counts=True)
+    if len(rounds) == 1 or rounds[0] >= rounds[-1] * 2 / 3:
+        return True
+    even = sizes.min() >= max(3, sizes.max() / (10 if clustered else 3))
+    # Where follow-up ends at a fixed time, every earlier time is an event's.
+    return len(rounds) <= MOST_ROUNDS and even and np.ptp(status[time < rounds[-1]]) > 0
+
+
+def _refuse_censored_times(
+    roles: Roles, subject: np.ndarray, outcome: np.ndarray, time: np.ndarray
+) -> None:
+    """Refuse a status with its follow-up time, passed as an outcome and its visit."""
+    seen = ~np.isnan(outcome)
+    if not seen.any() or np.bincount(subject[~np.isnan(time)]).max() > 1:
+        return
+    codes = set(np.unique(outcome[seen]))
+    is_status = len(codes) == 2 or codes == {0, 1, 2}
+    if is_status and not _are_planned(time[seen], outcome[seen], bool(roles.cluster)):
+        raise InputError(
+            f"Each subject has one row, with a status in {roles.outcome!r} and a time of its own "
+            f"in {roles.time!r}, such as {examples(time[seen], 3)}. These are censored times, not "
+            "visits. For a treatment's effect, leave out time= and give as the outcome whether "
+            "the event came by a fixed horizon, as 0 or 1, in a cohort that was fully followed "
+            "until then. For prediction, use GroupAdaptiveCox or the Cox family of "
+            "cv_elastic_net; on the command line, adaptive-net with --event."
+        )
 
 
 def _wide_times(columns: Mapping[Any, Any], baseline: Any) -> tuple[Clock, np.ndarray]:
@@ -73,7 +92,11 @@ def read_visits(table: Table, roles: Roles, subjects: Groups, baseline: Any, uni
         times = np.repeat(keys, len(table))
     outcome, levels = read_outcomes(table, roles)
     if roles.time is not None and not roles.wide:
-        clock, times = _long_times(table, roles, subjects, outcome, baseline, unit)
+        clock = Clock.of(table, roles.time, baseline, unit, ~np.isnan(outcome))
+        times = clock.read(table, subjects)
+        # A missed visit often has neither a time nor an outcome.
+        require_present(table[roles.time], np.isnan(times) & ~np.isnan(outcome), "time")
+        _refuse_censored_times(roles, subjects.codes, outcome, times)
     if times is not None:
         refuse_repeats(table, roles, subjects, outcome, times)
     return Visits(subjects, outcome, times, clock, spare_rows(subjects, outcome, times), levels)

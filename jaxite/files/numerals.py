@@ -1,6 +1,7 @@
-"""Decimal commas and separators of thousands. `1,234` is never guessed.
+"""Numbers as people type them. `1,234` is never guessed, and a leading zero marks a code.
 
-pandas can be told both marks, but would then read `1.5` as 15 and a date as a number.
+pandas can be told the marks of decimals and thousands, but would then read `1.5` as 15 and a date
+as a number.
 """
 
 import numpy as np
@@ -10,12 +11,11 @@ from jaxite.errors import InputError
 
 OTHER = {".": ",", ",": "."}
 SPACERS = " '\u00a0\u202f"
-_ADVICE = "Give the decimal mark in decimal="
 
 
 def _pattern(mark: str) -> str:
-    whole = rf"[1-9]\d{{0,2}}([{OTHER[mark]}{SPACERS}]\d{{3}})+|\d+"
-    return rf"[-+]?(({whole})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
+    integer = rf"[1-9]\d{{0,2}}([{OTHER[mark]}{SPACERS}]\d{{3}})+|\d+"
+    return rf"[-+]?(({integer})([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?"
 
 
 def _cells(table: pd.DataFrame) -> pd.Series:
@@ -40,15 +40,14 @@ def _mark(
     has = {mark: cells.str.contains(mark, regex=False).to_numpy(bool) for mark in OTHER}
     only = {mark: valid[mark] & ~valid[other] for mark, other in OTHER.items()}
     if only["."].any() and only[","].any():
-        raise InputError(
-            f"it mixes decimal marks, as in {cite(only['.'])} and {cite(only[','])}. Spell them "
-            "alike"
-        )
+        both = f"{cite(only['.'])} and {cite(only[','])}"
+        raise InputError(f"it mixes decimal marks, as in {both}. Spell them alike")
     mark = "," if only[","].any() else "."
     shows_thousands = (only[mark] & has[OTHER[mark]]).any()
     doubtful = has[OTHER[mark]] & ~shows_thousands | has[mark] & continental & ~only[mark].any()
     if (unsure := valid["."] & valid[","] & doubtful).any():
-        raise InputError(f"{cite(unsure)} may be a decimal or thousands. {_ADVICE}")
+        advice = "Give the decimal mark in decimal="
+        raise InputError(f"{cite(unsure)} may be a decimal or thousands. {advice}")
     return mark
 
 
@@ -73,3 +72,28 @@ def read_decimals(
         column = pd.Series(values[own :: typed.shape[1]], table.index)
         columns[np.flatnonzero(chosen)[own]] = column.infer_objects()
     return pd.DataFrame(columns).set_axis(table.columns, axis=1)
+
+
+def zero_padded(cells: pd.DataFrame) -> np.ndarray:
+    """Say of each column whether a cell is digits with a leading zero."""
+    codes, values = pd.factorize(cells.to_numpy(object).ravel())
+    text = pd.Series(values, dtype="string[pyarrow]")
+    padded = np.append(text.str.fullmatch(r"\s*0\d+\s*").to_numpy(bool), False)
+    return np.asarray(padded[codes].reshape(cells.shape).any(axis=0))
+
+
+def integer_columns(table: pd.DataFrame) -> list[int]:
+    numeric = np.flatnonzero([dtype.kind in "iuf" for dtype in table.dtypes])
+    values = table.iloc[:, numeric].to_numpy(float)
+    return numeric[~(values > np.floor(values)).any(axis=0)].tolist()
+
+
+def read_digits(table: pd.DataFrame, chosen: np.ndarray) -> pd.DataFrame:
+    """Read text as numbers in the `chosen` columns, as it would be in a CSV file."""
+    table = table.copy()
+    for place in np.flatnonzero(chosen & ~zero_padded(table)).tolist():
+        if (column := table.iloc[:, place]).dtype.kind == "O":
+            numbers = pd.Series(pd.to_numeric(column, errors="coerce"))
+            if numbers.count() == column.count():
+                table.isetitem(place, numbers.array)
+    return table
