@@ -2,26 +2,13 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import jaxite
-from jaxite.cli.command import Result, paragraphs, working
-from jaxite.cli.effects import FITTING
-from jaxite.cli.options import (
-    Listed,
-    MissingCodes,
-    Outputs,
-    Seed,
-    Source,
-    Text,
-    columns_of,
-    is_word,
-    marks_by_column,
-    names,
-    number_or_text,
-    option,
-)
-from jaxite.cli.samples import ROW_NAMES, SampleId, SamplesFile, with_samples
+from jaxite.cli.command import FITTING, Result, working
+from jaxite.cli.options import SEED, Listed, Outputs, Source, Text, for_codata, for_data, for_model
+from jaxite.cli.samples import MISSING, ROW_NAMES, SAMPLE_ID, SAMPLES, with_samples
+from jaxite.cli.values import columns_of, is_word, marks_by_column, names, number_or_text
 from jaxite.errors import DataWarning, InputError, examples, warn
 
 
@@ -59,58 +46,42 @@ def _codata(
 ) -> dict[str, Any]:
     """The column that names the features becomes the index, so that they are matched by name."""
     table = source.read([name for each in listed.values() for name in each], missing=missing)
-    keys = [
-        name for name, column in table.items() if column.astype(str).isin(features).mean() > 0.5
-    ]
-    if not keys:
-        raise InputError(
-            f"No column of {str(source.file)!r} holds the features' names, such as "
-            f"{examples(features, 3)}."
-        )
-    table = table.set_axis(table[keys[0]].astype(str))
-    return {argument: columns_of(table, each) for argument, each in listed.items() if each}
+    for _, column in table.items():
+        if (keys := column.astype(str)).isin(features).mean() > 0.5:
+            keyed = table.set_axis(keys)
+            return {argument: columns_of(keyed, each) for argument, each in listed.items() if each}
+    raise InputError(
+        f"No column of {str(source.file)!r} holds the features' names, such as "
+        f"{examples(features, 3)}."
+    )
 
 
 def adaptive_net(
     source: Source,
     outputs: Outputs,
-    outcome: Annotated[str, option("Data", "The response; for survival, the time.", "COLUMN")],
-    event: Annotated[
-        Text,
-        option(
-            "Data",
-            "For survival: 1 if the event was seen, 0 if censored; or with the event's code, as "
-            "in CNSR=0.",
-            "COLUMN",
-        ),
-    ] = None,
-    features: Annotated[
-        Listed, option("Data", "By default, every column of FILE with no other role.", "A,B")
-    ] = None,
-    ignore: Annotated[Listed, option("Data", "Columns that are not features.", "A,B")] = None,
-    unpenalized: Annotated[
-        Listed, option("Data", "Columns that get no penalty, such as age.", "A,B")
-    ] = None,
-    samples: SamplesFile = None,
-    subject: SampleId = None,
-    missing: MissingCodes = None,
-    codata_file: Annotated[
-        Path | None,
-        option("Co-data", "A row for each feature, with a column of their names.", "FILE"),
-    ] = None,
-    groups: Annotated[
-        Listed, option("Co-data", "Its columns that group the features.", "A,B")
-    ] = None,
-    codata: Annotated[
-        Listed, option("Co-data", "Its columns of numbers, such as p-values.", "A,B")
-    ] = None,
-    family: Annotated[
-        Literal["auto", "gaussian", "logistic", "poisson"],
-        option("Model", "auto is logistic for two values, and otherwise Gaussian."),
-    ] = "auto",
-    l1_ratio: Annotated[float, option("Model", "One is the lasso, and zero the ridge.")] = 0.5,
-    n_selected: Annotated[int | None, option("Model", "Select this many features.")] = None,
-    seed: Seed = 0,
+    outcome: str = for_data("The response; for survival, the time.", "COLUMN", default=...),
+    event: Text = for_data(
+        "For survival: 1 if the event was seen, 0 if censored; or with the event's code, as "
+        "in CNSR=0.",
+        "COLUMN",
+    ),
+    features: Listed = for_data("By default, every column of FILE with no other role.", "A,B"),
+    ignore: Listed = for_data("Columns that are not features.", "A,B"),
+    unpenalized: Listed = for_data("Columns that get no penalty, such as age.", "A,B"),
+    samples: Path | None = SAMPLES,
+    subject: Text = SAMPLE_ID,
+    missing: Listed = MISSING,
+    codata_file: Path | None = for_codata(
+        "A row for each feature, with a column of their names.", "FILE"
+    ),
+    groups: Listed = for_codata("Its columns that group the features.", "A,B"),
+    codata: Listed = for_codata("Its columns of numbers, such as p-values.", "A,B"),
+    family: Literal["auto", "gaussian", "logistic", "poisson"] = for_model(
+        "auto is logistic for two values, and otherwise Gaussian.", default="auto"
+    ),
+    l1_ratio: float = for_model("One is the lasso, and zero the ridge.", default=0.5),
+    n_selected: int | None = for_model("Select this many features."),
+    seed: int = SEED,
 ) -> Result:
     """Find which of many features predict, given outside knowledge about them.
 
@@ -147,17 +118,15 @@ def adaptive_net(
     )
     if codata_file is not None:
         columns = dict(groups=names(groups), codata=names(codata))
-        settings |= _codata(
-            replace(source, file=codata_file, sheet=None), columns, chosen, roles["missing"]
-        )
+        codata_source = replace(source, file=codata_file, sheet=None)
+        settings |= _codata(codata_source, columns, chosen, roles["missing"])
     if event:
         model = jaxite.GroupAdaptiveCox(**settings)
     elif family == "logistic" or (family == "auto" and _holds_classes(y[outcome])):
         model = jaxite.GroupAdaptiveClassifier(**settings)
     else:
-        model = jaxite.GroupAdaptiveRegressor(
-            family="gaussian" if family == "auto" else family, **settings
-        )
+        response_family = "gaussian" if family == "auto" else family
+        model = jaxite.GroupAdaptiveRegressor(family=response_family, **settings)
     if code:
         y = y[outcome].to_frame("time").join(_events(y[status], code))
     elif not event:
@@ -171,6 +140,4 @@ def adaptive_net(
         "ridge_penalties": dict(zip(model.groups_, model.ridge_penalties_, strict=True)),
         "uses_codata": model.uses_codata_,
     }
-    return Result(
-        "\n\n".join([str(model.summary()), *paragraphs(outputs.write(model, (X, y)))]), fields
-    )
+    return Result.of([str(model.summary())], outputs.write(model, (X, y)), fields)

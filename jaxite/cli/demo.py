@@ -2,14 +2,13 @@
 
 import textwrap
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 import jaxite
-from jaxite.cli.command import Result, working
-from jaxite.cli.effects import FITTING
-from jaxite.cli.options import Outputs, option
+from jaxite.cli.command import FITTING, Result, working
+from jaxite.cli.options import Outputs, for_output
 
 if TYPE_CHECKING:
     from jaxite.cli.trials import Trial
@@ -39,20 +38,17 @@ def _contrasts(trial: "Trial", coef: Any) -> list[tuple[float, str]]:
 
 
 def demo(
-    details: Annotated[
-        bool,
-        typer.Option("--details", help="Also print the full summary.", rich_help_panel="Output"),
-    ] = False,
-    report: Annotated[Path, option("Output", "Where to write the report.", "FILE.html")] = Path(
-        "jaxite-demo.html"
+    details: bool = typer.Option(
+        False, "--details", help="Also print the full summary.", rich_help_panel="Output"
     ),
+    report: Path = for_output("Where to write the report.", "FILE.html", Path("jaxite-demo.html")),
 ) -> Result:
     """Analyse a real trial, say who benefits, and write its report."""
     import numpy as np
 
     from jaxite.cli.trials import best_available
 
-    outputs = Outputs(report)
+    outputs = Outputs(report, save=None)
     outputs.check()
     with working(FITTING):
         trial = best_available()

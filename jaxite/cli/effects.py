@@ -1,19 +1,19 @@
 """`jaxite ite` and `jaxite ate`."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import jaxite
-from jaxite.cli.command import Result, in_flags, paragraphs, working
-from jaxite.cli.options import Listed, Outputs, Seed, Source, names, number_or_text, option
+from jaxite.cli.command import FITTING, Result, in_flags, working
+from jaxite.cli.options import SEED, Listed, Outputs, Source, for_checks, for_model, for_output
 from jaxite.cli.study import StudyOptions
+from jaxite.cli.values import names, number_or_text
 from jaxite.errors import InputError, examples
 
-FITTING = "Fitting; the first run on data of this size also compiles"
-Folds = Annotated[int, option("Model", "The number of folds.")]
-Dropout = Annotated[
-    Literal["auto", "weight", "ignore"],
-    option("Model", "auto allows for dropout that follows earlier outcomes; ignore does not."),
-]
+Dropout = Literal["auto", "weight", "ignore"]
+DROPOUT = for_model(
+    "auto allows for dropout that follows earlier outcomes; ignore does not.", default="auto"
+)
+FOLDS = for_model("The number of folds.", default=5)
 
 
 def _about(study: Any) -> dict[str, Any]:
@@ -25,39 +25,31 @@ def ite(
     source: Source,
     roles: StudyOptions,
     outputs: Outputs,
-    method: Annotated[
-        str,
-        option("Model", "joint, two-step, unaugmented, full, fused, a-learning or owl.", "NAME"),
-    ] = "joint",
-    effect: Annotated[
-        Literal["linear", "spline", "time-varying"], option("Model", "The form of the effect.")
-    ] = "linear",
-    covariance: Annotated[
-        str,
-        option("Model", "auto, independence, exchangeable, ar1, nested or unstructured.", "NAME"),
-    ] = "auto",
-    penalty: Annotated[
-        str, option("Model", "The modifiers' lasso: auto, or a number.", "STRENGTH")
-    ] = "auto",
-    loss: Annotated[
-        Literal["squared", "logistic"],
-        option("Model", "For a 0/1 outcome, logistic models the log odds."),
-    ] = "squared",
-    dropout: Dropout = "auto",
-    folds: Folds = 5,
-    seed: Seed = 0,
-    validate: Annotated[
-        int,
-        option(
-            "Checks", "Test for heterogeneity and judge the rule, on this many splits.", "SPLITS"
-        ),
-    ] = 0,
-    intervals: Annotated[
-        Listed, option("Checks", "Give intervals for these modifiers, or for all.", "A,B|all")
-    ] = None,
-    bootstrap: Annotated[
-        int, option("Checks", "See how stable the fit is, in this many resamples.", "REPLICATES")
-    ] = 0,
+    method: str = for_model(
+        "joint, two-step, unaugmented, full, fused, a-learning or owl.", "NAME", default="joint"
+    ),
+    effect: Literal["linear", "spline", "time-varying"] = for_model(
+        "The form of the effect.", default="linear"
+    ),
+    covariance: str = for_model(
+        "auto, independence, exchangeable, ar1, nested or unstructured.", "NAME", default="auto"
+    ),
+    penalty: str = for_model(
+        "The modifiers' lasso: auto, or a number.", "STRENGTH", default="auto"
+    ),
+    loss: Literal["squared", "logistic"] = for_model(
+        "For a 0/1 outcome, logistic models the log odds.", default="squared"
+    ),
+    dropout: Dropout = DROPOUT,
+    folds: int = FOLDS,
+    seed: int = SEED,
+    validate: int = for_checks(
+        "Test for heterogeneity and judge the rule, on this many splits.", "SPLITS", default=0
+    ),
+    intervals: Listed = for_checks("Give intervals for these modifiers, or for all.", "A,B|all"),
+    bootstrap: int = for_checks(
+        "See how stable the fit is, in this many resamples.", "REPLICATES", default=0
+    ),
 ) -> Result:
     """Estimate who benefits from a treatment.
 
@@ -71,11 +63,11 @@ def ite(
     study = roles.read(source)
     if validate:
         study.schema.direction("validate a rule")
+    strength = number_or_text(penalty)
     with working(FITTING):
-        settings: dict[str, Any] = dict(loss=loss, dropout=dropout, folds=folds, seed=seed)
-        model = jaxite.ITE(method, effect, covariance, number_or_text(penalty), **settings).fit(
-            study
-        )
+        model = jaxite.ITE(
+            method, effect, covariance, strength, loss=loss, dropout=dropout, folds=folds, seed=seed
+        ).fit(study)
     fields = _about(study) | {
         "coef": model.coef_,
         "coef_scale": "log odds" if loss == "logistic" else "outcome",
@@ -99,33 +91,26 @@ def ite(
         resampled = jaxite.bootstrap(model, study, bootstrap, seed)
         fields["selection_frequency"] = resampled.selection_frequency
         shown.append(str(resampled))
-    return Result("\n\n".join(shown + paragraphs(outputs.write(model, study, **results))), fields)
+    return Result.of(shown, outputs.write(model, study, **results), fields)
 
 
 def ate(
     source: Source,
     roles: StudyOptions,
     outputs: Outputs,
-    coupling: Annotated[
-        str,
-        option(
-            "Model",
-            "How the arms' models share: auto, homogeneous, interaction, control-prior or "
-            "separate.",
-            "NAME",
-        ),
-    ] = "auto",
-    weighting: Annotated[
-        Literal["subjects", "clusters"], option("Model", "Which count equally.")
-    ] = "subjects",
-    dropout: Dropout = "auto",
-    folds: Folds = 5,
-    repeats: Annotated[int, option("Model", "How many times to deal the folds.")] = 3,
-    seed: Seed = 0,
-    by: Annotated[
-        Listed,
-        option("Output", "Also give the effect at each value of these covariates.", "A,B"),
-    ] = None,
+    coupling: str = for_model(
+        "How the arms' models share: auto, homogeneous, interaction, control-prior or separate.",
+        "NAME",
+        default="auto",
+    ),
+    weighting: Literal["subjects", "clusters"] = for_model(
+        "Which count equally.", default="subjects"
+    ),
+    dropout: Dropout = DROPOUT,
+    folds: int = FOLDS,
+    repeats: int = for_model("How many times to deal the folds.", default=3),
+    seed: int = SEED,
+    by: Listed = for_output("Also give the effect at each value of these covariates.", "A,B"),
 ) -> Result:
     """Estimate the average effect of a treatment.
 
@@ -157,6 +142,4 @@ def ate(
     summary = model.summary()
     summary.sections.update({f"By {name!r}": [table] for name, table in subgroups.items()})
     shown = in_flags(str(summary), {"dropout"})
-    return Result(
-        "\n\n".join([shown, *paragraphs(outputs.write(model, study, subgroups=names(by)))]), fields
-    )
+    return Result.of([shown], outputs.write(model, study, subgroups=names(by)), fields)

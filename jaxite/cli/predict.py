@@ -8,17 +8,9 @@ import typer
 
 import jaxite
 from jaxite.cli.command import Result
-from jaxite.cli.options import (
-    Listed,
-    MissingCodes,
-    Source,
-    check_outputs,
-    columns_of,
-    marks_by_column,
-    names,
-    option,
-)
-from jaxite.cli.samples import SampleId, SamplesFile, with_samples
+from jaxite.cli.options import Listed, Source, Text, check_outputs, for_output
+from jaxite.cli.samples import MISSING, SAMPLE_ID, SAMPLES, with_samples
+from jaxite.cli.values import columns_of, marks_by_column, names
 from jaxite.errors import InputError, examples
 
 
@@ -60,11 +52,8 @@ def _effects(model: Any, table: Any) -> dict[str, Any]:
     effects, arms = model.decision_function(table).reshape(len(table), -1), schema.arms.labels[1:]
     word = "score" if model.method == "owl" else "effect"
     titles = [word] if len(arms) == 1 else [f"{word}[{arm}]" for arm in arms]
-    columns = {
-        name: table[name]
-        for name in [*schema.subject, *([] if clock is None else [clock.column])]
-        if name in table
-    }
+    ids = schema.subject if clock is None else (*schema.subject, clock.column)
+    columns = {name: table[name] for name in ids if name in table}
     columns |= dict(zip(titles, effects.T, strict=True))
     if schema.higher_is_better is not None:
         columns["recommended"] = model.recommend(table)
@@ -73,8 +62,8 @@ def _effects(model: Any, table: Any) -> dict[str, Any]:
 
 def _responses(model: Any, table: Any) -> dict[str, Any]:
     if hasattr(model, "classes_"):
-        chance = model.predict_proba(table)[:, 1]
-        return {"predicted": model.predict(table), f"chance[{model.classes_[1]}]": chance}
+        probability = model.predict_proba(table)[:, 1]
+        return {"predicted": model.predict(table), f"chance[{model.classes_[1]}]": probability}
     if hasattr(model, "best_index"):
         return {"predicted": model.predict(table)[:, model.best_index]}
     return {"log_hazard" if hasattr(model, "event_times_") else "predicted": model.predict(table)}
@@ -101,13 +90,11 @@ def _refuse_other_content(path: Path, header: str) -> None:
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model written by --save.")],
     source: Source,
-    samples: SamplesFile = None,
-    subject: SampleId = None,
-    missing: MissingCodes = None,
-    keep: Annotated[Listed, option("Output", "Columns to copy to the output.", "A,B")] = None,
-    output: Annotated[
-        Path | None, option("Output", "Write the CSV here, not to the terminal.", "FILE.csv")
-    ] = None,
+    samples: Path | None = SAMPLES,
+    subject: Text = SAMPLE_ID,
+    missing: Listed = MISSING,
+    keep: Listed = for_output("Columns to copy to the output.", "A,B"),
+    output: Path | None = for_output("Write the CSV here, not to the terminal.", "FILE.csv"),
 ) -> Result:
     """Apply a saved model to each row of a file.
 
@@ -118,7 +105,8 @@ def predict(
     check_outputs([output], [model, source.file, samples])
     if output is not None and output.suffix.lower() != ".csv":
         raise InputError("--output writes CSV, so its name must end in .csv.")
-    fitted, kept = jaxite.load(model), list(dict.fromkeys([*filter(None, [subject]), *names(keep)]))
+    fitted = jaxite.load(model)
+    kept = list(dict.fromkeys([*filter(None, [subject]), *names(keep)]))
     numeric, labels = _columns_needed(fitted)
     if not all(isinstance(name, str) for name in numeric + labels):
         raise InputError("This model's columns are not named by text. Use it from Python.")
@@ -137,7 +125,6 @@ def predict(
     if output is not None:
         _refuse_other_content(output, jaxite.write_table(result.head(0)))
     text = jaxite.write_table(result, output).rstrip("\n")
-    fields = {"predictions": _records(result)}
-    return Result(
-        text if output is None else f"{len(result):,} predictions are in {str(output)!r}.", fields
-    )
+    if output is not None:
+        text = f"{len(result):,} predictions are in {str(output)!r}."
+    return Result(text, {"predictions": _records(result)})

@@ -2,18 +2,16 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from jaxite.cli.options import Source, columns_of, option
+from jaxite.cli.options import Source, Text, for_file
+from jaxite.cli.values import columns_of
 from jaxite.errors import DataWarning, InputError, examples, warn
 
 ROW_NAMES = "rownames"
-SamplesFile = Annotated[
-    Path | None, option("File", "A second file, with more columns for the same samples.", "FILE")
-]
-SampleId = Annotated[
-    str | None, option("File", "The samples' id, which also matches the two files.", "COLUMN")
-]
+SAMPLES = for_file("A second file, with more columns for the same samples.", "FILE")
+SAMPLE_ID = for_file("The samples' id, which also matches the two files.", "COLUMN")
+MISSING = for_file("Labelled Stata or SPSS codes that mean missing, as in 999 or age=999.", "CODES")
 
 
 def _ids(table: Any, name: str) -> Any:
@@ -34,16 +32,15 @@ def _in_order(samples: Any, table: Any, subject: str | None) -> Any:
         raise InputError(f"The files have {len(table)} and {len(samples)} rows. {advice}")
     own = {name.casefold(): column for name, column in table.items() if name != ROW_NAMES}
     for name, column in samples.items():
-        if name.casefold() in own and not own[name.casefold()].set_axis(column.index).equals(
-            column
-        ):
+        twin = own.get(name.casefold())
+        if twin is not None and not twin.set_axis(column.index).equals(column):
             raise InputError(f"The files' rows differ in {name!r}. {advice}")
     warn(f"The two files' rows are paired by their order. {advice}", DataWarning)
     return samples
 
 
 def with_samples(
-    table: Any, source: Source, samples: Path | None, subject: str | None, **roles: Any
+    table: Any, source: Source, samples: Path | None, subject: Text, **roles: Any
 ) -> Any:
     """Put the columns of the second file beside those of `table`."""
     if samples is None:

@@ -2,19 +2,11 @@
 
 import re
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import jaxite
-from jaxite.cli.options import (
-    Listed,
-    Source,
-    Text,
-    is_word,
-    marks_by_column,
-    names,
-    number_or_text,
-    option,
-)
+from jaxite.cli.options import Listed, Source, Text, for_study
+from jaxite.cli.values import is_word, marks_by_column, names, number_or_text
 from jaxite.errors import InputError
 
 
@@ -36,127 +28,95 @@ def _outcome(listed: list[str]) -> Any:
 
 
 def _propensity(listed: Listed) -> Any:
-    if listed and "=" in listed[0]:
+    if not listed:
+        return None
+    if "=" in listed[0]:
         return {arm: number_or_text(value) for arm, value in _pairs("--propensity", listed).items()}
-    if len(names(listed)) > 1 or (listed and listed[0].endswith("%")):
-        raise InputError(
-            f"--propensity takes a number such as 0.5, not {','.join(listed or [])!r}."
-        )
-    return number_or_text(listed[0]) if listed else None
+    if len(names(listed)) > 1 or listed[0].endswith("%"):
+        raise InputError(f"--propensity takes a number such as 0.5, not {','.join(listed)!r}.")
+    return number_or_text(listed[0])
+
+
+def _columns_in(*arguments: Any) -> list[str]:
+    """Return the text among these arguments, or among the values of those that are mappings."""
+    values = [each.values() if isinstance(each, dict) else [each] for each in arguments]
+    return [value for each in values for value in each if isinstance(value, str)]
 
 
 @dataclass(frozen=True)
 class StudyOptions:
-    outcome: Annotated[
-        list[str],
-        option(
-            "Study", "A column; or for a wide file, TIME=COLUMN pairs, as in 3=y3,6=y6.", "COLUMN"
-        ),
-    ]
-    treatment: Annotated[str, option("Study", "The column of arms.", "COLUMN")]
-    covariates: Annotated[Listed, option("Study", "Measured before treatment.", "A,B")] = None
-    treated: Annotated[
-        Text, option("Study", "The treated arm, unless arms are 0/1, -1/1 or boolean.", "LABEL")
-    ] = None
-    control: Annotated[
-        Text, option("Study", "With --treated it picks a pair; alone it keeps every arm.", "LABEL")
-    ] = None
-    event: Annotated[
-        Text, option("Study", "Of an outcome with two levels, the one that counts as 1.", "LABEL")
-    ] = None
-    categorical: Annotated[
-        Listed, option("Study", "Covariates whose numbers are codes.", "A,B")
-    ] = None
-    subject: Annotated[
-        Listed, option("Study", "What identifies a subject. By default each row is one.", "A,B")
-    ] = None
-    time: Annotated[Text, option("Study", "In a long file, each row's time.", "COLUMN")] = None
-    cluster: Annotated[
-        Listed, option("Study", "What identifies a litter, site or other cluster.", "A,B")
-    ] = None
-    baseline: Annotated[
-        Text,
-        option(
-            "Study",
-            "The time or label of the visit before treatment, or none. With dates, the column of "
-            "baseline dates.",
-            "TIME",
-        ),
-    ] = None
-    propensity: Annotated[
-        Listed,
-        option(
-            "Study",
-            "The chance of the treated arm: a number, a column, ARM=CHANCE pairs, or randomized. "
-            "By default it is estimated.",
-            "P",
-        ),
-    ] = None
-    strata: Annotated[Listed, option("Study", "Within which treatment was allocated.", "A,B")] = (
-        None
+    outcome: list[str] = for_study(
+        "A column; or for a wide file, TIME=COLUMN pairs, as in 3=y3,6=y6.", "COLUMN", default=...
     )
-    better: Annotated[
-        Literal["higher", "lower"] | None,
-        option("Study", "Which way the outcome improves. Recommendations need it."),
-    ] = None
-    time_unit: Annotated[
-        str,
-        option("Study", "What dates are counted in: hours, days, weeks, months or years.", "UNIT"),
-    ] = "days"
-    missing: Annotated[
-        Listed,
-        option("Study", "More marks for a missing value, as in -99,unknown or age=999.", "MARKS"),
-    ] = None
-    missing_covariates: Annotated[
-        Literal["fill", "drop", "error"],
-        option("Study", "Fill them in, drop those subjects, or stop."),
-    ] = "fill"
+    treatment: str = for_study("The column of arms.", "COLUMN", default=...)
+    covariates: Listed = for_study("Measured before treatment.", "A,B")
+    treated: Text = for_study("The treated arm, unless arms are 0/1, -1/1 or boolean.", "LABEL")
+    control: Text = for_study("With --treated it picks a pair; alone it keeps every arm.", "LABEL")
+    event: Text = for_study("Of an outcome with two levels, the one that counts as 1.", "LABEL")
+    categorical: Listed = for_study("Covariates whose numbers are codes.", "A,B")
+    subject: Listed = for_study("What identifies a subject. By default each row is one.", "A,B")
+    time: Text = for_study("In a long file, each row's time.", "COLUMN")
+    cluster: Listed = for_study("What identifies a litter, site or other cluster.", "A,B")
+    baseline: Text = for_study(
+        "The time or label of the visit before treatment, or none. With dates, the column of "
+        "baseline dates.",
+        "TIME",
+    )
+    propensity: Listed = for_study(
+        "The chance of the treated arm: a number, a column, ARM=CHANCE pairs, or randomized. "
+        "By default it is estimated.",
+        "P",
+    )
+    strata: Listed = for_study("Within which treatment was allocated.", "A,B")
+    better: Literal["higher", "lower"] | None = for_study(
+        "Which way the outcome improves. Recommendations need it."
+    )
+    time_unit: str = for_study(
+        "What dates are counted in: hours, days, weeks, months or years.", "UNIT", default="days"
+    )
+    missing: Listed = for_study(
+        "More marks for a missing value, as in -99,unknown or age=999.", "MARKS"
+    )
+    missing_covariates: Literal["fill", "drop", "error"] = for_study(
+        "Fill them in, drop those subjects, or stop.", default="fill"
+    )
 
     def read(self, source: Source) -> Any:
-        outcome, chance = _outcome(self.outcome), _propensity(self.propensity)
+        outcome, propensity = _outcome(self.outcome), _propensity(self.propensity)
         baseline = self.baseline and number_or_text(self.baseline)
-        lists = {
-            role: names(getattr(self, role))
-            for role in ("covariates", "categorical", "subject", "cluster", "strata")
-        }
+        covariates, categorical = names(self.covariates), names(self.categorical)
+        subject, cluster, strata = names(self.subject), names(self.cluster), names(self.strata)
 
-        outcomes = list(outcome.values()) if isinstance(outcome, dict) else [outcome]
-        others = [self.time, baseline, *(chance.values() if isinstance(chance, dict) else [chance])]
-        numeric = [name for name in [*outcomes, *others] if isinstance(name, str)]
-        columns = [
-            self.treatment,
-            *numeric,
-            *(name for listed in lists.values() for name in listed),
-        ]
-        text = [
-            name
-            for role in ("subject", "cluster", "strata")
-            for name in lists[role]
-            if name not in lists["covariates"]
-        ]
+        outcomes, ids = _columns_in(outcome), subject + cluster + strata
+        numeric = outcomes + _columns_in(self.time, baseline, propensity)
+        columns = [self.treatment, *numeric, *covariates, *categorical, *ids]
+        text = [name for name in ids if name not in covariates] + categorical
         if is_word(self.event):
             numeric = [name for name in numeric if name not in outcomes]
         if is_word(self.baseline) and self.baseline != "none":
             numeric = [name for name in numeric if name != self.time]
-        measured = outcomes + lists["covariates"]
+        measured = outcomes + covariates
         marks = marks_by_column(self.missing, measured)
-        table = source.read(
-            columns, text=text + lists["categorical"], numeric=numeric, missing=marks
-        )
-        arguments: dict[str, Any] = dict(
-            lists,
+        table = source.read(columns, text=text, numeric=numeric, missing=marks)
+        # Of any other column, such as the time, "none" only answers the file's reader.
+        marks = {name: own for name, own in marks.items() if name in measured or "none" not in own}
+        return jaxite.Study(
+            table,
+            outcome,
+            self.treatment,
+            covariates,
             treated=self.treated,
             control=self.control,
             event=self.event,
+            categorical=categorical,
+            subject=subject,
             time=self.time,
+            cluster=cluster,
             baseline=baseline,
-            propensity=chance,
+            propensity=propensity,
+            strata=strata,
             higher_is_better=self.better and self.better == "higher",
             time_unit=self.time_unit,
-            # Of any other column, such as the time, "none" only answers the file's reader.
-            missing={
-                name: own for name, own in marks.items() if name in measured or "none" not in own
-            },
+            missing=marks,
             missing_covariates=self.missing_covariates,
         )
-        return jaxite.Study(table, outcome, self.treatment, **arguments)
