@@ -25,16 +25,13 @@ def overlap(model: Any, study: Any, ax: Axes | None = None) -> Axes:
     """Draw the propensity in each arm. With several arms, it is the chance of control."""
     arms, received = study.schema.arms.labels, study.received.to_numpy()
     shown = int(len(arms) == 2)
-    chance, edges = _propensity(model, study).to_numpy()[:, shown], np.linspace(0, 1, 42)
+    propensity, edges = _propensity(model, study).to_numpy()[:, shown], np.linspace(0, 1, 42)
     names = [arm_name(study.schema.arms, arm) for arm in arms]
-    ax = axes(ax, f"Chance of {text(names[shown])}", "Subjects")
-    counts = {
-        f"had {name}": np.histogram(chance[received == arm], edges)[0]
-        for arm, name in zip(arms, names, strict=True)
-    }
-    legend(
-        ax, {name: ax.stairs(each, edges, fill=True, alpha=0.5) for name, each in counts.items()}
-    )
+    ax, bars = axes(ax, f"Chance of {text(names[shown])}", "Subjects"), {}
+    for arm, name in zip(arms, names, strict=True):
+        counts = np.histogram(propensity[received == arm], edges)[0]
+        bars[f"had {name}"] = ax.stairs(counts, edges, fill=True, alpha=0.5)
+    legend(ax, bars)
     return ax
 
 

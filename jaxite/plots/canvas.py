@@ -15,9 +15,9 @@ MOST_ROWS = 25
 def text(value: Any) -> str:
     """Keep a label from being read as mathematics, or from crowding out the figure."""
     label = visible(", ".join(map(str, value)) if isinstance(value, tuple) else value)
-    return (label if len(label) <= LONGEST_LABEL else label[: LONGEST_LABEL - 1] + "…").replace(
-        "$", r"\$"
-    )
+    if len(label) > LONGEST_LABEL:
+        label = label[: LONGEST_LABEL - 1] + "…"
+    return label.replace("$", r"\$")
 
 
 def arm_name(arms: Any, arm: Any) -> str:
@@ -45,10 +45,5 @@ def name_rows(ax: Axes, names: Iterable[Any]) -> None:
 
 def legend(ax: Axes, entries: Mapping[Any, Any]) -> None:
     """Labels are given outright, as matplotlib would skip one that starts with an underscore."""
-    ax.legend(
-        list(entries.values()),
-        [text(name) for name in entries],
-        frameon=False,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-    )
+    handles, labels = list(entries.values()), [text(name) for name in entries]
+    ax.legend(handles, labels, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -12,6 +12,13 @@ from jaxite.plots.canvas import GUIDE, arm_name, axes, legend, text
 
 SMALLEST_GROUP = 5
 STYLES = "--", "-", ":", "-."
+MARKERS = "osD^vPX"
+# The names of the lower and the upper half of the effects, by whether higher is better.
+HALVES = {
+    None: ("lower effect", "higher effect"),
+    True: ("less benefit", "more benefit"),
+    False: ("more benefit", "less benefit"),
+}
 
 
 def _scale(ite: Any) -> str:
@@ -26,9 +33,8 @@ def effects(ite: Any, data: Any, ax: Axes | None = None) -> Axes:
     predicted, arms = predicted.reshape(len(predicted), -1), ite.schema_.arms.labels[1:]
     # Zero is in the range, so that the share on each side of it shows.
     edges = np.histogram_bin_edges(np.append(predicted, 0), 30)
-    bars = [
-        ax.stairs(np.histogram(each, edges)[0], edges, fill=True, alpha=0.6) for each in predicted.T
-    ]
+    counts = [np.histogram(each, edges)[0] for each in predicted.T]
+    bars = [ax.stairs(each, edges, fill=True, alpha=0.6) for each in counts]
     ax.axvline(0, **GUIDE)
     if len(arms) > 1:
         legend(ax, dict(zip(arms, bars, strict=True)))
@@ -62,19 +68,11 @@ def _subgroups(ite: Any, study: Any) -> np.ndarray:
             return np.array([f"recommended {arm_name(study.schema.arms, arm)}" for arm in best])
     effect = ite.decision_function(study).reshape(len(study.subjects), -1).mean(axis=1)
     effect = np.round(effect / (np.abs(effect).max() or 1), 9)
-    upper = (
-        effect > np.median(effect) if effect.max() > np.median(effect) else effect > effect.min()
-    )
-    names = {
-        None: ("lower effect", "higher effect"),
-        True: ("less benefit", "more benefit"),
-        False: ("more benefit", "less benefit"),
-    }
-    return (
-        np.array(names[study.schema.higher_is_better])[1 * upper]
-        if upper.any()
-        else np.full(len(upper), "all")
-    )
+    median = np.median(effect)
+    upper = effect > (median if effect.max() > median else effect.min())
+    if not upper.any():
+        return np.full(len(upper), "all")
+    return np.array(HALVES[study.schema.higher_is_better])[1 * upper]
 
 
 def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
@@ -85,33 +83,26 @@ def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
     """
     arrays, schema, group = study.arrays(), study.schema, _subgroups(ite, study)
     subject, visit = arrays.layout.cell
-    rows = pd.DataFrame(
-        dict(group=group[subject], arm=study.received.to_numpy()[subject], visit=visit)
-    )
+    received = study.received.to_numpy()
+    rows = pd.DataFrame(dict(group=group[subject], arm=received[subject], visit=visit))
     cells = rows.assign(subject=subject, y=arrays.outcome).groupby(list(rows))
     means = cells.y.mean()[cells.subject.nunique() >= SMALLEST_GROUP]
     timed, groups, lines = schema.time_term is not None, np.unique(group).tolist(), {}
     unit = "" if schema.clock is None or schema.clock.unit is None else f", in {schema.clock.unit}"
     ax = axes(ax, text(schema.time_term) + unit if timed else "Arm received", "Mean outcome")
+    arms = [arm_name(schema.arms, arm) for arm in schema.arms.labels]
     for (name, arm), part in means.groupby(["group", "arm"]):
         place, colour = schema.arms.labels.index(arm), f"C{groups.index(name)}"
         if timed:
-            times, style = (
-                arrays.layout.visit_times[part.index.get_level_values("visit")],
-                STYLES[place % 4],
-            )
-            (lines[f"{name}; had {arm_name(schema.arms, arm)}"],) = ax.plot(
-                times, part, style, color=colour, marker="osD^vPX"[place % 7]
-            )
+            times = arrays.layout.visit_times[part.index.get_level_values("visit")]
+            style = MARKERS[place % len(MARKERS)] + STYLES[place % len(STYLES)]
+            (lines[f"{name}; had {arms[place]}"],) = ax.plot(times, part, style, color=colour)
         else:
             (lines[name],) = ax.plot(place, part, "o", color=colour)
     if timed:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     else:
-        ax.set_xticks(
-            range(len(schema.arms.labels)),
-            [text(arm_name(schema.arms, arm)) for arm in schema.arms.labels],
-        )
+        ax.set_xticks(range(len(arms)), [text(arm) for arm in arms])
         ax.margins(x=0.4)
     legend(ax, lines)
     return ax

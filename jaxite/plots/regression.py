@@ -29,9 +29,8 @@ def path(result: Any, ax: Axes | None = None) -> Axes:
     entered = entered[np.argsort(-np.count_nonzero(coef[:, entered], axis=0), kind="stable")]
     first, rest = np.split(entered, [NAMED_FEATURES])
     ax.plot(penalties, coef[:, rest], color="0.8", linewidth=0.7)
-    names = [
-        f"column {place}" if result.features is None else result.features[place] for place in first
-    ]
+    features = result.features
+    names = [f"column {place}" if features is None else features[place] for place in first]
     legend(ax, dict(zip(names, ax.plot(penalties, coef[:, first]), strict=True)))
     return ax
 
@@ -39,9 +38,7 @@ def path(result: Any, ax: Axes | None = None) -> Axes:
 def cross_validation(result: Any, ax: Axes | None = None) -> Axes:
     """Draw the held-out loss of `cv_elastic_net`, with one standard error either side."""
     ax, shown = _by_penalty(ax, result, "Held-out deviance")
-    penalties, loss, stderr = (
-        part[shown] for part in (result.penalties, result.loss, result.loss_stderr)
-    )
+    penalties, loss, stderr = result.penalties[shown], result.loss[shown], result.loss_stderr[shown]
     ax.fill_between(penalties, loss - stderr, loss + stderr, color="C0", alpha=0.2, linewidth=0)
     ax.plot(penalties, loss, color="C0")
     return ax
@@ -60,11 +57,8 @@ def group_penalties(model: Any, ax: Axes | None = None) -> Axes:
 
 def qq(check: Any, ax: Axes | None = None) -> Axes:
     """Draw a group-adaptive model's `normality_check`."""
-    ax = axes(
-        ax,
-        f"Chi-squared, {check.degrees_of_freedom} degrees of freedom",
-        "Squared Mahalanobis distance",
-    )
+    reference = f"Chi-squared, {check.degrees_of_freedom} degrees of freedom"
+    ax = axes(ax, reference, "Squared Mahalanobis distance")
     ax.plot(check.theoretical[[0, -1]], check.theoretical[[0, -1]], **GUIDE)
     ax.plot(check.theoretical, check.observed, ".", markersize=4)
     return ax

@@ -82,34 +82,20 @@ def effects_by_visit(ate: Any, study: Any) -> list[Passage]:
     names = (f"{study.schema.time_term} {name}" for name in study.facts.missing_by_visit.index)
     by_visit = ate.by_visit().rename(dict(zip(ate.visits_, names, strict=True)), level=0)
     caption = f"The effect at each visit, {study.schema.scale}, with 95% intervals."
-    return [
-        table(caption, by_visit),
-        picture(
-            "The same, as a figure.",
-            plots.estimates,
-            by_visit.rename_axis([None] * by_visit.index.nlevels),
-        ),
-    ]
+    unnamed = by_visit.rename_axis([None] * by_visit.index.nlevels)
+    return [table(caption, by_visit), picture("The same, as a figure.", plots.estimates, unnamed)]
 
 
 def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
-    brief = [opening(study, ate), *average_effects(ate, study)]
-    brief.append(
-        "This is an average. It says nothing of whether the effect differs between subjects."
-    )
+    reminder = "This is an average. It says nothing of whether the effect differs between subjects."
     scale, names = study.schema.scale, arm_names(study)
-    effect: list[Passage] = [
-        table(
-            f"Each arm minus control, {scale}, with its 95% interval.", ate.overall().rename(names)
-        ),
-        *[table("The same among those who had that arm.", ate.on_treated().rename(names))]
-        * (not study.facts.randomized),
-        table(
-            "The mean outcome, had everyone been in each arm.",
-            ate.means_.rename(names).rename("mean"),
-        ),
-        *effects_by_visit(ate, study),
-    ]
+    caption = f"Each arm minus control, {scale}, with its 95% interval."
+    effect: list[Passage] = [table(caption, ate.overall().rename(names))]
+    if not study.facts.randomized:
+        caption = "The same among those who had that arm."
+        effect.append(table(caption, ate.on_treated().rename(names)))
+    means = ate.means_.rename(names).rename("mean")
+    effect.append(table("The mean outcome, had everyone been in each arm.", means))
     by_subgroup: list[Passage] = [
         table(f"The effect by {name}, {scale}, with 95% intervals.", ate.by_subgroup(name))
         for name in ([subgroups] if isinstance(subgroups, str) else subgroups)
@@ -121,9 +107,9 @@ def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
     settings = ate.summary().sections["Average treatment effect"][2:]
     return Page(
         "The average effect of treatment",
-        brief,
+        [opening(study, ate), *average_effects(ate, study), reminder],
         {
-            "The effect, and how sure we are": effect,
+            "The effect, and how sure we are": effect + effects_by_visit(ate, study),
             "Subgroups": by_subgroup and [*by_subgroup, caveat],
             "The data used and left out": data_used(ate, study),
             "The method": [METHOD, ASSUMPTION, ". ".join(settings)],

@@ -15,7 +15,12 @@ from jaxite.report.page import Page, Passage, p_value, picture, table
 from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, in_words, opening
 
 MOST_CURVES = 4
-METHODS = {
+METHOD = (
+    "The effect of treatment is modelled as a function of the covariates, allowing for the "
+    "likeness of outcomes from one subject or cluster. A penalty keeps the model simple. The "
+    "average effect is estimated apart, with no shrinking, by cross-fitted weighting (AIPW)."
+)
+SOUNDNESS = {
     "joint": "The outcome that a subject would have had anyway is modelled together with the "
     "effect, and subjects are weighted by the chance of the arm that they had. The estimate is "
     "sound if either that model or those chances are right.",
@@ -75,82 +80,64 @@ def _fitted_effects(ite: Any, study: Any) -> list[Passage]:
     """These are in-sample, and so show differences between subjects even where there are none."""
     sign = {None: "", True: " Above zero means benefit.", False: " Below zero means benefit."}
     caption = "The spread of the predicted effects." + sign[study.schema.higher_is_better]
-    blocks: list[Passage] = [picture(caption, plots.effects, ite, study)]
+    passages: list[Passage] = [picture(caption, plots.effects, ite, study)]
     if ite.coef_ is not None:
         coef = pd.DataFrame(ite.coef_)
         coef = coef[coef.any(axis=1)]
         scale = "as log odds ratios" if ite.loss == "logistic" else study.schema.scale
-        blocks.append(
-            table(f"The terms that the model uses, {scale}. They are shrunk, and no test.", coef)
-        )
-        curved = [
-            each.name for each in study.schema.covariates if f"{each.name}[spline 1]" in coef.index
-        ]
+        caption = f"The terms that the model uses, {scale}. They are shrunk, and no test."
+        passages.append(table(caption, coef))
+        names = [each.name for each in study.schema.covariates]
         caption = "The fitted effect, with the other covariates at their means."
-        blocks += [picture(caption, plots.curve, ite, study, name) for name in curved[:MOST_CURVES]]
+        for name in [name for name in names if f"{name}[spline 1]" in coef.index][:MOST_CURVES]:
+            passages.append(picture(caption, plots.curve, ite, study, name))
     caption = (
         "Observed means, unadjusted. The subgroups come from these same subjects, so they look "
         "more different here than they would in new ones."
     )
-    return [*blocks, picture(caption, plots.trajectories, ite, study)]
+    return [*passages, picture(caption, plots.trajectories, ite, study)]
 
 
 def _modifiers(found: Any, obstacle: str) -> list[Passage]:
-    blocks: list[Passage] = []
     if found is None:
-        blocks.append(f"There are no intervals for the modifiers. {obstacle}")
-    elif found.covariate_terms:
-        caption = (
-            "How the effect changes with each covariate, the others being equal. A category is "
-            "compared with its reference level. Each interval is on its own, so with many "
-            "covariates one may miss zero by chance."
-        )
-        blocks.append(
-            picture(caption, plots.modifiers, replace(found, coef=_covariate_rows(found)))
-        )
-    return blocks
+        return [f"There are no intervals for the modifiers. {obstacle}"]
+    if not found.covariate_terms:
+        return []
+    caption = (
+        "How the effect changes with each covariate, the others being equal. A category is "
+        "compared with its reference level. Each interval is on its own, so with many covariates "
+        "one may miss zero by chance."
+    )
+    return [picture(caption, plots.modifiers, replace(found, coef=_covariate_rows(found)))]
 
 
 def _held_out(checked: Any, study: Any, differs: bool) -> list[Passage]:
-    level, sizes = f"{checked.level:.0%} intervals", checked.table["subjects"].sum(axis=1)
-    names = arm_names(study)
-    value = checked.value.set_axis(
-        ["The fitted rule", *(f"Everyone has {name}" for name in names.values())]
-    ).astype(object)
-    value.iloc[0, 1:] = ""
-    blocks: list[Passage] = [
+    level, names = f"{checked.level:.0%} intervals", arm_names(study)
+    method = (
         f"The model was refitted on {len(checked.evf)} random parts of the study, and judged each "
         f"time on the rest; {checked.n_failed or 'none'} failed."
-        + " A dash marks too few subjects."
-        * differs,
-        picture(
-            f"The effect in held-out subjects by third of predicted benefit, with {level}.",
-            plots.estimates,
-            checked.thirds,
-        ),
-        table(
-            f"The mean outcome under each policy, and the rule's gain over it, with {level}.",
-            value.rename(columns={"value": "mean outcome", "gain": "the rule's gain"}),
-        ),
-        table(
-            f"The effect among those recommended each arm, with {level}.",
-            checked.groups.rename(names),
-        ),
-    ]
+    )
+    rules = ["The fitted rule", *(f"Everyone has {name}" for name in names.values())]
+    value = checked.value.set_axis(rules).astype(object)
+    value.iloc[0, 1:] = ""
+    policies = table(
+        f"The mean outcome under each policy, and the rule's gain over it, with {level}.",
+        value.rename(columns={"value": "mean outcome", "gain": "the rule's gain"}),
+    )
     if not differs:  # Subgroups of noise would only mislead.
-        return [blocks[0], blocks[2]]
-    if checked.thirds.estimate.isna().any():  # The predictions hardly differ.
-        del blocks[1]
-    # The means of a few subjects would all but be their rows.
-    if (
-        len(checked.profile)
-        and not sizes.between(1, SMALLEST_GROUP - 1).any()
-        and np.count_nonzero(sizes) > 1
-    ):
-        blocks.append(
-            table("Covariate means, by recommended arm.", checked.profile.rename(columns=names))
-        )
-    return blocks
+        return [method, policies]
+    passages: list[Passage] = [f"{method} A dash marks too few subjects."]
+    if checked.thirds.estimate.notna().all():  # Otherwise the predictions hardly differ.
+        caption = f"The effect in held-out subjects by third of predicted benefit, with {level}."
+        passages.append(picture(caption, plots.estimates, checked.thirds))
+    caption = f"The effect among those recommended each arm, with {level}."
+    passages += [policies, table(caption, checked.groups.rename(names))]
+    sizes = checked.table["subjects"].sum(axis=1)
+    too_few = sizes.between(1, SMALLEST_GROUP - 1).any()  # Their means would all but be their rows.
+    if len(checked.profile) and not too_few and np.count_nonzero(sizes) > 1:
+        profile = checked.profile.rename(columns=names)
+        passages.append(table("Covariate means, by recommended arm.", profile))
+    return passages
 
 
 def _heterogeneity(ite: Any, study: Any, checked: Any) -> tuple[Any, float | None, str]:
@@ -180,37 +167,26 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
     brief = [opening(study, average or ite)]
     if ite.status_:
         brief.append(f"This fit is NOT to be trusted: {ite.status_.explanation}.")
-    brief += (
-        average_effects(average, study)
-        if average
-        else [f"The average effect could not be estimated. {unaveraged}"]
-    )
+    if average:
+        brief += average_effects(average, study)
+    else:
+        brief.append(f"The average effect could not be estimated. {unaveraged}")
     brief.append(" ".join([verdict, *(_clearest(found) if differs and found else [])]))
     if differs:
         brief.append(_recommended(ite, study) + ("" if checked is None else _gain(checked)))
-    method = (
-        "The effect of treatment is modelled as a function of the covariates, allowing for the "
-        "likeness of outcomes from one subject or cluster. A penalty keeps the model simple. The "
-        "average effect is estimated apart, with no shrinking, by cross-fitted weighting (AIPW)."
-    )
+    fitted = _fitted_effects(ite, study) if differs else []
+    held_out = [] if checked is None else _held_out(checked, study, differs)
+    method = f"{METHOD} {SOUNDNESS.get(ite.method, BY_PROPENSITY)}"
     settings = ite.summary().sections["Individual treatment effects"][2:]
     return Page(
         "Who benefits from treatment?",
         brief,
         {
             "The average effect": effects_by_visit(average, study) if average else [],
-            "Who benefits": _modifiers(found, unbounded)
-            + (_fitted_effects(ite, study) if differs else []),
-            "How sure we are": [
-                verdict,
-                *([] if checked is None else _held_out(checked, study, differs)),
-            ],
+            "Who benefits": _modifiers(found, unbounded) + fitted,
+            "How sure we are": [verdict, *held_out],
             "The data used and left out": data_used(ite, study),
-            "The method": [
-                f"{method} {METHODS.get(ite.method, BY_PROPENSITY)}",
-                ASSUMPTION,
-                ". ".join(settings),
-            ],
+            "The method": [method, ASSUMPTION, ". ".join(settings)],
             "Diagnostics": diagnostics(average or ite, study),
         },
     )

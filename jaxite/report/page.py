@@ -16,6 +16,7 @@ from matplotlib.figure import Figure
 from jaxite.errors import visible
 
 MOST_TABLE_ROWS = 40
+DASH = "\u2013"
 HEADINGS = {"p_value": "p-value", "stderr": "standard error", "low": "interval from", "high": "to"}
 
 
@@ -48,13 +49,9 @@ def number(value: Any) -> str:
     """Give three significant digits, but never an exponent for a large number."""
     if not isinstance(value, float):
         return str(value)
-    return (
-        "\u2013"
-        if np.isnan(value)
-        else f"{value:,.0f}"
-        if abs(value) >= 999.5
-        else f"{value + 0:.3g}"
-    )
+    if np.isnan(value):
+        return DASH
+    return f"{value:,.0f}" if abs(value) >= 999.5 else f"{value + 0:.3g}"
 
 
 def p_value(value: float) -> str:
@@ -70,9 +67,8 @@ def table(caption: str, values: Any) -> Table:
     if "p_value" in values:
         values["p_value"] = ["< 0.001" if p < 0.001 else float(f"{p:.2g}") for p in values.p_value]
     values = values.rename(columns=HEADINGS)
-    caption += f" The first {MOST_TABLE_ROWS} of {len(values)} are shown." * (
-        len(values) > MOST_TABLE_ROWS
-    )
+    if len(values) > MOST_TABLE_ROWS:
+        caption += f" The first {MOST_TABLE_ROWS} of {len(values)} are shown."
     rows = values.head(MOST_TABLE_ROWS).itertuples(name=None)
     cells = [(_name(name), list(map(number, row))) for name, *row in rows]
     return Table(caption, list(map(_name, values.columns)), cells)
@@ -84,10 +80,8 @@ def picture(caption: str, draw: Callable[..., Any], *results: Any) -> Picture:
     if ax.yaxis_inverted():  # It lists things, a line each.
         figure.set_figheight(1 + 0.27 * len(ax.get_yticks()))
     # Text is left to the browser's fonts, which have the glyphs that matplotlib's lack.
-    with (
-        warnings.catch_warnings(),
-        matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "jaxite"}),
-    ):
+    settings = {"svg.fonttype": "none", "svg.hashsalt": "jaxite"}
+    with warnings.catch_warnings(), matplotlib.rc_context(settings):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})
     return Picture(caption, "data:image/svg+xml;base64," + b64encode(content.getvalue()).decode())
