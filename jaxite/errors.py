@@ -9,15 +9,40 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """The data or an argument cannot be used. The message names the cause and the way out."""
+    """The data or an argument cannot be used. The message names the cause and the way out.
+
+    Example:
+        >>> import jaxite
+        >>> try:
+        ...     jaxite.simulate(scenario=4)
+        ... except jaxite.InputError as error:
+        ...     print(error)
+        scenario must be a whole number from 1 to 3, not 4.
+    """
 
 
 class DataWarning(UserWarning):
-    """The data can be used, but something in it deserves a look."""
+    """The data can be used, but something in it deserves a look.
+
+    To stop at one, make it an error.
+
+    Example:
+        >>> import warnings, jaxite
+        >>> with warnings.catch_warnings(action="error", category=jaxite.DataWarning):
+        ...     study = jaxite.simulate().study()
+    """
 
 
 class ConvergenceWarning(UserWarning):
-    """A fit did not converge."""
+    """A fit did not converge, so its result is not to be trusted.
+
+    To stop at one, make it an error.
+
+    Example:
+        >>> import warnings, jaxite
+        >>> with warnings.catch_warnings(action="error", category=jaxite.ConvergenceWarning):
+        ...     ite = jaxite.ITE().fit(jaxite.simulate().study())
+    """
 
 
 def warn(message: str, category: type[Warning]) -> None:

@@ -112,12 +112,13 @@ def read_table(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet, Stata, SAS or SPSS file. The index is each row's number.
+    r"""Read a CSV, TSV, Excel, Parquet, Stata, SAS or SPSS file.
 
     Titles above the header, empty rows and unnamed columns are left out, but an unnamed first
     column is kept as `rownames`. Only an empty cell is missing here; `Study` knows the other marks.
 
     Args:
+        path: The file, whose suffix gives its format. Any other is read as delimited text.
         columns: Those that you will use. They are found in any letter case, and only their numbers
             need be unambiguous. All columns are returned.
         text: Columns to keep as typed, such as ids with leading zeros.
@@ -127,6 +128,18 @@ def read_table(
         sheet: Needed if several sheets have as many of the columns.
         decimal: `"."` or `","`. It is needed where the file does not show which `1,234` means.
         encoding: Needed for text in anything but UTF-8, UTF-16 or Windows-1252.
+
+    Returns:
+        The table, indexed by each row's number in the file.
+
+    Example:
+        >>> import pathlib, tempfile, jaxite
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "trial.csv")
+        ...     _ = path.write_text("id;pain\n007;1,5\n008;2,25\n")
+        ...     table = jaxite.read_table(path, ["pain"], text=["id"])
+        >>> table.to_dict("list")
+        {'id': ['007', '008'], 'pain': [1.5, 2.25]}
     """
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")

@@ -38,12 +38,21 @@ def _inert(cell: Any) -> Any:
 
 
 def write_table(table: pd.DataFrame, path: str | PathLike[str] | None = None) -> str:
-    """Return a table as CSV, without its index, and write it to any `path`.
+    """Write a table as CSV that a spreadsheet reads as data.
 
-    Text that a spreadsheet would run as a formula gets a leading apostrophe.
+    Text that it would run as a formula gets a leading apostrophe.
 
-    >>> write_table(pd.DataFrame({"arm": ["=1+1", "-1"]})).split()
-    ['arm', "'=1+1", '-1']
+    Args:
+        table: A pandas DataFrame. Its index is left out.
+        path: A file, which is replaced whole or not at all. By default none is written.
+
+    Returns:
+        The CSV text.
+
+    Example:
+        >>> import pandas as pd, jaxite
+        >>> jaxite.write_table(pd.DataFrame({"arm": ["=1+1", "-1"]})).split()
+        ['arm', "'=1+1", '-1']
     """
     cells = table.apply(lambda each: each if each.dtype.kind in "biuf" else each.map(_inert))
     text = cells.to_csv(index=False, header=list(map(_inert, table.columns)), lineterminator="\n")

@@ -22,7 +22,21 @@ def _propensity(model: Any, study: Any) -> Any:
 
 
 def overlap(model: Any, study: Any, ax: Axes | None = None) -> Axes:
-    """Draw the propensity in each arm. With several arms, it is the chance of control."""
+    """Draw the propensity in each arm. With several arms, it is the propensity of control.
+
+    Args:
+        model: A fitted `ITE` or `ATE`.
+        study: The study that it was fitted to.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> study = jaxite.simulate().study()
+        >>> ax = jaxite.plots.overlap(jaxite.ATE().fit(study), study)
+    """
     arms, received = study.schema.arms.labels, study.received.to_numpy()
     shown = int(len(arms) == 2)
     propensity, edges = _propensity(model, study).to_numpy()[:, shown], np.linspace(0, 1, 42)
@@ -36,7 +50,21 @@ def overlap(model: Any, study: Any, ax: Axes | None = None) -> Axes:
 
 
 def balance(model: Any, study: Any, ax: Axes | None = None) -> Axes:
-    """Draw the 25 largest standardised differences between arms, before and after weighting."""
+    """Draw the 25 largest standardised differences between arms, before and after weighting.
+
+    Args:
+        model: A fitted `ITE` or `ATE`.
+        study: The study that it was fitted to.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> study = jaxite.simulate().study()
+        >>> ax = jaxite.plots.balance(jaxite.ATE().fit(study), study)
+    """
     table = study.balance(_propensity(model, study))
     table = table.loc[table.abs().max(axis=1).nlargest(MOST_ROWS).index]
     ax, rows = axes(ax, "Standardised difference from control"), np.arange(len(table))

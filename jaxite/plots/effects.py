@@ -28,7 +28,21 @@ def _scale(ite: Any) -> str:
 
 
 def effects(ite: Any, data: Any, ax: Axes | None = None) -> Axes:
-    """Draw the spread of the predicted effects, for a `Study` or the rows of a table."""
+    """Draw a histogram of the predicted effects.
+
+    Args:
+        ite: A fitted `ITE`.
+        data: A `Study`, or a table with a row for each subject.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> study = jaxite.simulate().study()
+        >>> ax = jaxite.plots.effects(jaxite.ITE().fit(study), study)
+    """
     ax, predicted = axes(ax, _scale(ite), "Subjects"), ite.decision_function(data)
     predicted, arms = predicted.reshape(len(predicted), -1), ite.schema_.arms.labels[1:]
     # Zero is in the range, so that the share on each side of it shows.
@@ -42,7 +56,22 @@ def effects(ite: Any, data: Any, ax: Axes | None = None) -> Axes:
 
 
 def curve(ite: Any, study: Any, covariate: Any, ax: Axes | None = None) -> Axes:
-    """Draw the effect against a numeric covariate, with the others at their means."""
+    """Draw the effect against a numeric covariate, with the others at their means.
+
+    Args:
+        ite: A fitted `ITE`.
+        study: Its study. The curve spans the middle 95% of the covariate's values there.
+        covariate: The covariate's name.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> study = jaxite.simulate().study()
+        >>> ax = jaxite.plots.curve(jaxite.ITE().fit(study), study, "x1")
+    """
     numeric = [each.name for each in ite.schema_.covariates if each.levels is None]
     if covariate not in numeric:
         raise InputError(
@@ -80,6 +109,19 @@ def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
 
     Subgroups are by recommended arm or, if nine in ten share one, halves by predicted effect.
     Means of fewer than five subjects are left out.
+
+    Args:
+        ite: A fitted `ITE`.
+        study: The study whose outcomes to draw.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> study = jaxite.simulate().study()
+        >>> ax = jaxite.plots.trajectories(jaxite.ITE().fit(study), study)
     """
     arrays, schema, group = study.arrays(), study.schema, _subgroups(ite, study)
     subject, visit = arrays.layout.cell

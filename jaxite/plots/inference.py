@@ -10,7 +10,20 @@ from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, name_rows, text
 
 
 def estimates(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
-    """Draw any table with the columns `estimate`, `low` and `high`, such as `ate.by_visit()`."""
+    """Draw estimates with their intervals, a line for each.
+
+    Args:
+        table: Any with the columns `estimate`, `low` and `high`, such as `ate.by_visit()`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import pandas as pd, jaxite
+        >>> table = pd.DataFrame({"estimate": [1, 2], "low": [0, 1], "high": [2, 3]}, ["F", "M"])
+        >>> ax = jaxite.plots.estimates(table)
+    """
     ax, rows = axes(ax, "Effect, with its interval"), np.arange(len(table))
     ax.hlines(rows, table["low"], table["high"], color="C0")
     ax.plot(table["estimate"], rows, "o", color="C0")
@@ -21,9 +34,21 @@ def estimates(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
 
 
 def modifiers(found: Any, ax: Axes | None = None) -> Axes:
-    """Draw the modifiers of `jaxite.intervals` or `ATE.local`; of many, the 25 clearest.
+    """Draw how the effect changes with each covariate; of many, the 25 clearest.
 
     A continuous covariate is shown per standard deviation, so that all can share one axis.
+
+    Args:
+        found: The result of `jaxite.intervals` or `ATE.local`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> ate = jaxite.ATE().fit(jaxite.simulate().study())
+        >>> ax = jaxite.plots.modifiers(ate.local(["x1", "x2"]))
     """
     coef = found.coef[found.coef.index.get_level_values("term") != "intercept"]
     coef = coef[coef.p_value.rank(method="first", na_option="bottom") <= MOST_ROWS]
@@ -42,7 +67,23 @@ def modifiers(found: Any, ax: Axes | None = None) -> Axes:
 
 
 def evf(checked: Any, ax: Axes | None = None) -> Axes:
-    """Draw the empirical value function over the splits of `jaxite.validate`, for each method."""
+    """Draw the empirical value function over the splits of a validation, a box for each method.
+
+    Args:
+        checked: The result of `jaxite.validate`, for one model or several.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> ax = jaxite.plots.evf(jaxite.validate(jaxite.ITE(), jaxite.simulate().study(), 5))
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
+    """
     ax = axes(ax, "EVF on held-out subjects; higher is better")
     table = pd.DataFrame(checked.evf).rename(columns={"evf": "the rule"})
     columns = [column.dropna() for _, column in table.items()]

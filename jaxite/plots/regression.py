@@ -22,7 +22,21 @@ def _by_penalty(ax: Axes | None, result: Any, y: str) -> tuple[Axes, np.ndarray]
 
 
 def path(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw the coefficients of `elastic_net_path` or `cv_elastic_net`, naming the first few."""
+    """Draw the coefficients against the penalty, naming the first few to enter.
+
+    Args:
+        result: The result of `elastic_net_path` or `cv_elastic_net`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> ax = jaxite.plots.path(jaxite.elastic_net_path(X, y))
+    """
     ax, shown = _by_penalty(ax, result, "Coefficient")
     coef, penalties = result.coef[shown], result.penalties[shown]
     entered = np.flatnonzero(coef.any(axis=0))
@@ -36,7 +50,21 @@ def path(result: Any, ax: Axes | None = None) -> Axes:
 
 
 def cross_validation(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw the held-out loss of `cv_elastic_net`, with one standard error either side."""
+    """Draw the held-out loss against the penalty, with one standard error either side.
+
+    Args:
+        result: The result of `cv_elastic_net`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> ax = jaxite.plots.cross_validation(jaxite.cv_elastic_net(X, y))
+    """
     ax, shown = _by_penalty(ax, result, "Held-out deviance")
     penalties, loss, stderr = result.penalties[shown], result.loss[shown], result.loss_stderr[shown]
     ax.fill_between(penalties, loss - stderr, loss + stderr, color="C0", alpha=0.2, linewidth=0)
@@ -45,7 +73,22 @@ def cross_validation(result: Any, ax: Axes | None = None) -> Axes:
 
 
 def group_penalties(model: Any, ax: Axes | None = None) -> Axes:
-    """Draw a group-adaptive model's ridge penalties; of many groups, the 25 lightest."""
+    """Draw each group's ridge penalty; of many groups, the 25 lightest.
+
+    Args:
+        model: A fitted group-adaptive estimator.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> model = jaxite.GroupAdaptiveRegressor(groups=np.arange(12) // 4).fit(X, y)
+        >>> ax = jaxite.plots.group_penalties(model)
+    """
     ax = axes(ax, "Ridge penalty; a lighter one means more signal")
     shown = np.sort(np.argsort(model.ridge_penalties_, kind="stable")[:MOST_ROWS])
     ax.semilogx(model.ridge_penalties_[shown], range(len(shown)), "o")
@@ -56,7 +99,26 @@ def group_penalties(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def qq(check: Any, ax: Axes | None = None) -> Axes:
-    """Draw a group-adaptive model's `normality_check`."""
+    """Draw a Q-Q plot of the normal approximation on which the group penalties rest.
+
+    Args:
+        check: The result of a group-adaptive estimator's `normality_check`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> model = jaxite.GroupAdaptiveRegressor(groups=np.arange(12) // 4).fit(X, y)
+        >>> ax = jaxite.plots.qq(model.normality_check(X))
+
+    References:
+        Van de Wiel (2021), *Improving prediction, variable selection and treatment effect
+        estimation by the adaptive, multi-penalty elastic net* (talk).
+    """
     reference = f"Chi-squared, {check.degrees_of_freedom} degrees of freedom"
     ax = axes(ax, reference, "Squared Mahalanobis distance")
     ax.plot(check.theoretical[[0, -1]], check.theoretical[[0, -1]], **GUIDE)

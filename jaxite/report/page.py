@@ -80,7 +80,7 @@ def picture(caption: str, draw: Callable[..., Any], *results: Any) -> Picture:
     if ax.yaxis_inverted():  # It lists things, a line each.
         figure.set_figheight(1 + 0.27 * len(ax.get_yticks()))
     # Text is left to the browser's fonts, which have the glyphs that matplotlib's lack.
-    settings = {"svg.fonttype": "none", "svg.hashsalt": "jaxite"}
+    settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "jaxite"}
     with warnings.catch_warnings(), matplotlib.rc_context(settings):
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(content := io.BytesIO(), format="svg", metadata={"Date": None})

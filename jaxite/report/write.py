@@ -15,14 +15,14 @@ from jaxite.report.page import Page
 LIBRARIES = "jax", "numpy", "pandas", "scikit-learn"
 
 
-def _page(model: Any, data: Any, results: dict[str, Any]) -> Page:
+def _page(model: Any, data: Any, extras: dict[str, Any]) -> Page:
     if isinstance(model, jaxite.ITE | jaxite.ATE):
         if getattr(model, "facts_", None) is not getattr(data, "facts", False):
             raise jaxite.InputError(
                 "The report needs the very Study that this model was fitted to."
             )
         make = individual_page if isinstance(model, jaxite.ITE) else average_page
-        return make(model, data, **results)
+        return make(model, data, **extras)
     if not hasattr(model, "ridge_coef_") or not isinstance(data, tuple) or len(data) != 2:
         raise jaxite.InputError(
             "write_report takes a fitted ITE or ATE with its Study, or a group-adaptive model "
@@ -30,22 +30,53 @@ def _page(model: Any, data: Any, results: dict[str, Any]) -> Page:
         )
     from jaxite.report.adaptive import adaptive_page  # It loads much of scikit-learn.
 
-    return adaptive_page(model, *data, **results)
+    return adaptive_page(model, *data, **extras)
 
 
-def write_report(path: str | PathLike[str], model: Any, data: Any, **results: Any) -> list[str]:
-    """Write one self-contained HTML page, which holds no row of the data. Return its opening lines.
+def write_report(
+    path: str | PathLike[str],
+    model: Any,
+    data: Any,
+    *,
+    validation: Any = None,
+    intervals: Any = None,
+    subgroups: Any = None,
+    sample_weight: Any = None,
+    offset: Any = None,
+) -> list[str]:
+    """Write one self-contained HTML page, which holds no row of the data.
 
     It runs the checks that say how sure the result is, so it takes longer than the fit.
 
     Args:
+        path: The file to write.
         model: A fitted `ITE`, `ATE` or group-adaptive estimator.
         data: What it was fitted to: the `Study`, or `(X, y)`.
-        results: For an `ITE`, `validation=` and `intervals=` that you have already, of
-            the same settings and study. For an `ATE`, `subgroups=`, a list of covariates. For a
-            group-adaptive model, any `sample_weight=` and `offset=` that it was fitted with.
+        validation: For an `ITE`, what `validate` already gave for the same settings and study.
+        intervals: Likewise, what `intervals` gave.
+        subgroups: For an `ATE`, covariates at each of whose values to give the effect.
+        sample_weight: For a group-adaptive estimator, any that it was fitted with.
+        offset: Likewise, any offset.
+
+    Returns:
+        The page's opening paragraphs, which give the result in plain words.
+
+    Example:
+        >>> import tempfile, jaxite
+        >>> study = jaxite.simulate().study()
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     brief = jaxite.write_report(f"{folder}/page.html", jaxite.ATE().fit(study), study)
+        >>> brief[-1]
+        'This is an average. It says nothing of whether the effect differs between subjects.'
     """
-    page = _page(model, data, results)
+    extras = dict(
+        validation=validation,
+        intervals=intervals,
+        subgroups=subgroups,
+        sample_weight=sample_weight,
+        offset=offset,
+    )
+    page = _page(model, data, {name: each for name, each in extras.items() if each is not None})
     versions = ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
     page.sections["Versions and seed"] = [
         f"Written on {date.today()} by jaxite {jaxite.__version__}, with Python "

@@ -1,7 +1,4 @@
-"""Quan's three scores of estimated effects against the truth.
-
-Each takes one effect for each subject, or a row of effects over the visits.
-"""
+"""Quan's three scores of estimated effects against the truth."""
 
 from functools import reduce
 
@@ -34,20 +31,46 @@ def _centered_ranks(values: np.ndarray) -> np.ndarray:
 
 
 def acc(estimated: ArrayLike, true: ArrayLike) -> float:
-    """Return the share of subjects whose effect, averaged over visits, has the right sign.
+    """Score the signs of estimated effects: their accuracy.
 
-    >>> acc([1.0, 2.0], [3.0, -1.0])
-    0.5
+    Args:
+        estimated: An effect for each subject, or a row of effects over the visits.
+        true: The true effects, in the same shape.
+
+    Returns:
+        The share of subjects whose effect, averaged over visits, has the right sign.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.acc([1.0, 2.0], [3.0, -1.0])
+        0.5
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
     first, second = (np.sign(_totals(part)) for part in _pair(estimated, true))
     return float(np.mean(first == second))
 
 
 def scc(estimated: ArrayLike, true: ArrayLike) -> float:
-    """Return Spearman's correlation of the averages over visits; zero if either is constant.
+    """Score the ranking of estimated effects: Spearman's correlation coefficient.
 
-    >>> scc([1.0, 2.0, 30.0], [3.0, 2.0, 1.0])
-    -1.0
+    Args:
+        estimated: An effect for each subject, or a row of effects over the visits.
+        true: The true effects, in the same shape.
+
+    Returns:
+        The rank correlation of the averages over visits, or zero if either is constant.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.scc([1.0, 2.0, 30.0], [3.0, 2.0, 1.0])
+        -1.0
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
     first, second = (_centered_ranks(_totals(part)) for part in _pair(estimated, true))
     scale = np.sqrt((first @ first) * (second @ second))
@@ -55,9 +78,22 @@ def scc(estimated: ArrayLike, true: ArrayLike) -> float:
 
 
 def ape(estimated: ArrayLike, true: ArrayLike) -> float:
-    """Return the mean over subjects of the Euclidean distance between their rows of effects.
+    """Score the size of estimated effects' errors.
 
-    >>> ape([[3.0, 4.0]], [[0.0, 0.0]])
-    5.0
+    Args:
+        estimated: An effect for each subject, or a row of effects over the visits.
+        true: The true effects, in the same shape.
+
+    Returns:
+        The mean over subjects of the Euclidean distance between their two rows of effects.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.ape([[3.0, 4.0]], [[0.0, 0.0]])
+        5.0
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
     return float(np.sqrt(_totals(np.subtract(*_pair(estimated, true)) ** 2)).mean())

@@ -25,13 +25,19 @@ DESIGNS = {"longitudinal": (1, True), "clustered": (5, False), "three-level": (3
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """One simulated study.
+    """One simulated study, as `simulate` returns it.
 
     Attributes:
         subjects: A row for each subject: `id`, any `cluster`, `arm` (1 or -1), the true
             `propensity`, and `x1` to `x30`.
-        outcomes, effects: The outcomes and the true effects, as subjects by visits.
+        outcomes: The outcomes, as subjects by visits.
+        effects: The true effects, in the same shape.
         visits: The times, or None for the clustered design.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.simulate(n=20).effects.shape
+        (20, 5)
     """
 
     subjects: pd.DataFrame
@@ -48,7 +54,20 @@ class Simulation:
         return rows.assign(**time, y=self.outcomes.ravel(), effect=self.effects.ravel())
 
     def study(self, **changes: Any) -> Study:
-        """Return it as a `Study`, whose propensity is estimated in scenario 3 and otherwise 0.5."""
+        """Return the table with its roles, ready to fit.
+
+        Args:
+            **changes: Any arguments of `Study`, in place of the simulation's own.
+
+        Returns:
+            A `Study` in which higher is better. Its propensity is estimated in scenario 3, and is
+            otherwise 0.5.
+
+        Example:
+            >>> import jaxite
+            >>> jaxite.simulate().study(covariates=["x1", "x2"]).terms
+            ['intercept', 'time', 'x1', 'x2']
+        """
         roles: dict[str, Any] = dict(
             outcome="y",
             treatment="arm",
@@ -89,8 +108,8 @@ def simulate(
     variance one.
 
     Args:
-        scenario: 1 is a randomised trial. 2 makes the main effect non-linear. In 3, the chance of
-            treatment is `2 / (2 + exp(x1 + x6 + x7))`.
+        scenario: 1 is a randomised trial. 2 makes the main effect non-linear. In 3, the
+            propensity is `2 / (2 + exp(x1 + x6 + x7))`.
         n: The number of units, each with its own arm and covariates: subjects or clusters.
         main_effect: `"small"` or `"big"`.
         correlation: Between neighbouring continuous covariates. The talk uses 0 and 0.6.
@@ -99,9 +118,19 @@ def simulate(
         effect: `"nonlinear"` adds the talk's `2 x8² - 4 x10³`, which is still linear as those are
             binary. `"nonlinear-continuous"` adds `2 x1² - 4 x2³`.
         nonlinear_main_effect: By default, only in scenario 2.
+        seed: Decides every random draw.
 
-    >>> simulate(n=20).table.shape
-    (100, 36)
+    Returns:
+        A `Simulation`, with the data and the true effects.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.simulate(n=20).table.shape
+        (100, 36)
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
     check_count("scenario", scenario, 1, 3)
     check_count("n", n, 1, 10_000_000)

@@ -52,12 +52,16 @@ class Study:
     Attributes:
         units: The ids of the sampling units, in the order that the core's weights take.
         subjects: The ids of the subjects, in the order of the arrays.
-        terms: The names of the effect's coefficients.
         wild_values: The cells that lie so far from the rest that they are taken as missing.
 
-    >>> table = pd.DataFrame({"y": [1, 2, 3, 5], "arm": [0, 0, 1, 1], "site": list("abab")})
-    >>> Study(table, outcome="y", treatment="arm", covariates=["site"]).terms
-    ['intercept', 'site[b]']
+    Raises:
+        InputError: If the table cannot be used as described. The message names the way out.
+
+    Example:
+        >>> import pandas as pd, jaxite
+        >>> table = pd.DataFrame({"y": [1, 2, 3, 5], "arm": [0, 0, 1, 1], "site": list("abab")})
+        >>> jaxite.Study(table, outcome="y", treatment="arm", covariates=["site"]).terms
+        ['intercept', 'site[b]']
     """
 
     def __init__(
@@ -133,10 +137,20 @@ class Study:
 
     @property
     def terms(self) -> list[str]:
+        """The names of the effect's coefficients."""
         return self.schema.terms
 
     def arrays(self) -> StudyArrays:
-        """Return the study as the core's procedures take it, in NumPy arrays."""
+        """Return the study as the core's procedures take it.
+
+        Returns:
+            A `core.StudyArrays` that holds NumPy arrays.
+
+        Example:
+            >>> import jaxite
+            >>> jaxite.simulate().study().arrays().covariates.shape
+            (100, 30)
+        """
         return self._arrays
 
     @property
@@ -146,7 +160,16 @@ class Study:
         return pd.Series(self.schema.arms.named(arm), self.subjects, name="received")
 
     def covariate_table(self) -> pd.DataFrame:
-        """Return each subject's covariate terms, with a term for each reference level too."""
+        """Return the covariates as encoded, with a term for each reference level too.
+
+        Returns:
+            A row for each subject and a column for each term, with NaN where one is missing.
+
+        Example:
+            >>> import jaxite
+            >>> jaxite.simulate().study().covariate_table().shape
+            (100, 30)
+        """
         terms = pd.DataFrame(self._arrays.covariates, self.subjects, self.schema.covariate_terms)
         columns = {}
         for covariate in self.schema.covariates:
@@ -158,9 +181,20 @@ class Study:
         return pd.DataFrame(columns, self.subjects)
 
     def balance(self, propensity: Any) -> pd.DataFrame:
-        """Return each term's standardised difference between arms, before and after weighting.
+        """Compare the arms' covariates, before and after inverse propensity weighting.
 
-        `propensity` is each subject's chance of each arm, or NaN to leave the subject out.
+        Args:
+            propensity: Each subject's probability of each arm, as subjects by arms with control
+                first. A row of NaN leaves that subject out.
+
+        Returns:
+            For each term, the difference from control in pooled standard deviations, in the
+            columns `before` and `after`. Of several arms' differences, it is the largest.
+
+        Example:
+            >>> import numpy as np, jaxite
+            >>> jaxite.simulate().study().balance(np.full((100, 2), 0.5)).columns.tolist()
+            ['before', 'after']
         """
         arrays, terms = self._arrays, self.covariate_table()
         propensity = np.asarray(propensity, float)
