@@ -22,33 +22,73 @@ def _by_penalty(ax: Axes | None, result: Any, y: str) -> tuple[Axes, np.ndarray]
 
 
 def path(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw the coefficients of `elastic_net_path` or `cv_elastic_net`, naming the first few."""
+    """Draw the coefficients against the penalty, naming the first few to enter.
+
+    Args:
+        result: The result of `elastic_net_path` or `cv_elastic_net`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> ax = jaxite.plots.path(jaxite.elastic_net_path(X, y))
+    """
     ax, shown = _by_penalty(ax, result, "Coefficient")
     coef, penalties = result.coef[shown], result.penalties[shown]
     entered = np.flatnonzero(coef.any(axis=0))
     entered = entered[np.argsort(-np.count_nonzero(coef[:, entered], axis=0), kind="stable")]
     first, rest = np.split(entered, [NAMED_FEATURES])
     ax.plot(penalties, coef[:, rest], color="0.8", linewidth=0.7)
-    names = [
-        f"column {place}" if result.features is None else result.features[place] for place in first
-    ]
+    features = result.features
+    names = [f"column {place}" if features is None else features[place] for place in first]
     legend(ax, dict(zip(names, ax.plot(penalties, coef[:, first]), strict=True)))
     return ax
 
 
 def cross_validation(result: Any, ax: Axes | None = None) -> Axes:
-    """Draw the held-out loss of `cv_elastic_net`, with one standard error either side."""
+    """Draw the held-out loss against the penalty, with one standard error either side.
+
+    Args:
+        result: The result of `cv_elastic_net`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> ax = jaxite.plots.cross_validation(jaxite.cv_elastic_net(X, y))
+    """
     ax, shown = _by_penalty(ax, result, "Held-out deviance")
-    penalties, loss, stderr = (
-        part[shown] for part in (result.penalties, result.loss, result.loss_stderr)
-    )
+    penalties, loss, stderr = result.penalties[shown], result.loss[shown], result.loss_stderr[shown]
     ax.fill_between(penalties, loss - stderr, loss + stderr, color="C0", alpha=0.2, linewidth=0)
     ax.plot(penalties, loss, color="C0")
     return ax
 
 
 def group_penalties(model: Any, ax: Axes | None = None) -> Axes:
-    """Draw a group-adaptive model's ridge penalties; of many groups, the 25 lightest."""
+    """Draw each group's ridge penalty; of many groups, the 25 lightest.
+
+    Args:
+        model: A fitted group-adaptive estimator.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> model = jaxite.GroupAdaptiveRegressor(groups=np.arange(12) // 4).fit(X, y)
+        >>> ax = jaxite.plots.group_penalties(model)
+    """
     ax = axes(ax, "Ridge penalty; a lighter one means more signal")
     shown = np.sort(np.argsort(model.ridge_penalties_, kind="stable")[:MOST_ROWS])
     ax.semilogx(model.ridge_penalties_[shown], range(len(shown)), "o")
@@ -59,12 +99,28 @@ def group_penalties(model: Any, ax: Axes | None = None) -> Axes:
 
 
 def qq(check: Any, ax: Axes | None = None) -> Axes:
-    """Draw a group-adaptive model's `normality_check`."""
-    ax = axes(
-        ax,
-        f"Chi-squared, {check.degrees_of_freedom} degrees of freedom",
-        "Squared Mahalanobis distance",
-    )
+    """Draw a Q-Q plot of the normal approximation on which the group penalties rest.
+
+    Args:
+        check: The result of a group-adaptive estimator's `normality_check`.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = X[:, 0] + np.random.default_rng(1).normal(size=60)
+        >>> model = jaxite.GroupAdaptiveRegressor(groups=np.arange(12) // 4).fit(X, y)
+        >>> ax = jaxite.plots.qq(model.normality_check(X))
+
+    References:
+        Van de Wiel (2021), *Improving prediction, variable selection and treatment effect
+        estimation by the adaptive, multi-penalty elastic net* (talk).
+    """
+    reference = f"Chi-squared, {check.degrees_of_freedom} degrees of freedom"
+    ax = axes(ax, reference, "Squared Mahalanobis distance")
     ax.plot(check.theoretical[[0, -1]], check.theoretical[[0, -1]], **GUIDE)
     ax.plot(check.theoretical, check.observed, ".", markersize=4)
     return ax

@@ -18,20 +18,26 @@ VISITS = np.arange(1, 6)
 SMALL_MAIN_EFFECT = np.array([0.3, 0.1, 0.5, 0.4, 0.6, -0.3, -0.6, 0.3, 0.1, -0.2, -0.1, 0.2])
 MAIN_EFFECTS = {"small": SMALL_MAIN_EFFECT, "big": 4 * SMALL_MAIN_EFFECT}
 # The covariates that are squared and cubed. The talk's are binary, which leaves the effect linear.
-CURVED = {"linear": None, "nonlinear": (7, 9), "nonlinear-continuous": (0, 1)}
+POWERED = {"linear": None, "nonlinear": (7, 9), "nonlinear-continuous": (0, 1)}
 # Subjects in each unit, and whether they are followed over visits.
 DESIGNS = {"longitudinal": (1, True), "clustered": (5, False), "three-level": (3, True)}
 
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """One simulated study.
+    """One simulated study, as `simulate` returns it.
 
     Attributes:
         subjects: A row for each subject: `id`, any `cluster`, `arm` (1 or -1), the true
             `propensity`, and `x1` to `x30`.
-        outcomes, effects: The outcomes and the true effects, as subjects by visits.
+        outcomes: The outcomes, as subjects by visits.
+        effects: The true effects, in the same shape.
         visits: The times, or None for the clustered design.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.simulate(n=20).effects.shape
+        (20, 5)
     """
 
     subjects: pd.DataFrame
@@ -42,14 +48,26 @@ class Simulation:
     @cached_property
     def table(self) -> pd.DataFrame:
         """The long table, which adds `time`, the outcome `y` and the true `effect`."""
-        rows = self.subjects.loc[self.subjects.index.repeat(self.effects.shape[1])].reset_index(
-            drop=True
-        )
+        repeated = self.subjects.index.repeat(self.effects.shape[1])
+        rows = self.subjects.loc[repeated].reset_index(drop=True)
         time = {} if self.visits is None else {"time": np.tile(self.visits, len(self.subjects))}
         return rows.assign(**time, y=self.outcomes.ravel(), effect=self.effects.ravel())
 
     def study(self, **changes: Any) -> Study:
-        """Return it as a `Study`, whose propensity is estimated in scenario 3 and otherwise 0.5."""
+        """Return the table with its roles, ready to fit.
+
+        Args:
+            **changes: Any arguments of `Study`, in place of the simulation's own.
+
+        Returns:
+            A `Study` in which higher is better. Its propensity is estimated in scenario 3, and is
+            otherwise 0.5.
+
+        Example:
+            >>> import jaxite
+            >>> jaxite.simulate().study(covariates=["x1", "x2"]).terms
+            ['intercept', 'time', 'x1', 'x2']
+        """
         roles: dict[str, Any] = dict(
             outcome="y",
             treatment="arm",
@@ -64,14 +82,11 @@ class Simulation:
 
 
 def _covariates(random: np.random.Generator, n: int, correlation: float) -> np.ndarray:
-    X, normal = (
-        1.0 * (random.random((n, len(COVARIATES))) < 0.5),
-        random.normal(size=(len(CONTINUOUS), n)),
-    )
+    X = 1.0 * (random.random((n, len(COVARIATES))) < 0.5)
+    normal = random.normal(size=(len(CONTINUOUS), n))
+    innovation_sd = np.sqrt(1 - correlation**2)
     for place in range(1, len(normal)):
-        normal[place] = (
-            correlation * normal[place - 1] + np.sqrt(1 - correlation**2) * normal[place]
-        )
+        normal[place] = correlation * normal[place - 1] + innovation_sd * normal[place]
     X[:, CONTINUOUS] = normal.T
     return X
 
@@ -93,8 +108,8 @@ def simulate(
     variance one.
 
     Args:
-        scenario: 1 is a randomised trial. 2 makes the main effect non-linear. In 3, the chance of
-            treatment is `2 / (2 + exp(x1 + x6 + x7))`.
+        scenario: 1 is a randomised trial. 2 makes the main effect non-linear. In 3, the
+            propensity is `2 / (2 + exp(x1 + x6 + x7))`.
         n: The number of units, each with its own arm and covariates: subjects or clusters.
         main_effect: `"small"` or `"big"`.
         correlation: Between neighbouring continuous covariates. The talk uses 0 and 0.6.
@@ -103,41 +118,47 @@ def simulate(
         effect: `"nonlinear"` adds the talk's `2 x8² - 4 x10³`, which is still linear as those are
             binary. `"nonlinear-continuous"` adds `2 x1² - 4 x2³`.
         nonlinear_main_effect: By default, only in scenario 2.
+        seed: Decides every random draw.
 
-    >>> simulate(n=20).table.shape
-    (100, 36)
+    Returns:
+        A `Simulation`, with the data and the true effects.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.simulate(n=20).table.shape
+        (100, 36)
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
     check_count("scenario", scenario, 1, 3)
     check_count("n", n, 1, 10_000_000)
     check_count("seed", seed, 0, 2**63 - 1)
     check_between("correlation", correlation, -1, 1)
-    for name, value, choices in (
-        ("main_effect", main_effect, MAIN_EFFECTS),
-        ("design", design, DESIGNS),
-        ("effect", effect, CURVED),
-    ):
-        check_choice(name, value, tuple(choices))
+    check_choice("main_effect", main_effect, tuple(MAIN_EFFECTS))
+    check_choice("design", design, tuple(DESIGNS))
+    check_choice("effect", effect, tuple(POWERED))
     if scenario == 2 and nonlinear_main_effect is False:
         raise InputError("Scenario 2 has a non-linear main effect. Without it, that is scenario 1.")
 
-    random, (members, followed) = np.random.default_rng(seed), DESIGNS[design]
-    X, (intercept, trend, *coef) = _covariates(random, n, correlation), MAIN_EFFECTS[main_effect]
+    random = np.random.default_rng(seed)
+    members, followed = DESIGNS[design]
+    intercept, trend, *coef = MAIN_EFFECTS[main_effect]
+    X = _covariates(random, n, correlation)
     main = X[:, :10] @ coef
     if nonlinear_main_effect or scenario == 2:
         main = X[:, :10] ** 2 @ coef + np.cos(X[:, :10] * coef).sum(axis=1)
     gain = 2 + 8 * (X[:, 0] - X[:, 1] + X[:, 7] - X[:, 9])
-    if places := CURVED[effect]:
+    if places := POWERED[effect]:
         gain += 2 * X[:, places[0]] ** 2 - 4 * X[:, places[1]] ** 3
     propensity = 2 / (2 + np.exp(X[:, 0] + X[:, 5] + X[:, 6])) if scenario == 3 else np.full(n, 0.5)
     arm = np.where(random.random(n) < propensity, 1, -1)
 
     unit, times = np.repeat(np.arange(n), members), VISITS if followed else np.zeros(1)
     effects = gain[unit, None] + 2 * times
-    outcomes = (
-        (intercept + main + random.normal(size=n))[unit, None]
-        + trend * times
-        + arm[unit, None] * effects / 2
-    )
+    level = intercept + main + random.normal(size=n)
+    outcomes = level[unit, None] + trend * times + arm[unit, None] * effects / 2
     outcomes += random.normal(size=effects.shape)
     if design == "three-level":
         outcomes += random.normal(size=(len(unit), 1))
