@@ -28,6 +28,10 @@ SOUNDNESS = {
     "sound only if that model is right.",
 }
 BY_PROPENSITY = "The estimate is sound only if the chances of each arm are right."
+OWN_METHOD = (
+    "The individual effects come from a method that the analyst supplied. The average effect is "
+    "estimated apart, by cross-fitted weighting (AIPW)."
+)
 
 
 def _attempt(check: Callable[[], Any]) -> tuple[Any, str]:
@@ -176,7 +180,8 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
         brief.append(_recommended(ite, study) + ("" if checked is None else _gain(checked)))
     fitted = _fitted_effects(ite, study) if differs else []
     held_out = [] if checked is None else _held_out(checked, study, differs)
-    method = f"{METHOD} {SOUNDNESS.get(ite.method, BY_PROPENSITY)}"
+    named = isinstance(ite.method, str)
+    method = f"{METHOD} {SOUNDNESS.get(ite.method, BY_PROPENSITY)}" if named else OWN_METHOD
     settings = ite.summary().sections["Individual treatment effects"][2:]
     return Page(
         "Who benefits from treatment?",

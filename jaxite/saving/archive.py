@@ -26,10 +26,10 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     for place, array in enumerate(arrays):
         np.save(content := io.BytesIO(), array, allow_pickle=False)
         members[f"arrays/{place}.npy"] = content.getvalue()
-    with ZipFile(whole := io.BytesIO(), "w") as archive:
+    with ZipFile(packed := io.BytesIO(), "w") as archive:
         for name, member in members.items():
             archive.writestr(ZipInfo(name), member, ZIP_DEFLATED)
-    replace_file(path, whole.getvalue())
+    replace_file(path, packed.getvalue())
 
 
 def _read(archive: ZipFile) -> Any:

@@ -42,10 +42,10 @@ def prior_variance(rate: ArrayLike, l1_ratio: ArrayLike) -> Array:
     z = jnp.where(far, 0, linear) / jnp.sqrt(precision)
     mills = (2 / jnp.pi) ** 0.5 * jnp.exp(-(z**2) / 2) / erfc(z / 2**0.5)
 
-    slope, curve = jnp.where(far, linear, 1), jnp.where(far, quadratic, 0)
+    slope, curvature = jnp.where(far, linear, 1), jnp.where(far, quadratic, 0)
     depths = jnp.arange(FRACTION_TERMS, 1, -1, dtype=rate.dtype)
-    tail, _ = lax.scan(lambda tail, k: (k / (slope + curve * tail), None), 0 * slope, depths)
-    variance = jnp.where(far, tail / (slope + curve * tail), (1 + z * (z - mills)) / precision)
+    tail, _ = lax.scan(lambda tail, k: (k / (slope + curvature * tail), None), 0 * slope, depths)
+    variance = jnp.where(far, tail / (slope + curvature * tail), (1 + z * (z - mills)) / precision)
     return jnp.where(jnp.isinf(rate), 0, variance)
 
 

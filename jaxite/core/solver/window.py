@@ -78,7 +78,7 @@ class Window(NamedTuple):
 def _line_search(window: Window, coef: Array, loss: Loss, goal: Goal) -> Array:
     """Cut each move that raises the objective to where it is least.
 
-    Damping cannot do this where the loss is flat, as it slows the curved directions just as much.
+    Damping cannot do this where the loss is flat, as it slows the other directions just as much.
     """
     move = coef - window.coef
 

@@ -1,4 +1,4 @@
-"""The fit of individual effects, with scikit-learn learners for some of its stages."""
+"""The fit of individual effects, with scikit-learn learners for some of its models."""
 
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,4 +1,4 @@
-"""The lasso of every stage: cross-validated or not, with each fold's own penalty weights."""
+"""The lassos of individual effects: cross-validated or not, with each fold's own penalty weights."""
 
 from dataclasses import replace
 from typing import NamedTuple, cast
