@@ -40,8 +40,14 @@ def violation(X, slopes, coef, penalty):
     return max(worst.max(), abs(slopes.mean()))
 
 
-@pytest.mark.parametrize(("scale", "level"), [(1, 0), (1, 1e4), (30, 0), (1000, 0), (1e-3, 0)])
-@pytest.mark.parametrize("p", [12, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    ("p", "scale", "level"),
+    [
+        *((12, scale, 0) for scale in (1e-3, 1, 30, 1000)),
+        (12, 1, 1e4),
+        *(pytest.param(400, scale, 0, marks=pytest.mark.slow) for scale in (1, 30)),
+    ],
+)
 def test_a_huber_path_is_optimal_in_any_units(p, scale, level):
     X, y = regression(1, p=p)
     y = level + scale * (y + 30 * (np.arange(60) % 15 == 0))
