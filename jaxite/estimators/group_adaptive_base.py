@@ -21,19 +21,10 @@ from jaxite.estimators.nets.summary import summarize
 from jaxite.estimators.omitted import refuse_omitted
 from jaxite.estimators.padding import pad_regression
 from jaxite.estimators.summary import Summary
+from jaxite.inputs import matrix
 from jaxite.inputs.arguments import check_between, check_choice, check_count
 from jaxite.inputs.codata import read_codata
 from jaxite.inputs.copies import merge_copies
-from jaxite.inputs.matrix import (
-    Features,
-    column_names,
-    in_order,
-    is_table,
-    read_matrix,
-    read_vector,
-    read_weights,
-    require_aligned,
-)
 from jaxite.inputs.responses import Response, read_response
 from jaxite.inputs.wild_features import screen, warn_of_wild
 
@@ -123,12 +114,11 @@ class GroupAdaptive(BaseEstimator):
     def _read(self, X: Any, reset: bool = False) -> np.ndarray:
         if not reset:
             check_is_fitted(self)
-            X = in_order(X, self.columns_)
+            X = matrix.in_order(X, self.columns_)
         # Tables get messages that name the cell; arrays get those that scikit-learn's users know.
-        values = read_matrix(X if is_table(X) else check_array(X, dtype="numeric", estimator=self))[
-            0
-        ]
-        names = column_names(X)
+        checked = X if matrix.is_table(X) else check_array(X, dtype="numeric", estimator=self)
+        values, _ = matrix.read_matrix(checked)
+        names = matrix.column_names(X)
         # scikit-learn refuses repeated names.
         shown: Any = values if names and len(set(names)) < len(names) else X
         validate_data(self, shown, reset=reset, skip_check_array=True)
@@ -145,18 +135,9 @@ class GroupAdaptive(BaseEstimator):
         coef = self.ridge_coef_ if ridge else self.coef_
         predictor, wild = values @ coef, self._beyond_limits(values) & (coef != 0)
         if len(rows := np.flatnonzero(wild.any(axis=1))):
-            warn_of_wild(in_order(X, self.columns_), values, *np.nonzero(wild))
+            warn_of_wild(matrix.in_order(X, self.columns_), values, *np.nonzero(wild))
             predictor[rows] = np.where(wild[rows], self.feature_means_, values[rows]) @ coef
         return predictor + (self.ridge_intercept_ if ridge else self.intercept_)
-
-    def _without_wild(
-        self, X: Any, values: np.ndarray, outcome: np.ndarray | None, weights: np.ndarray
-    ) -> np.ndarray:
-        found = screen(values, outcome, weights)
-        warn_of_wild(X, values, found.rows, found.columns)
-        self.feature_means_, self.feature_limits_ = found.means, found.limits
-        self.n_wild_ = len(found.rows)
-        return found.values
 
     def _settings(self) -> dict[str, Any]:
         refuse_omitted(self)
@@ -186,37 +167,35 @@ class GroupAdaptive(BaseEstimator):
         )
 
     def _fit(
-        self,
-        X: Any,
-        y: Any,
-        family: str,
-        weights: Any,
-        offset: Any = None,
-        noise_variance: Any = None,
+        self, X: Any, y: Any, family: str, weights: Any, offset: Any = None, variance: Any = None
     ) -> tuple[core.GroupAdaptiveFit, Training]:
-        """Fit and store what all families share; return the fit with the data that it used."""
+        """Fit, given any known noise `variance`, and store what all families share."""
         settings, values = self._settings(), self._read(X, reset=True)
-        require_aligned(X, y=y, sample_weight=weights, offset=offset, folds=self.folds)
-        features = Features.of(X, values.shape[1], self.unpenalized)
-        weights = read_weights("sample_weight", weights, len(values))
+        matrix.require_aligned(X, y=y, sample_weight=weights, offset=offset, folds=self.folds)
+        features = matrix.Features.of(X, values.shape[1], self.unpenalized)
+        weights = matrix.read_weights("sample_weight", weights, len(values))
         response = read_response(y, family, weights > 0)
-        offset = None if offset is None else read_vector("offset", offset, len(values))
+        offset = None if offset is None else matrix.read_vector("offset", offset, len(values))
         outcome = np.column_stack([response.values, *([] if offset is None else [offset])])
         n_samples = int(np.count_nonzero(weights))
         weights, counts = merge_copies(values, outcome, weights)
-        values = self._without_wild(X, values, _witness(response, family, offset), weights)
+        screened = screen(values, _witness(response.values, family, offset), weights)
+        warn_of_wild(X, values, screened.rows, screened.columns)
+        self.feature_means_, self.feature_limits_ = screened.means, screened.limits
+        self.n_wild_ = len(screened.rows)
+        values = screened.values
+
         folds, n_folds = np.zeros(len(values), np.int32), 1
         for kind, members in response.needed.items():
             if settings["retune"] and np.count_nonzero(members * weights) == 1:
-                warn(
-                    f"There is only one row {kind}, so the penalties are not retuned.", DataWarning
-                )
+                reason = f"There is only one row {kind}"
+                warn(f"{reason}, so the penalties are not retuned.", DataWarning)
                 settings["retune"] = False
         if self.tuning == "cv" or settings["retune"]:
             folds = row_folds(values, response, weights > 0, self.folds, self.seed)
-            n_folds = max(
-                int(folds.max()) + 1, min(self.folds, 10) if np.ndim(self.folds) == 0 else 0
-            )
+            # Fewer rows than folds then share the usual compiled code.
+            asked = min(self.folds, 10) if np.ndim(self.folds) == 0 else 0
+            n_folds = max(int(folds.max()) + 1, asked)
 
         by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
         padded = pad_regression(values, by_row, {})
@@ -229,49 +208,45 @@ class GroupAdaptive(BaseEstimator):
                 codata=encoded.codata,
                 family=family,
                 unpenalized=features.unpenalized if len(features.unpenalized) else None,
-                noise_variance=noise_variance,
+                noise_variance=variance,
                 n_folds=n_folds,
                 **padded,
                 **settings,
             )
             fit = jax.tree.map(np.asarray, fit)
-        self._store(fit, features, np.asarray(encoded.codata.cell), encoded.labels)
-        self.group_sizes_, self.group_shares_ = encoded.sizes, encoded.shares
+        self._store(fit, features, encoded)
         selected = np.flatnonzero(self.coef_)
         self.n_samples_, self.spreads_ = n_samples, np.zeros(features.count)
         self.spreads_[selected] = values[np.ix_(weights > 0, selected)].std(axis=0)
         return fit, Training(values, response, weights, counts)
 
-    def _store(self, fit: Any, features: Features, cell: np.ndarray, labels: list[Any]) -> None:
+    def _store(self, fit: Any, features: matrix.Features, encoded: Any) -> None:
         self.status_ = core.Status(int(fit.status))
         if not np.isfinite(fit.coef).all():
             raise InputError(f"No fit exists: {self.status_.explanation}.")
-        self.coef_, self.ridge_coef_ = (
-            coef[: features.count] + 0.0 for coef in (fit.coef, fit.ridge_coef)
-        )
+        self.coef_ = fit.coef[: features.count] + 0.0
+        self.ridge_coef_ = fit.ridge_coef[: features.count] + 0.0
         self.intercept_, self.ridge_intercept_ = float(fit.intercept), float(fit.ridge_intercept)
-        self.factor_, self.log_marginal_likelihood_ = (
-            float(fit.factor),
-            float(fit.log_marginal_likelihood),
-        )
+        self.factor_ = float(fit.factor)
+        self.log_marginal_likelihood_ = float(fit.log_marginal_likelihood)
 
         def by_column(values: np.ndarray) -> np.ndarray:
-            own = values[cell[: features.count]]
+            own = values[np.asarray(encoded.codata.cell)[: features.count]]
             own[features.unpenalized] = 0
             return own
 
-        self.feature_ridge_penalties_, self.feature_rates_, self.feature_penalties_ = map(
-            by_column, fit.cells
-        )
-        self.feature_variances_ = by_column(
-            fit.noise_variance / fit.response_scale**2 / fit.cells.ridge_penalties
-        )
+        self.feature_ridge_penalties_ = by_column(fit.cells.ridge_penalties)
+        self.feature_rates_ = by_column(fit.cells.rates)
+        self.feature_penalties_ = by_column(fit.cells.penalties)
+        scaled_noise = fit.noise_variance / fit.response_scale**2
+        self.feature_variances_ = by_column(scaled_noise / fit.cells.ridge_penalties)
         self.uses_codata_ = bool(fit.uses_codata) and bool(np.ptp(fit.cells.penalties) > 0)
-        self.groups_ = labels or ["all"]
-        shown = slice(1, 1 + len(labels)) if labels else slice(1)
-        self.ridge_penalties_, self.rates_, self.penalties_ = (
-            part[shown].copy() for part in fit.groups
-        )
+        self.groups_ = encoded.labels or ["all"]
+        self.group_sizes_, self.group_shares_ = encoded.sizes, encoded.shares
+        shown = slice(1, 1 + len(encoded.labels)) if encoded.labels else slice(1)
+        self.ridge_penalties_ = fit.groups.ridge_penalties[shown].copy()
+        self.rates_ = fit.groups.rates[shown].copy()
+        self.penalties_ = fit.groups.penalties[shown].copy()
 
         if self.status_ != core.Status.CONVERGED:
             warn(f"The fit is not to be trusted: {self.status_.explanation}.", ConvergenceWarning)
@@ -283,16 +258,14 @@ class GroupAdaptive(BaseEstimator):
             )
 
 
-def _witness(response: Response, family: str, offset: np.ndarray | None) -> np.ndarray | None:
+def _witness(y: np.ndarray, family: str, offset: np.ndarray | None) -> np.ndarray | None:
     """Return what can bear out a feature's extreme value. A class or a censored time cannot."""
     if family not in ("gaussian", "poisson"):
         return None
     if offset is None:
-        return response.values
+        return y
     with np.errstate(over="ignore", invalid="ignore"):
-        return (
-            response.values - offset if family == "gaussian" else response.values * np.exp(-offset)
-        )
+        return y - offset if family == "gaussian" else y * np.exp(-offset)
 
 
 def _read_prior(prior: Any) -> core.Bridge | core.SpikeAndSlab | None:

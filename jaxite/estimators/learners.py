@@ -50,21 +50,14 @@ def fitted_copy(model: Any, X: np.ndarray, y: np.ndarray, weights: np.ndarray, s
 
     if hasattr(model, "predict_proba") and ((y > 0) & (y < 1)).any():
         # A subject's share of events becomes a row with the event and a row without.
-        X, y, weights = (
-            np.vstack([X, X]),
-            np.repeat([1, 0], len(y)),
-            np.append(weights * y, weights * (1 - y)),
-        )
+        weights = np.append(weights * y, weights * (1 - y))
+        X, y = np.vstack([X, X]), np.repeat([1, 0], len(y))
     rows = np.flatnonzero(weights > 0)
     if np.ptp(y[rows]) == 0:  # Most classifiers refuse a single class.
         model = DummyClassifier() if hasattr(model, "predict_proba") else DummyRegressor()
     model = clone(model)
-    unset = (
-        name
-        for name, value in model.get_params().items()
-        if name.endswith("random_state") and value is None
-    )
-    model.set_params(**dict.fromkeys(unset, seed))
+    unset = [name for name, value in model.get_params().items() if value is None]
+    model.set_params(**{name: seed for name in unset if name.endswith("random_state")})
     weights = weights[rows]
     if np.ptp(weights) <= 1e-12 * weights[0]:
         return model.fit(X[rows], y[rows])

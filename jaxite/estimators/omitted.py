@@ -19,11 +19,9 @@ def describe_setting(value: Any) -> str:
         return value.description
     if isinstance(value, str):
         return value
-    return (
-        type(value).__name__
-        if hasattr(value, "fit") or isinstance(value, core.Method)
-        else "supplied"
-    )
+    if hasattr(value, "fit") or isinstance(value, core.Method):
+        return type(value).__name__
+    return "supplied"
 
 
 def refuse_omitted(estimator: Any) -> None:

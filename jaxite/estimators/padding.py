@@ -11,18 +11,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxite.core import Layout, StudyArrays
+from jaxite.core import ITEFit, StudyArrays
 from jaxite.core.causal.cross_fitting import CrossFit, Nuisances, cross_fit
-from jaxite.core.causal.ite.fit import ITEFit
 from jaxite.core.causal.scores import Scores
 from jaxite.core.runtime.hardware import shareable_empty
 
 LARGEST_PADDED = 10_000_000
-FIT_AXES = {
-    "rows": ("fitted", "effects", "dropout_weights"),
-    "subjects": ("averages", "predicted"),
-    "blocks": ("propensity", "clipped"),
-}
 
 
 def _round_up(size: int, smallest: int, coarse_until: int) -> int:
@@ -69,10 +63,10 @@ def _pad_study(arrays: StudyArrays, terms: bool) -> StudyArrays:
         return arrays
     # A spare subject, block and unit take the spare rows, so each of those has room for one more.
     rows = _round_up(len(arrays.outcome), 256, 8192)
-    subjects, blocks, units, tuned = (
-        _round_up(size, 64, 1024)
-        for size in (n_subjects, layout.n_blocks, arrays.n_units, len(arrays.tuning_order))
-    )
+    subjects = _round_up(n_subjects, 64, 1024)
+    blocks = _round_up(layout.n_blocks, 64, 1024)
+    units = _round_up(arrays.n_units, 64, 1024)
+    tuned = _round_up(len(arrays.tuning_order), 64, 1024)
     width, continuous = n_terms, arrays.continuous
     if terms:
         width = _round_up(n_terms, 16, 64)
@@ -89,15 +83,15 @@ def _pad_study(arrays: StudyArrays, terms: bool) -> StudyArrays:
         arrays,
         outcome=_extend(arrays.outcome, rows),
         time=_extend(arrays.time, rows),
-        layout=Layout(
-            _extend(layout.subject, rows, subjects - 1),
-            _extend(layout.previous, rows),
-            _extend(layout.gap, rows),
-            _extend(layout.cluster, subjects, blocks - 1),
-            subjects,
-            blocks,
-            _extend(layout.visit, rows, layout.n_visits),
-            layout.visit_times,
+        layout=replace(
+            layout,
+            subject=_extend(layout.subject, rows, subjects - 1),
+            previous=_extend(layout.previous, rows),
+            gap=_extend(layout.gap, rows),
+            cluster=_extend(layout.cluster, subjects, blocks - 1),
+            n_subjects=subjects,
+            n_blocks=blocks,
+            visit=_extend(layout.visit, rows, layout.n_visits),
         ),
         covariates=covariates,
         continuous=continuous,
@@ -140,10 +134,16 @@ class PaddedStudy:
 
     def trim_fit(self, fit: ITEFit) -> Any:
         """Its coefficients stay padded, for `Effect.terms` to name. It may be a stack of fits."""
-        axis, fields = np.ndim(fit.status), {}
-        for kind, names in FIT_AXES.items():
-            fields |= {name: self.trim(kind, getattr(fit, name), axis) for name in names}
-        return fit._replace(**fields)
+        trim = partial(self.trim, axis=np.ndim(fit.status))
+        return fit._replace(
+            fitted=trim("rows", fit.fitted),
+            effects=trim("rows", fit.effects),
+            dropout_weights=trim("rows", fit.dropout_weights),
+            averages=trim("subjects", fit.averages),
+            predicted=trim("subjects", fit.predicted),
+            propensity=trim("blocks", fit.propensity),
+            clipped=trim("blocks", fit.clipped),
+        )
 
     def trim_scores(self, scores: Scores) -> Any:
         """Take a stack of them, as repeats or splits give."""
@@ -160,12 +160,13 @@ class PaddedStudy:
 
         def padded(weights: np.ndarray) -> Nuisances:
             outcomes, propensity, status = fit_each(weights)
-            return Nuisances(
-                self.pad("subjects", outcomes, 1), self.pad_propensity(propensity), status
-            )
+            outcomes = self.pad("subjects", outcomes, 1)
+            return Nuisances(outcomes, self.pad_propensity(propensity), status)
 
-        scores, *by_block, statuses = cross_fit(
-            self.arrays, self.weights, training, padded, dropout
+        found = cross_fit(self.arrays, self.weights, training, padded, dropout)
+        return CrossFit(
+            scores=self.trim_scores(found.scores),
+            propensity=self.trim("blocks", found.propensity, 1),
+            clipped=self.trim("blocks", found.clipped, 1),
+            statuses=jax.device_get(found.statuses),
         )
-        propensity, clipped = (self.trim("blocks", part, 1) for part in by_block)
-        return CrossFit(self.trim_scores(scores), propensity, clipped, jax.device_get(statuses))

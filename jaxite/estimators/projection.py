@@ -18,11 +18,9 @@ from jaxite.study.schema import Schema
 def by_contrast(schema: Schema, index: pd.Index) -> pd.Index:
     """Index a table with a row for each entry and contrast. Two arms need no level for that."""
     arms = schema.arms.labels[1:]
-    return (
-        index
-        if len(arms) == 1
-        else pd.MultiIndex.from_product([index, arms], names=[index.name, "arm"])
-    )
+    if len(arms) == 1:
+        return index
+    return pd.MultiIndex.from_product([index, arms], names=[index.name, "arm"])
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,16 +53,16 @@ class Projection(Summarized):
 
     def predict(self, table: Any) -> pd.DataFrame:
         """Return the same columns for the mean effect at each row's values of the terms."""
-        terms, times = self._schema.read(Table.of(table))
+        schema = self._schema
+        terms, times = schema.read(Table.of(table))
         course = visit_weights(self._visits, np.nan_to_num(times))
         course[np.isnan(times)] = 1 / len(self._visits)
         contrasts = np.column_stack([course, np.nan_to_num(terms - self._means)])
         distinct, place = np.unique(contrasts, axis=0, return_inverse=True)
         found = self._regression.estimates(distinct).over_repeats()
         index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(terms))
-        return found._make(part[place] for part in found).table(
-            by_contrast(self._schema, index), self.level, self._schema.largest_effect
-        )
+        by_row = found._make(part[place] for part in found)
+        return by_row.table(by_contrast(schema, index), self.level, schema.largest_effect)
 
     def summary(self) -> Summary:
         note = (
@@ -100,11 +98,7 @@ def require_room(n_terms: int, n_subjects: int) -> None:
 
 
 def project(
-    subjects: ScoredSubjects,
-    schema: Schema,
-    terms: np.ndarray,
-    visits: np.ndarray | None,
-    level: float,
+    subjects: ScoredSubjects, schema: Schema, terms: np.ndarray, visits: Any, level: float
 ) -> Projection:
     """Regress the scores on the subjects' `terms`, with an intercept for each of any `visits`."""
     require_room(len(schema.terms), len(terms))
@@ -114,9 +108,8 @@ def project(
     values[:, np.ptp(values, axis=0) == 0] = 0
     times = np.zeros(1) if visits is None else visits
     count, width = len(times), len(means)
-    X = np.concatenate(
-        [np.tile(np.eye(count), (len(terms), 1, 1)), values[:, None].repeat(count, axis=1)], axis=2
-    )
+    intercepts = np.tile(np.eye(count), (len(terms), 1, 1))
+    X = np.concatenate([intercepts, values[:, None].repeat(count, axis=1)], axis=2)
     regression = subjects.regress(X, visits=None if visits is None else np.eye(count))
     # The intercept and the slope in time are those of the best line through the visits.
     slope = np.pad(trend_weights(times), (0, width))
@@ -132,6 +125,5 @@ def project(
             DataWarning,
         )
     by_term = pd.DataFrame(terms, columns=schema.covariate_terms)
-    return Projection(
-        coef, by_term.loc[:, by_term.nunique() > 2].std(), level, schema, means, times, regression
-    )
+    spreads = by_term.loc[:, by_term.nunique() > 2].std()
+    return Projection(coef, spreads, level, schema, means, times, regression)

@@ -61,24 +61,23 @@ def _covariates(schema: Schema) -> list[Passage]:
     return [pd.DataFrame.from_dict(rows, orient="index")] * bool(rows) + [more] * bool(rest)
 
 
-def _dropout(facts: Facts, time: str | None, assumption: str) -> list[Passage]:
-    by_visit = facts.missing_by_visit
+def _dropout(model: Any, by_scores: bool) -> list[Passage]:
+    assumption = DROPOUT_IGNORED if model.dropout == "ignore" else DROPOUT_MODELLED
+    assumption = assumption if by_scores else DROPOUT_BY_MODEL
+    by_visit = model.facts_.missing_by_visit
     if by_visit is not None and by_visit.any(axis=None):
-        by_visit = by_visit.rename(lambda visit: f"{time} {visit}")
+        by_visit = by_visit.rename(lambda visit: f"{model.schema_.time_term} {visit}")
         return ["Subjects with no outcome, by visit and arm:", by_visit, assumption]
-    return [assumption] * bool(facts.counts.loc["outcomes missing"].any())
+    return [assumption] * bool(model.facts_.counts.loc["outcomes missing"].any())
 
 
 def describe_data(model: Any, by_scores: bool = True) -> dict[str, list[Passage]]:
     """Only a model that was fitted in this process knows its study's wild values."""
     facts, wild = model.facts_, getattr(model, "_wild_values", pd.DataFrame())
-    assumption = DROPOUT_IGNORED if model.dropout == "ignore" else DROPOUT_MODELLED
     return {
         "Data, by arm": [facts.counts],
         "Covariates": _covariates(model.schema_),
-        "Missing outcomes": _dropout(
-            facts, model.schema_.time_term, assumption if by_scores else DROPOUT_BY_MODEL
-        ),
+        "Missing outcomes": _dropout(model, by_scores),
         "Notes": list(facts.notes),
         "Values taken as missing, by subject": [wild.head(MOST_COVARIATES_SHOWN)] * bool(len(wild)),
     }

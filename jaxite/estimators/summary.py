@@ -18,8 +18,19 @@ def _as_cell(value: object) -> str:
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    cells = table.map(_as_cell)
-    return cells.rename(index=_as_cell, columns=visible)
+    return table.map(_as_cell).rename(index=_as_cell, columns=visible)
+
+
+def _plain(passage: Passage) -> str:
+    if isinstance(passage, str):
+        return textwrap.fill(visible(passage), 98, subsequent_indent="  ", break_on_hyphens=False)
+    return _as_text(passage).to_string()
+
+
+def _html(passage: Passage) -> str:
+    if isinstance(passage, str):
+        return f"<p>{escape(visible(passage))}</p>"
+    return _as_text(passage).to_html(escape=True)
 
 
 @dataclass(frozen=True, repr=False)
@@ -29,30 +40,17 @@ class Summary:
     sections: dict[str, list[Passage]]
 
     def __repr__(self) -> str:
-        def show(block: Passage) -> str:
-            if isinstance(block, str):
-                return textwrap.fill(
-                    visible(block), 98, subsequent_indent="  ", break_on_hyphens=False
-                )
-            return _as_text(block).to_string()
-
         return "\n\n".join(
-            heading + "\n" + textwrap.indent("\n".join(map(show, blocks)), "  ")
-            for heading, blocks in self.sections.items()
-            if blocks
+            heading + "\n" + textwrap.indent("\n".join(map(_plain, passages)), "  ")
+            for heading, passages in self.sections.items()
+            if passages
         )
 
     def _repr_html_(self) -> str:
-        def show(block: Passage) -> str:
-            if isinstance(block, str):
-                return f"<p>{escape(visible(block))}</p>"
-            return _as_text(block).to_html(escape=True)
-
-        body = "".join(
-            f"<h4>{escape(heading)}</h4>" + "".join(map(show, blocks))
-            for heading, blocks in self.sections.items()
-            if blocks
-        )
+        body = ""
+        for heading, passages in self.sections.items():
+            if passages:
+                body += f"<h4>{escape(heading)}</h4>" + "".join(map(_html, passages))
         # These classes stop Jupyter from reading `$x$` as mathematics.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 

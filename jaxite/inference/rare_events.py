@@ -52,9 +52,8 @@ class RareEvents(NamedTuple):
         inflation = np.maximum(counted.mT @ scores.dropout_weights**2 / totals, 1)
         risks = (scores.outcomes - events.none) / events.size @ visits.T
         inverse_counts = scores.in_arm @ inflation @ visits.T**2
-        risks, inverse_counts = (
-            part.reshape(len(part), 1, 1, -1) for part in (risks, inverse_counts)
-        )
+        risks = risks.reshape(len(risks), 1, 1, -1)
+        inverse_counts = inverse_counts.reshape(len(inverse_counts), 1, 1, -1)
         in_arm = np.repeat(scores.in_arm[0], len(visits), axis=0)
         return RareEvents(events.size * loadings, risks, inverse_counts, in_arm)
 

@@ -47,26 +47,25 @@ class Estimates(NamedTuple):
 
     def table(self, index: Any, level: float, largest: float = np.inf) -> pd.DataFrame:
         """`largest` is the size that no true value can exceed."""
-        estimate, low, high = np.clip([self.estimate, *self.bounds(level)], -largest, largest)
-        tail = self._replace(estimate=abs(self.estimate)).upper_tail()
-        columns = dict(
-            estimate=estimate,
-            stderr=self.stderr,
-            low=low,
-            high=high,
-            p_value=2 * tail,
-            df=self.df,
-        )
+        estimate, stderr, df = self
+        p_value = 2 * self._replace(estimate=abs(estimate)).upper_tail()
+        estimate, low, high = np.clip([estimate, *self.bounds(level)], -largest, largest)
+        columns = dict(estimate=estimate, stderr=stderr, low=low, high=high, p_value=p_value, df=df)
         return pd.DataFrame({name: np.ravel(values) for name, values in columns.items()}, index)
+
+
+def runs(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the order that sorts the labels, and where in it each label starts."""
+    order = np.argsort(labels, kind="stable")
+    return order, np.unique(labels[order], return_index=True)[1]
 
 
 def comparable(member: np.ndarray, unit: np.ndarray, arm: np.ndarray) -> np.ndarray:
     """Say, by group and contrast, whether both arms have two units among the `member`s."""
     n_arms = arm.max() + 1
-    order = np.argsort(unit * n_arms + arm, kind="stable")
-    pairs, starts = np.unique((unit * n_arms + arm)[order], return_index=True)
+    order, starts = runs(unit * n_arms + arm)
     present = np.logical_or.reduceat(member[..., order, :], starts, axis=-2)
-    enough = 1.0 * present.mT @ (pairs[:, None] % n_arms == np.arange(n_arms)) >= 2
+    enough = 1.0 * present.mT @ (arm[order[starts], None] == np.arange(n_arms)) >= 2
     return enough[..., 1:] & enough[..., :1]
 
 
@@ -81,9 +80,8 @@ def _inflated(basis: np.ndarray, starts: np.ndarray) -> np.ndarray:
         rows = starts[sizes == size, None] + np.arange(size)
         part, tall = basis[..., rows, :], size > basis.shape[-1]
         gram = part.mT @ part if tall else part @ part.mT
-        values, vectors = (
-            np.linalg.eigh(gram) if gram.shape[-1] > 1 else (gram[..., 0], np.ones_like(gram))
-        )
+        scalar = gram.shape[-1] == 1
+        values, vectors = (gram[..., 0], np.ones_like(gram)) if scalar else np.linalg.eigh(gram)
         power = (vectors * _inverse_root(1 - values)[..., None, :]) @ vectors.mT
         inflated[..., rows, :] = part @ power if tall else power @ part
     return inflated
@@ -113,8 +111,7 @@ class Regression:
         corrected: bool = True,
     ) -> Self:
         """Regress each column of `y`. Working `variances` affect only the degrees of freedom."""
-        order = np.argsort(cluster, kind="stable")
-        starts = np.unique(cluster[order], return_index=True)[1]
+        order, starts = runs(cluster)
         roots = np.sqrt(weights[..., order, None])
         X, y = X[..., order, :] * roots, np.where(roots > 0, y[..., order, :], 0) * roots
         norms = np.linalg.norm(X, axis=-2, keepdims=True)
@@ -122,10 +119,10 @@ class Regression:
         values, vectors = np.linalg.eigh((X * units).mT @ (X * units))
         vectors, lengths = vectors * units.mT, _inverse_root(values)[..., None, :]
         basis = X @ (vectors * lengths)
-        coef, inflated = basis.mT @ y, _inflated(basis, starts) if corrected else None
-        products = (basis if inflated is None else inflated)[..., None, :] * (y - basis @ coef)[
-            ..., None
-        ]
+        coef = basis.mT @ y
+        inflated = _inflated(basis, starts) if corrected else None
+        residuals = y - basis @ coef
+        products = (basis if inflated is None else inflated)[..., None, :] * residuals[..., None]
         return cls(
             to_basis=vectors * lengths,
             undetermined=vectors * (lengths == 0),
@@ -142,18 +139,14 @@ class Regression:
         contrasts = np.eye(self.basis.shape[-1]) if contrasts is None else contrasts
         directions = contrasts @ self.to_basis
         scores = np.moveaxis(self.scores, -2, -3)
-        variance = np.sum(
-            (directions[..., None, :, :] @ (scores.mT @ scores)) * directions[..., None, :, :],
-            axis=-1,
-        ).mT
-        known = np.linalg.norm(contrasts @ self.undetermined, axis=-1) <= 1e-6 * np.linalg.norm(
-            directions, axis=-1
-        )
+        by_response = directions[..., None, :, :]
+        variance = np.sum((by_response @ (scores.mT @ scores)) * by_response, axis=-1).mT
+        undetermined = np.linalg.norm(contrasts @ self.undetermined, axis=-1)
+        known = undetermined <= 1e-6 * np.linalg.norm(directions, axis=-1)
         step = max(1, BATCH_VALUES // (self.variances.size * self.basis.shape[-1]))
         parts = np.split(directions, range(step, directions.shape[-2], step), axis=-2)
-        df = np.where(known, np.concatenate([self._df(part) for part in parts], axis=-1), np.nan)[
-            ..., None
-        ]
+        df = np.concatenate([self._df(part) for part in parts], axis=-1)
+        df = np.where(known, df, np.nan)[..., None]
         estimate = np.where(known[..., None], directions @ self.coef, np.nan)
         stderr = np.where(np.isnan(df), np.nan, np.sqrt(np.maximum(variance, 0)))
         return Estimates(estimate, stderr, np.broadcast_to(df, estimate.shape))
@@ -176,16 +169,13 @@ class Regression:
         own = by_cluster(variances * rows**2)[..., 0]
         plain = np.broadcast_to(plain, weighted.shape)
         left = np.concatenate([plain, weighted], axis=-1)
-        right = np.concatenate(
-            [plain @ (basis.mT @ (variances * basis)) - weighted, -plain], axis=-1
-        )
+        working = basis.mT @ (variances * basis)
+        right = np.concatenate([plain @ working - weighted, -plain], axis=-1)
         diagonal, small = np.sum(left * right, axis=-1), right.mT @ left
-        squares = np.sum(own * (own + 2 * diagonal), axis=-1) + np.sum(
-            small * small.mT, axis=(-2, -1)
-        )
+        squares = np.sum(own * (own + 2 * diagonal), axis=-1)
+        squares = squares + np.sum(small * small.mT, axis=(-2, -1))
         # With equal variances, the trace is the direction's squared length unless part is lost.
         trace = np.sum(rows**2, axis=(-2, -1)) - np.sum(plain**2, axis=(-2, -1))
         intact = (trace > (1 - 1e-4) * np.sum(directions**2, axis=-1)) & (squares > 0)
-        return np.where(
-            intact, np.sum(own + diagonal, axis=-1) ** 2 / np.where(intact, squares, 1), np.nan
-        )
+        mean = np.sum(own + diagonal, axis=-1)
+        return np.where(intact, mean**2 / np.where(intact, squares, 1), np.nan)

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxite.core.causal.scores import Scores
 from jaxite.inference.rare_events import Events, RareEvents
-from jaxite.inference.sandwich import Estimates, Regression
+from jaxite.inference.sandwich import Estimates, Regression, runs
 
 
 def against_control(n_arms: int) -> np.ndarray:
@@ -87,9 +87,8 @@ class ScoredSubjects:
         X, weights = X.reshape(-1, 1, n * m, width), rows(self.weights[:, None, :, None])
         noise = (own * (scores.dropout_weights @ visits.T)[:, None]) ** 2
         variances = rows((noise + 1e-3) * np.reshape(self.noise, (-1, 1)))
-        regression = Regression.of(
-            X, rows(values)[..., None], weights, np.repeat(self.unit, m), variances, self.corrected
-        )
+        y, cluster = rows(values)[..., None], np.repeat(self.unit, m)
+        regression = Regression.of(X, y, weights, cluster, variances, self.corrected)
         rare = self.events if self.corrected else None
         if scores.linearization is None and rare is None:
             return ScoreRegression(regression, None)
@@ -99,10 +98,7 @@ class ScoredSubjects:
             by_visit = visits.T @ loadings.reshape(*loadings.shape[:2], n, m, width)
             indirect = scores.indirect_influence(by_visit.swapaxes(0, 1)).swapaxes(0, 1)
             indirect *= self.weights[:, None, :, None] > 0
-            regression = replace(regression, scores=regression.scores + self._by_unit(indirect))
+            order, starts = runs(self.unit)
+            by_unit = np.add.reduceat(indirect[..., order, None, :], starts, axis=-3)
+            regression = replace(regression, scores=regression.scores + by_unit)
         return ScoreRegression(regression, rare and RareEvents.of(rare, self, visits, loadings))
-
-    def _by_unit(self, values: np.ndarray) -> np.ndarray:
-        order = np.argsort(self.unit, kind="stable")
-        starts = np.unique(self.unit[order], return_index=True)[1]
-        return np.add.reduceat(values[..., order, None, :], starts, axis=-3)

@@ -45,9 +45,8 @@ def _read(archive: ZipFile) -> Any:
         )
     count = sum(name.startswith("arrays/") for name in archive.namelist())
     members = (io.BytesIO(archive.read(f"arrays/{place}.npy")) for place in range(count))
-    return rebuild(
-        migrate(description), [np.load(member, allow_pickle=False) for member in members]
-    )
+    arrays = [np.load(member, allow_pickle=False) for member in members]
+    return rebuild(migrate(description), arrays)
 
 
 def load(path: str | PathLike[str]) -> Any:
@@ -56,11 +55,8 @@ def load(path: str | PathLike[str]) -> Any:
         with ZipFile(path) as archive:
             return _read(archive)
     except (InputError, FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(
-            f"Cannot load {str(path)!r}: {getattr(error, 'strerror', error)}."
-        ) from error
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"Cannot load {str(path)!r}: {reason}.") from error
     except Exception as error:  # Damage can surface in the archive, the JSON or any record.
-        raise InputError(
-            f"Cannot load {str(path)!r}: it is damaged, or is not a saved jaxite model "
-            f"({error!r:.200})."
-        ) from error
+        reason = f"it is damaged, or is not a saved jaxite model ({error!r:.200})"
+        raise InputError(f"Cannot load {str(path)!r}: {reason}.") from error

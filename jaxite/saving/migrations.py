@@ -16,9 +16,9 @@ def _from_version_1(description: dict[str, Any]) -> None:
 
 def _from_version_2(description: dict[str, Any]) -> None:
     """An effect's spline terms have other names."""
-    ((kind, effect),) = description["fitted"].get("effect_", {None: None}).items()
-    for each in effect.values() if kind == "logistic-effect" else [{kind: effect}]:
-        if isinstance(each, dict) and (linear := each.get("linear-effect")):
+    effect = description["fitted"].get("effect_", {})
+    for part in [effect, *effect.get("logistic-effect", {}).values()]:
+        if isinstance(part, dict) and (linear := part.get("linear-effect")):
             curves = linear.pop("curves")
             linear["basis"] = curves and {"spline-basis": curves["curves"]}
             linear["splines"] = linear.pop("curved")

@@ -63,9 +63,8 @@ def _setting(name: str, value: Any, arrays: list[np.ndarray]) -> Any:
 
 def describe(model: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
     names = {kind.maker: name for name, kind in KINDS.items()}
-    name = next(
-        (names[base.__name__] for base in type(model).__mro__ if base.__name__ in names), None
-    )
+    bases = [base.__name__ for base in type(model).__mro__]
+    name = next((names[base] for base in bases if base in names), None)
     if name is None:
         raise InputError(f"save takes one of {', '.join(names)}, not {type(model).__name__}.")
     kind, state = KINDS[name], vars(model)
@@ -91,10 +90,8 @@ def describe(model: Any, arrays: list[np.ndarray]) -> dict[str, Any]:
 
 def rebuild(description: dict[str, Any], arrays: list[np.ndarray]) -> Any:
     kind = KINDS[description["kind"]]
-    settings, fitted = (
-        {name: decode(value, arrays) for name, value in description[part].items()}
-        for part in ("settings", "fitted")
-    )
+    settings = {name: decode(value, arrays) for name, value in description["settings"].items()}
+    fitted = {name: decode(value, arrays) for name, value in description["fitted"].items()}
     if set(fitted) - set(kind.optional.split()) != set(kind.kept.split()):
         raise ValueError("its fields are not those of its kind")
     maker = getattr(jaxite, kind.maker)

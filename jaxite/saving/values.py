@@ -76,6 +76,11 @@ def encode(value: Any, arrays: list[np.ndarray]) -> Any:
     raise InputError(f"A saved model cannot hold a {type(value).__name__}, such as {value!r:.80}.")
 
 
+def _table(parts: list[Any]) -> pd.DataFrame:
+    columns, index, names = parts
+    return pd.DataFrame(dict(enumerate(columns)), index).set_axis(names, axis=1)
+
+
 def decode(value: Any, arrays: list[np.ndarray]) -> Any:
     if isinstance(value, list):
         return [decode(part, arrays) for part in value]
@@ -92,8 +97,6 @@ def decode(value: Any, arrays: list[np.ndarray]) -> Any:
         "array": arrays.__getitem__,
         "labels": lambda labels: np.array(labels, object),
         "series": lambda parts: pd.Series(parts[0], parts[1], name=parts[2]),
-        "table": lambda parts: pd.DataFrame(dict(enumerate(parts[0])), parts[1]).set_axis(
-            parts[2], axis=1
-        ),
+        "table": _table,
     }
     return readers[kind](decode(content, arrays))

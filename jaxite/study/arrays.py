@@ -10,14 +10,8 @@ from jaxite.study.design.assignment import Assignment, read_assignment
 from jaxite.study.design.selection import Selection
 from jaxite.study.origin import Origin
 from jaxite.study.reading.cohort import Cohort
-from jaxite.study.reading.groups import Groups
 from jaxite.study.reading.roles import Roles
 from jaxite.study.schema import Schema
-
-
-def _containing(inner: Groups, outer: Groups) -> np.ndarray:
-    """Return the outer group of each inner one."""
-    return inner.pick(outer.codes.astype(float)).astype(np.int32)
 
 
 def _names_the_sites(terms: np.ndarray, site: np.ndarray) -> bool:
@@ -41,10 +35,11 @@ def make_arrays(
     propensity: Any,
 ) -> tuple[StudyArrays, Assignment, Origin]:
     """Build the arrays from the outcomes selected, in an order that ignores the table's."""
-    subjects, visits, (used, schedule, _) = cohort.subjects, cohort.visits, selection
-    units = cohort.clusters or subjects
+    subjects, units, visits = cohort.subjects, cohort.units, cohort.visits
+    used, schedule = selection.used, selection.schedule
     one_arm_per_unit = not len(units.varying(cohort.arm.astype(float)))
-    blocks, subject_unit = units if one_arm_per_unit else subjects, _containing(subjects, units)
+    blocks = units if one_arm_per_unit else subjects
+    subject_unit = subjects.pick_code(units.codes)
 
     within = visits.outcome if visits.time is None else visits.time
     rows = np.flatnonzero(used)[np.lexsort([within[used], visits.subjects.codes[used]])]
@@ -57,12 +52,12 @@ def make_arrays(
         by_block = pd.DataFrame(by_block.groupby(subject_unit).mean())
     assignment = read_assignment(cohort, roles, blocks, propensity, by_block)
 
-    block = _containing(subjects, blocks)
+    block = subjects.pick_code(blocks.codes)
     known = None if assignment.propensity is None else assignment.propensity[block]
     arrays = StudyArrays.of(
         outcome,
         terms,
-        assignment.arm[block],
+        cohort.subject_arm,
         subject,
         time,
         None if cohort.clusters is None else subject_unit,

@@ -8,7 +8,6 @@ from jax.sharding import Mesh
 
 from jaxite import core
 from jaxite.core.runtime.chunks import MEMORY_BUDGET, Batching
-from jaxite.estimators.design_checks import require_study
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.estimator import ITE, best_arm
@@ -44,20 +43,18 @@ class Bootstrap(Summarized):
 
     def summary(self) -> Summary:
         often = self.selection_frequency.nlargest(MOST_TERMS_SHOWN).to_frame("share of replicates")
-        steady: list[Passage] = []
+        sections: dict[str, list[Passage]] = {
+            "Bootstrap": [f"{len(self.coef)} replicates, of which {self.n_failed} failed."],
+            "The terms selected most often": [often] * bool(len(often)),
+            "The best arm": [],
+        }
         if self.stability is not None:
-            steady.append(
-                f"A replicate agrees with the study's own fit for {self.stability.mean():.0%} of "
-                f"subjects. For {np.mean(self.stability >= 0.9):.0%} of them, at least nine in "
-                "ten do."
-            )
-        return Summary(
-            {
-                "Bootstrap": [f"{len(self.coef)} replicates, of which {self.n_failed} failed."],
-                "The terms selected most often": [often] * bool(len(often)),
-                "The best arm": steady,
-            }
-        )
+            mean, steady = self.stability.mean(), np.mean(self.stability >= 0.9)
+            sections["The best arm"] = [
+                f"A replicate agrees with the study's own fit for {mean:.0%} of subjects. "
+                f"For {steady:.0%} of them, at least nine in ten do."
+            ]
+        return Summary(sections)
 
 
 def bootstrap(
@@ -78,15 +75,14 @@ def bootstrap(
     Args:
         chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
     """
-    check_run(ite, "replicates", replicates, seed)
-    require_study(study)
-    schema, n_subjects = study.schema, len(study.subjects)
+    check_run(ite, study, "replicates", replicates, seed)
+    schema, arms = study.schema, study.schema.arms
     sign = -1 if schema.higher_is_better is False else 1
     procedure, own, best = fit_study(ite, study, sign)
     places = name_terms(own.effect_, study)
     columns = by_contrast(schema, places.index)
     coef, statuses = np.full((replicates, len(columns)), np.nan), np.zeros(replicates, np.int8)
-    agreements, start = np.zeros(n_subjects), 0
+    agreements, start = np.zeros(len(study.subjects)), 0
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     with fitting():
         draws = Draws(core.bootstrap_weights, replicates, procedure.padded, seed)
@@ -96,19 +92,18 @@ def bootstrap(
                 coef[here] = fits.coef[:, places.to_numpy()].reshape(len(sound), -1) + 0.0
             agreements += np.sum(best_arm(sign * fits.averages[sound]) == best, axis=0)
             statuses[here], start = fits.status, here.stop
-    failed, coef[statuses != 0] = count_failures(statuses, "replicates"), np.nan
+    failed = count_failures(statuses, "replicates")
+    coef[statuses != 0] = np.nan
 
-    chosen = (
-        (np.abs(coef) > 0).reshape(replicates, len(places), len(schema.arms.labels) - 1).any(axis=2)
-    )
-    directed, count = schema.higher_is_better is not None, replicates - failed
-    stability = pd.Series(agreements / count, study.subjects, name="stability")
+    selected = (np.abs(coef) > 0).reshape(replicates, len(places), len(arms.labels) - 1).any(axis=2)
+    frequency = selected.sum(axis=0) / (replicates - failed)
+    stability = pd.Series(agreements / (replicates - failed), study.subjects, name="stability")
+    recommended = pd.Series(arms.named(best), study.subjects, name="recommended")
+    directed = schema.higher_is_better is not None
     return Bootstrap(
-        pd.DataFrame(coef, columns=columns, copy=False),
-        pd.Series(chosen.sum(axis=0) / count, places.index, name="selection_frequency"),
-        stability if directed or len(schema.arms.labels) == 2 else None,
-        pd.Series(schema.arms.named(best), study.subjects, name="recommended")
-        if directed
-        else None,
-        failed,
+        coef=pd.DataFrame(coef, columns=columns, copy=False),
+        selection_frequency=pd.Series(frequency, places.index, name="selection_frequency"),
+        stability=stability if directed or len(arms.labels) == 2 else None,
+        recommended=recommended if directed else None,
+        n_failed=failed,
     )

@@ -54,15 +54,9 @@ def _held_out_scores(procedure: Procedure, fits: Any, training: np.ndarray) -> A
     padded, sound = procedure.padded, (fits.status == 0)[:, None, None]
     predicted = padded.pad("subjects", np.where(sound[..., None], fits.predicted, 0), 1)
     propensity = padded.pad_propensity(np.where(sound, fits.propensity, 1))
-    run = partial(
-        _score_split,
-        jax.device_put(padded.arrays),
-        padded.weights,
-        dropout=procedure.run.settings.dropout,
-    )
-    each = in_threads(
-        [partial(run, split) for split in zip(training, predicted, propensity, strict=True)]
-    )
+    arrays, dropout = jax.device_put(padded.arrays), procedure.run.settings.dropout
+    splits = zip(training, predicted, propensity, strict=True)
+    each = in_threads([partial(_score_split, arrays, padded.weights, s, dropout) for s in splits])
     return padded.trim_scores(jax.tree.map(lambda *parts: np.stack(parts), *each))
 
 
@@ -85,9 +79,8 @@ def _heterogeneity(subjects: ScoredSubjects, predicted: np.ndarray) -> np.ndarra
 
 def _quantile_group(benefit: np.ndarray, held: np.ndarray) -> np.ndarray:
     ordered = np.sort(np.where(held > 0, benefit, np.inf), axis=1)
-    ends = (
-        np.sum(held > 0, axis=1, keepdims=True) * np.arange(1, QUANTILE_GROUPS) // QUANTILE_GROUPS
-    )
+    n_held = np.sum(held > 0, axis=1, keepdims=True)
+    ends = n_held * np.arange(1, QUANTILE_GROUPS) // QUANTILE_GROUPS
     limits = np.take_along_axis(ordered, np.maximum(ends - 1, 0), axis=1)
     return np.sum(benefit[..., None] > limits[:, None] + 1e-9 * np.abs(limits[:, None]), axis=2)
 
@@ -120,9 +113,8 @@ def judge(procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> J
 
     outcome, by_arm = scores.outcomes.mean(axis=2), scores.by_arm().mean(axis=2)
     inverse = held / np.sum(scores.in_arm * scores.propensity, axis=2)
-    agreeing, others = (
-        _weighted_mean(outcome, inverse * own) for own in (rule == arm, rule != arm)
-    )
+    agreeing = _weighted_mean(outcome, inverse * (rule == arm))
+    others = _weighted_mean(outcome, inverse * (rule != arm))
     policies = np.concatenate([np.sum(follows * by_arm, axis=2, keepdims=True), by_arm], axis=2)
     over_one_arm = sign * (follows[:, None] - np.eye(n_arms)[:, None])
     gains = subjects.regress(np.ones((len(arm), 1, 1)), over_one_arm[..., None, :]).estimates()

@@ -10,17 +10,13 @@ from jaxite import core
 from jaxite.core.causal.cross_fitting import Nuisances
 from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
-from jaxite.estimators.design_checks import count_by_arm, require_study, typical_propensity
 from jaxite.estimators.draws import fold_draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.estimator import ITE
 from jaxite.estimators.ite.procedure import Procedure
-from jaxite.estimators.projection import (
-    Projection,
-    choose_covariates,
-    project,
-    require_room,
-)
+from jaxite.estimators.overlap import typical_propensity
+from jaxite.estimators.projection import Projection, choose_covariates, project, require_room
+from jaxite.estimators.requirements import count_by_arm
 from jaxite.inference.score_regression import ScoredSubjects
 from jaxite.study.study import Study
 from jaxite.validation.refits import Source, check_run
@@ -47,8 +43,7 @@ def intervals(
         covariates: By default, all of the study's. Name them before seeing which were selected.
         repeats: How many times to deal the folds. Estimates are the median.
     """
-    check_run(ite, "repeats", repeats, seed)
-    require_study(study)
+    check_run(ite, study, "repeats", repeats, seed)
     arrays: Any = study.arrays()
     schema, places = choose_covariates(study.schema, covariates)
     require_room(len(schema.terms), len(np.unique(arrays.layout.subject)))
@@ -64,9 +59,9 @@ def intervals(
     with fitting():
         training = fold_draws(procedure.padded, n_folds, repeats, seed)
         found = procedure.padded.cross_fit(training, fit_each, ite.dropout)
-    if status := max(part.max() for part in (found.statuses, found.scores.status)):
+    if status := max(found.statuses.max(), found.scores.status.max()):
         raise InputError(f"A fold's fit failed: {core.Status(int(status)).explanation}.")
-    typical_propensity(arrays, found)
+    typical_propensity(arrays.arm, found)  # For its check of overlap.
     subjects, terms = ScoredSubjects.of(arrays, found.scores), arrays.covariates[:, places]
     projection = project(subjects, schema, terms, arrays.layout.visit_times, level)
     return replace(projection, source=Source.of(ite, study))

@@ -12,6 +12,7 @@ from jaxite import core
 from jaxite.errors import ConvergenceWarning, InputError, warn
 from jaxite.estimators.ite.estimator import ITE, best_arm
 from jaxite.estimators.ite.procedure import Procedure
+from jaxite.estimators.requirements import require_study
 from jaxite.inputs.arguments import check_count
 from jaxite.study.study import Study
 
@@ -43,11 +44,12 @@ def _digest(tree: Any) -> str:
     return digest.hexdigest()
 
 
-def check_run(ite: Any, name: str, count: Any, seed: Any) -> None:
+def check_run(ite: Any, study: Any, name: str, count: Any, seed: Any) -> None:
     if not isinstance(ite, ITE):
         raise InputError(f"Expected a jaxite.ITE, fitted or not, but got {type(ite).__name__}.")
     check_count(name, count, 1, MOST_REPLICATES)
     check_count("seed", seed, 0, 2**32 - 1)
+    require_study(study)
 
 
 def fit_study(ite: ITE, study: Study, sign: int) -> tuple[Procedure, ITE, np.ndarray]:
@@ -60,13 +62,10 @@ def fit_study(ite: ITE, study: Study, sign: int) -> tuple[Procedure, ITE, np.nda
 
 def count_failures(statuses: np.ndarray, what: str) -> int:
     """Warn once of any failures; raise if nothing is left."""
-    failed = int(np.count_nonzero(statuses))
+    failed, total = int(np.count_nonzero(statuses)), len(statuses)
     why = core.Status(int(statuses.max())).explanation
-    if failed == len(statuses):
+    if failed == total:
         raise InputError(f"All {failed} {what} failed: {why}.")
     if failed:
-        warn(
-            f"{failed} of {len(statuses)} {what} failed and are left out: {why}.",
-            ConvergenceWarning,
-        )
+        warn(f"{failed} of {total} {what} failed and are left out: {why}.", ConvergenceWarning)
     return failed

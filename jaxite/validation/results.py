@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxite.estimators.summary import Summarized, Summary
+from jaxite.estimators.summary import Passage, Summarized, Summary
 
 MOST_TERMS_SHOWN = 15
 
@@ -43,14 +43,10 @@ class Validation(Summarized):
     @property
     def verdict(self) -> str:
         p_value = self.heterogeneity_p_value
+        claim = f"that the effect differs between subjects (p = {p_value:.2g})"
         if p_value < 1 - self.level:
-            return (
-                f"There is evidence that the effect differs between subjects (p = {p_value:.2g})."
-            )
-        return (
-            f"There is no evidence that the effect differs between subjects (p = {p_value:.2g}). "
-            "The subgroups may be noise."
-        )
+            return f"There is evidence {claim}."
+        return f"There is no evidence {claim}. The subgroups may be noise."
 
     def summary(self) -> Summary:
         evf = (
@@ -59,17 +55,16 @@ class Validation(Summarized):
         )
         splits = f"{len(self.evf)} splits, of which {self.n_failed} failed."
         intervals = f"with {self.level:.0%} intervals"
-        return Summary(
-            {
-                "Validation on held-out subjects": [self.verdict, evf, splits],
-                f"The rule against one arm for all, {intervals}": [self.value],
-                f"The effect by recommended arm, {intervals}": [self.groups],
-                f"The effect by third of predicted benefit, {intervals}": [self.thirds],
-                "Recommended arm by arm received": [self.table],
-                "Covariate means by recommended arm": [self.profile.head(MOST_TERMS_SHOWN)]
-                * bool(len(self.profile)),
-            }
-        )
+        profile = self.profile.head(MOST_TERMS_SHOWN)
+        sections: dict[str, list[Passage]] = {
+            "Validation on held-out subjects": [self.verdict, evf, splits],
+            f"The rule against one arm for all, {intervals}": [self.value],
+            f"The effect by recommended arm, {intervals}": [self.groups],
+            f"The effect by third of predicted benefit, {intervals}": [self.thirds],
+            "Recommended arm by arm received": [self.table],
+            "Covariate means by recommended arm": [profile] * bool(len(profile)),
+        }
+        return Summary(sections)
 
 
 @dataclass(frozen=True, repr=False)

@@ -14,12 +14,12 @@ from jaxite import core
 from jaxite.core.runtime.chunks import MEMORY_BUDGET, Batching
 from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
-from jaxite.estimators.design_checks import count_by_arm, require_study
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.estimator import ITE
 from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.projection import by_contrast
+from jaxite.estimators.requirements import count_by_arm, require_study
 from jaxite.inference.sandwich import Estimates
 from jaxite.inputs.arguments import check_between
 from jaxite.study.study import Study
@@ -40,24 +40,20 @@ def _means(found: Estimates, index: pd.Index, level: float) -> pd.DataFrame:
     """
     given = np.isfinite(found.stderr)
     kept = given & (given.mean(axis=0) >= 0.5)
-    estimate, square = (
-        pd.DataFrame(np.where(kept, part, np.nan).reshape(len(kept), -1)).mean().to_numpy()
-        for part in (found.estimate, (found.bounds(level)[1] - found.estimate) ** 2)
-    )
-    means = dict(estimate=estimate, low=estimate - square**0.5, high=estimate + square**0.5)
-    return pd.DataFrame(means, index)
+    parts = found.estimate, (found.bounds(level)[1] - found.estimate) ** 2
+    tables = [pd.DataFrame(np.where(kept, part, np.nan).reshape(len(kept), -1)) for part in parts]
+    estimate, half = tables[0].mean().to_numpy(), tables[1].mean().to_numpy() ** 0.5
+    return pd.DataFrame(dict(estimate=estimate, low=estimate - half, high=estimate + half), index)
 
 
 def _subgroups(study: Study, rule: np.ndarray) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return the counts by recommended and received arm, and the covariates' means."""
     arrays, arms = study.arrays(), list(study.schema.arms.labels)
     block = arrays.layout.block_of_subjects
-    recommended, received = (
-        pd.Categorical.from_codes(codes, arms) for codes in (rule, np.asarray(arrays.arm)[block])
-    )
-    units = pd.Series(np.asarray(arrays.unit)[block]).groupby(
-        [recommended, received], observed=False
-    )
+    recommended = pd.Categorical.from_codes(rule, arms)
+    received = pd.Categorical.from_codes(np.asarray(arrays.arm)[block], arms)
+    unit = pd.Series(np.asarray(arrays.unit)[block])
+    units = unit.groupby([recommended, received], observed=False)
     counts = {"subjects": units.size()}
     if "clusters" in study.facts.counts.index:
         counts["clusters"] = units.nunique()
@@ -74,15 +70,17 @@ class _Splits(NamedTuple):
 
     def run(self, ite: ITE, study: Study, sign: int) -> tuple[Judged, np.ndarray]:
         """Return every split's judgement, and each subject's best arm by the whole study."""
-        check_run(ite, "splits", self.splits, self.seed)
+        check_run(ite, study, "splits", self.splits, self.seed)
         check_between("training_share", self.training_share, 0.1, 0.9)
         count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
-        (procedure, _, rule), parts, start = fit_study(ite, study, sign), [], 0
+        procedure, _, rule = fit_study(ite, study, sign)
+        parts, start = [], 0
         with fitting():
             draw = partial(core.split_weights, training_share=float(self.training_share))
             draws = Draws(draw, self.splits, procedure.padded, self.seed)
             for fits in procedure.over(draws, self.batching):
-                training, start = draws[start : start + len(fits.status)], start + len(fits.status)
+                training = draws[start : start + len(fits.status)]
+                start += len(training)
                 step = max(1, BATCH_VISITS // fits.predicted[0, ..., 0].size)
                 for first in range(0, len(training), step):
                     part = itemgetter(slice(first, first + step))
@@ -109,7 +107,6 @@ def heterogeneity_test(
     progress: bool | None = None,
 ) -> float:
     """Return `validate`'s `heterogeneity_p_value` alone, which needs no `higher_is_better`."""
-    require_study(study)
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     found, _ = _Splits(splits, seed, TRAINING_SHARE, batching).run(ite, study, 1)
     count_failures(found.status, "splits")
@@ -125,11 +122,8 @@ def _validate(ite: ITE, study: Study, splits: _Splits, level: float) -> Validati
 
     arms = pd.Index(schema.arms.labels, name="recommended")
     policies = pd.Index(["the rule", *(f"all {arm}" for arm in arms)], name="policy")
-    value = (
-        _means(found.gains, policies[1:], level)
-        .rename(columns={"estimate": "gain"})
-        .reindex(policies)
-    )
+    gains = _means(found.gains, policies[1:], level)
+    value = gains.rename(columns={"estimate": "gain"}).reindex(policies)
     value.insert(0, "value", found.values.mean(axis=0))
     groups = _means(found.groups, by_contrast(schema, arms), level)
     groups.insert(0, "share", np.repeat(found.shares.mean(axis=0), len(arms) - 1))
@@ -175,14 +169,12 @@ def validate(
     require_study(study)
     check_between("level", level, 0.01, 0.999999)
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
-    run = partial(
-        _validate, study=study, splits=_Splits(splits, seed, training_share, batching), level=level
-    )
+    plan = _Splits(splits, seed, training_share, batching)
     if isinstance(ite, list | tuple):
         named = {describe_setting(getattr(each, "method", None)): each for each in ite}
         ite = named if len(named) == len(ite) else dict(enumerate(ite))
     if not isinstance(ite, Mapping):
-        return run(ite)
+        return _validate(ite, study, plan, level)
     if not ite:
         raise InputError("Give at least one ITE to validate.")
-    return Comparison({name: run(each) for name, each in ite.items()})
+    return Comparison({name: _validate(each, study, plan, level) for name, each in ite.items()})

@@ -11,22 +11,16 @@ from jaxite import core
 from jaxite.core.causal.ate.outcome_model import COUPLINGS
 from jaxite.core.causal.dropout import DROPOUTS
 from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
+from jaxite.estimators.arguments import check_shared, read_folds
 from jaxite.estimators.ate import summary as ate_summary
 from jaxite.estimators.ate.nuisances import cross_fit_study
 from jaxite.estimators.ate.parameters import ATEParameters
 from jaxite.estimators.ate.scores import AverageScores
-from jaxite.estimators.design_checks import (
-    check_propensity_model,
-    count_by_arm,
-    is_binary,
-    read_folds,
-    require_study,
-    typical_propensity,
-)
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.learners import is_learner
-from jaxite.estimators.omitted import refuse_omitted
+from jaxite.estimators.overlap import typical_propensity
 from jaxite.estimators.projection import Projection, by_contrast
+from jaxite.estimators.requirements import count_by_arm, is_binary
 from jaxite.estimators.summary import Summary
 from jaxite.inference.sandwich import Estimates
 from jaxite.inference.score_regression import ScoredSubjects
@@ -73,7 +67,7 @@ class ATE(ATEParameters):
         folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
         with fitting():
             found = cross_fit_study(self, study, folds, n_folds)
-        typical, clipped = typical_propensity(arrays, found)
+        typical, clipped = typical_propensity(arrays.arm, found)
         subjects = replace(ScoredSubjects.of(arrays, found.scores), corrected=bool(self.correction))
         if self.weighting == "clusters":  # A cluster's mean is then taken as noisy as any other's.
             sizes = np.bincount(subjects.unit)[subjects.unit]
@@ -83,12 +77,12 @@ class ATE(ATEParameters):
         self._scores = scores = AverageScores(subjects, study.schema, arrays.covariates)
         self._wild_values = study.wild_values
         self.visits_, arms = arrays.layout.visit_times, study.schema.arms
-        self._overall, self._on_treated = scores.overall(), scores.on_treated()
+        self._overall, self._on_treated = scores.mean(), scores.on_treated()
         self._by_visit = None if self.visits_ is None else scores.by_visit()
         overall = self.overall()[["estimate", "stderr", "p_value"]].to_numpy().T
         self.estimate_, self.stderr_, self.p_value_ = map(arms.by_contrast, overall)
-        means = np.clip(scores.arm_means(), *((0, 1) if is_binary(study) else (-np.inf, np.inf)))
-        self.means_ = pd.Series(means, arms.labels)
+        means = scores.arm_means()
+        self.means_ = pd.Series(means.clip(0, 1) if is_binary(study) else means, arms.labels)
         by_subject = typical[arrays.layout.block_of_subjects]
         self.propensity_ = pd.DataFrame(by_subject, study.subjects, arms.labels)
         self.overlap_ = ate_summary.overlap(arrays.arm, typical, arms)
@@ -111,7 +105,6 @@ class ATE(ATEParameters):
 
     def conf_int(self, level: float = 0.95) -> tuple[Any, Any]:
         """Return the interval's low and high ends."""
-        self._require_fit()
         low, high = self.overall(level)[["low", "high"]].to_numpy().T
         return self.schema_.arms.by_contrast(low), self.schema_.arms.by_contrast(high)
 
@@ -130,10 +123,8 @@ class ATE(ATEParameters):
         self._require_fit()
         if self._by_visit is None:
             raise InputError("The study has no times, so it has only an overall effect.")
-        visits = pd.Index(self.visits_, name=self.schema_.time_term)
-        return self._by_visit.table(
-            by_contrast(self.schema_, visits), level, self.schema_.largest_effect
-        )
+        index = by_contrast(self.schema_, pd.Index(self.visits_, name=self.schema_.time_term))
+        return self._by_visit.table(index, level, self.schema_.largest_effect)
 
     def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
         """Return the effect at each value of a covariate; NaN unless both arms have two units."""
@@ -161,15 +152,12 @@ class ATE(ATEParameters):
         return self._scores
 
     def _check_settings(self, study: Study) -> None:
-        require_study(study)
-        refuse_omitted(self)
+        check_shared(self, study)
         check_choice("coupling", self.coupling, COUPLINGS)
         check_choice("weighting", self.weighting, ("subjects", "clusters"))
         check_choice("dropout", self.dropout, DROPOUTS)
         check_count("repeats", self.repeats, 1, 1000)
-        check_count("seed", self.seed, 0, 2**32 - 1)
         check_between("l1_ratio", self.l1_ratio, 0, 1)
-        check_propensity_model(self.propensity_model, study)
         model = self.outcome_model
         if not (model is None or is_learner(model) or isinstance(model, Mapping)):
             raise InputError(

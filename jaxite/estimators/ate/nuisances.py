@@ -1,7 +1,7 @@
 """The models that `ATE` cross-fits: the default ones, learners, or the user's own predictions."""
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -17,21 +17,22 @@ from jaxite.core.runtime.chunks import Batching
 from jaxite.core.runtime.pytrees import concatenate
 from jaxite.core.solver.working_set import MOST_WITHOUT_SETS
 from jaxite.errors import InputError, examples
+from jaxite.estimators.arguments import covariate_codata
 from jaxite.estimators.ate.parameters import ATEParameters
-from jaxite.estimators.design_checks import covariate_codata, is_binary
 from jaxite.estimators.draws import fold_draws
 from jaxite.estimators.learners import filled, is_learner, learned_propensities, outcomes_by_arm
 from jaxite.estimators.padding import PaddedStudy
+from jaxite.estimators.requirements import is_binary
 from jaxite.inputs.cells import label
 from jaxite.study.study import Study
 
-# Made once each, so that their compiled code is kept.
-_DEFAULT_MODELS = {
-    (outcomes, propensity): partial(fit_nuisances, outcomes=outcomes, propensity=propensity)
-    for outcomes in (False, True)
-    for propensity in (False, True)
-}
 _by_visit, _filled = jax.jit(core.Layout.by_visit), jax.jit(core.Layout.filled)
+
+
+@cache
+def _default_models(outcomes: bool, propensity: bool) -> Any:
+    """Made once each, so that their compiled code is kept."""
+    return partial(fit_nuisances, outcomes=outcomes, propensity=propensity)
 
 
 def _supplied(study: Study, given: Mapping[Any, Any]) -> np.ndarray:
@@ -42,24 +43,22 @@ def _supplied(study: Study, given: Mapping[Any, Any]) -> np.ndarray:
             f"outcome_model has no predictions for {examples(absent)}. Give them for each arm."
         )
     origin, layout = study.origin, study.arrays().layout
-    visits = origin.visits
+    time, subject = origin.visits.time, origin.visits.subjects.codes
 
     def table(arm: Any) -> Any:
         values = origin.by_visit(f"outcome_model[{arm!r}]", by_label[label(arm)])
-        rows, time = origin.scheduled & ~np.isnan(values), visits.time
-        time = None if time is None else time[rows]
-        every = core.Layout.of(
-            visits.subjects.codes[rows], time, None, layout.n_subjects, layout.visit_times
-        )
+        rows = origin.scheduled & ~np.isnan(values)
+        times = None if time is None else time[rows]
+        every = core.Layout.of(subject[rows], times, None, layout.n_subjects, layout.visit_times)
         return _filled(every, values[rows], np.ones(layout.n_subjects))
 
     return np.stack([table(arm) for arm in arms], axis=2)
 
 
-def _learned_outcomes(
-    ate: ATEParameters, arrays: Any, table: Any, counts: np.ndarray
-) -> np.ndarray:
-    block, (outcomes, seen) = arrays.layout.block_of_subjects, table
+def _learn_outcomes(ate: ATEParameters, arrays: Any, table: Any, counts: np.ndarray) -> np.ndarray:
+    """`table` has the outcomes and whether each was seen, as visits by subjects."""
+    outcomes, seen = table
+    block = arrays.layout.block_of_subjects
     X, in_arm = filled(arrays.covariates, counts[block]), arrays.in_arm[block]
     each = [
         outcomes_by_arm(ate.outcome_model, X, y, in_arm, own, ate.coupling, ate.seed)
@@ -75,45 +74,38 @@ def cross_fit_study(
     padded = PaddedStudy(study.arrays())
     arrays, width = padded.real, padded.arrays.covariates.shape[1]
     codata = covariate_codata(study, ate.groups, ate.codata, width)
-    learner = Learner.of(
-        arrays, ate.coupling, is_binary(study), codata, float(ate.l1_ratio), np.uint32(ate.seed)
-    )
-    defaults = (
-        ate.outcome_model is None,
-        arrays.estimates_propensity and ate.propensity_model is None,
-    )
-    learners = is_learner(ate.outcome_model), ate.propensity_model is not None
+    l1_ratio, seed = float(ate.l1_ratio), np.uint32(ate.seed)
+    learner = Learner.of(arrays, ate.coupling, is_binary(study), codata, l1_ratio, seed)
+    default_outcomes = ate.outcome_model is None
+    default_propensity = arrays.estimates_propensity and ate.propensity_model is None
     if folds is None:
-        repeats = ate.repeats if any(defaults + learners) else 1
-        training = fold_draws(padded, n_folds, repeats, ate.seed)
+        fits_nothing = isinstance(ate.outcome_model, Mapping) and not arrays.estimates_propensity
+        training = fold_draws(padded, n_folds, 1 if fits_nothing else ate.repeats, ate.seed)
     else:
-        training = padded.weights * (
-            padded.pad("units", folds) != np.arange(n_folds)[None, :, None]
-        )
+        kept = padded.pad("units", folds) != np.arange(n_folds)[None, :, None]
+        training = padded.weights * kept
 
     def on_host(learn: Any, weights: np.ndarray) -> Any:
         return concatenate(replicate_chunks(learn, weights[:, arrays.unit], Batching(jit=False)))
 
     def fit_each(weights: np.ndarray) -> Nuisances:
         found: Any = Nuisances(None, None, np.zeros(len(weights), np.int32))  # pyright: ignore[reportArgumentType]
-        if any(defaults):
+        if default_outcomes or default_propensity:
             # A wide fit compiles only the working sets that it needs, unless it is compiled as one.
             terms = width + 2 * len(padded.arrays.continuous) * learner.splines
-            function = Partial(_DEFAULT_MODELS[defaults], padded.arrays, learner)
+            models = _default_models(default_outcomes, default_propensity)
+            function = Partial(models, padded.arrays, learner)
             narrow = arrays.n_arms * terms < MOST_WITHOUT_SETS
             found = concatenate(replicate_chunks(function, weights, Batching(jit=narrow)))
-        if learners[0]:
+        if is_learner(ate.outcome_model):
             table = _by_visit(padded.arrays.layout, padded.arrays.outcome)
-            learn = partial(
-                _learned_outcomes, ate, arrays, [padded.trim("subjects", part).T for part in table]
-            )
+            table = [padded.trim("subjects", part).T for part in table]
+            learn = partial(_learn_outcomes, ate, arrays, table)
             found = found._replace(outcomes=on_host(learn, weights))
         elif ate.outcome_model is not None:
-            supplied = _supplied(study, ate.outcome_model)
-            found = found._replace(
-                outcomes=np.broadcast_to(supplied, (len(weights), *supplied.shape))
-            )
-        if learners[1]:
+            given = _supplied(study, ate.outcome_model)
+            found = found._replace(outcomes=np.broadcast_to(given, (len(weights), *given.shape)))
+        if ate.propensity_model is not None:
             learn = partial(learned_propensities, ate.propensity_model, padded, ate.seed)
             found = found._replace(propensity=on_host(learn, weights))
         return found

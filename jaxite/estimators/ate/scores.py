@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.projection import Projection, by_contrast, choose_covariates, project
 from jaxite.inference.sandwich import Estimates, comparable
@@ -22,20 +23,17 @@ class AverageScores:
     schema: Schema
     terms: np.ndarray
 
-    def _mean(self, **sums: Any) -> Estimates:
-        found = self.subjects.regress(np.ones((len(self.terms), 1, 1)), **sums).estimates()
-        return Estimates(*(part[0] for part in found.over_repeats()))
-
-    def overall(self) -> Estimates:
-        return self._mean()
+    def mean(self, arms: Any = None, visits: Any = None, values: Any = None) -> Estimates:
+        """Average these sums of the scores, as in `regress`. By default, the overall effect."""
+        regression = self.subjects.regress(np.ones((len(self.terms), 1, 1)), arms, visits, values)
+        return Estimates(*(part[0] for part in regression.estimates().over_repeats()))
 
     def arm_means(self) -> np.ndarray:
         weights, by_arm = self.subjects.weights[0], self.subjects.scores.by_arm()
         return np.median(weights @ by_arm.mean(axis=2), axis=0) / weights.sum()
 
     def by_visit(self) -> Estimates:
-        each = (self._mean(visits=visit[None]) for visit in np.eye(self.subjects.n_visits))
-        return Estimates(*map(np.concatenate, zip(*each, strict=True)))
+        return concatenate(self.mean(visits=one[None]) for one in np.eye(self.subjects.n_visits))
 
     def on_treated(self) -> Estimates:
         """Among an arm's own subjects, controls stand in with the odds of that arm as weights."""
@@ -45,7 +43,7 @@ class AverageScores:
         propensities, share = scores.propensity[..., 1:], weights @ treated / weights.sum()
         sums = treated * predicted + propensities * (scores.effects().mean(axis=2) - predicted)
         estimate = (weights @ sums / (weights @ treated))[:, None]
-        return self._mean(
+        return self.mean(
             arms=(propensities / share).mT[..., None, None] * contrasts[:, None, None],
             values=(estimate + (sums - treated * estimate) / share).mT[..., None],
         )
@@ -56,15 +54,10 @@ class AverageScores:
             raise InputError(
                 "by_subgroup takes one of the study's covariates. For time, use by_visit."
             )
-        (name, levels), terms = (
-            (schema.covariates[0].name, schema.covariates[0].levels),
-            self.terms[:, places],
-        )
-        values = (
-            terms[:, 0]
-            if levels is None
-            else terms[:, : len(levels) - 1] @ np.arange(1, len(levels))
-        )
+        name, levels = schema.covariates[0].name, schema.covariates[0].levels
+        values = self.terms[:, places[0]]
+        if levels is not None:  # From the levels' indicators back to their codes.
+            values = self.terms[:, places[: len(levels) - 1]] @ np.arange(1, len(levels))
         distinct, group = np.unique(values, return_inverse=True)
         if levels is None and len(distinct) > MOST_SUBGROUPS:
             raise InputError(
@@ -76,9 +69,8 @@ class AverageScores:
         subjects, member = self.subjects, group[:, None] == np.arange(len(names))
         found = subjects.regress(member[:, None]).estimates().over_repeats()
         found = found.where(comparable(member, subjects.unit, subjects.arm))
-        table = found.table(
-            by_contrast(schema, pd.Index(names, name=name)), level, schema.largest_effect
-        )
+        index = by_contrast(schema, pd.Index(names, name=name))
+        table = found.table(index, level, schema.largest_effect)
         return table.assign(subjects=np.repeat(member.sum(axis=0), len(table) // len(names)))
 
     def local(self, covariates: Any, level: float) -> Projection:

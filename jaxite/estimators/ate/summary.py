@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxite.estimators.design_checks import shared_range
 from jaxite.estimators.omitted import describe_setting
+from jaxite.estimators.overlap import shared_range
 from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
 from jaxite.estimators.summary import Passage, Summary
 from jaxite.study.reading.arms import Arms
@@ -19,35 +19,30 @@ LEAST_EFFECTIVE_SHARE = 0.5
 
 def overlap(arm: np.ndarray, propensities: np.ndarray, arms: Arms) -> pd.DataFrame:
     """Describe each arm's propensities for that arm. There is one row for each block."""
-    rows = [
-        {
-            "assigned": len(own),
-            "effective sample size": np.sum(1 / own) ** 2 / np.sum(own**-2.0),
-        }
-        | dict(zip(("least chance", "greatest chance"), shared_range(own), strict=True))
-        for own in (propensities[arm == each, each] for each in range(len(arms.labels)))
-    ]
-    return pd.DataFrame(rows, arms.labels)
+    rows = []
+    for each in range(len(arms.labels)):
+        own = propensities[arm == each, each]
+        effective = np.sum(1 / own) ** 2 / np.sum(own**-2.0)
+        rows.append((len(own), effective, *shared_range(own)))
+    columns = ["assigned", "effective sample size", "least chance", "greatest chance"]
+    return pd.DataFrame(rows, arms.labels, columns)
 
 
 def _poor_overlap(ate: Any) -> list[Passage]:
     if ate.facts_.randomized:
         return []
-    sizes: Any = ate.overlap_[["assigned", "effective sample size"]]
+    assigned, effective = ate.overlap_["assigned"], ate.overlap_["effective sample size"]
     left = ate.balance_.after.abs()
-    arm = (sizes["effective sample size"] / sizes["assigned"]).idxmin()
-    (assigned, effective), faults = sizes.loc[arm], []
-    if effective < LEAST_EFFECTIVE_SHARE * assigned:
-        faults.append(
-            f"the {assigned:,.0f} with {ate.schema_.arms.column} = {arm} count as only "
-            f"{effective:,.0f}"
-        )
+    arm = (effective / assigned).idxmin()
+    faults = []
+    if effective.loc[arm] < LEAST_EFFECTIVE_SHARE * assigned.loc[arm]:
+        members = f"the {assigned.loc[arm]:,.0f} with {ate.schema_.arms.column} = {arm}"
+        faults.append(f"{members} count as only {effective.loc[arm]:,.0f}")
     # Among many terms in a small study, chance alone leaves differences as large as this.
-    by_chance = np.sqrt(2 * np.log(1 + len(left)) * np.sum(1 / sizes["assigned"]))
+    by_chance = np.sqrt(2 * np.log(1 + len(left)) * np.sum(1 / assigned))
     if left.max() > max(LARGEST_TOLERABLE_DIFFERENCE, by_chance):
-        faults.append(
-            f"the arms still differ by {left.max():.2f} standard deviations in {left.idxmax()}"
-        )
+        gap = f"{left.max():.2f} standard deviations"
+        faults.append(f"the arms still differ by {gap} in {left.idxmax()}")
     if ate.n_clipped_:
         faults.append(f"{ate.n_clipped_:,} had almost no chance of another arm")
     return [
@@ -72,9 +67,9 @@ def _model(ate: Any) -> list[Passage]:
         f"Propensity: {propensity}; {ate.n_clipped_} clipped",
         f"{ate.weighting.capitalize()} count equally.{visits}",
     ]
-    return lines + [f"{ate.n_failed_} nuisance fits FAILED, and fell back on means."] * (
-        ate.n_failed_ > 0
-    )
+    if ate.n_failed_:
+        lines.append(f"{ate.n_failed_} nuisance fits FAILED, and fell back on means.")
+    return lines
 
 
 def summarize(ate: Any) -> Summary:

@@ -10,7 +10,7 @@ from jaxite.core.mixed.structures import CovarianceStructure, as_structure
 from jaxite.errors import InputError, examples
 
 
-def _read_matrix(matrix: Any, visits: np.ndarray) -> np.ndarray:
+def _read_matrix(matrix: Any, visits: Any) -> np.ndarray:
     if isinstance(matrix, pd.DataFrame) and set(visits) <= set(matrix.index) & set(matrix.columns):
         matrix = matrix.loc[visits, visits]
     values = np.asarray(matrix, float)
@@ -19,11 +19,8 @@ def _read_matrix(matrix: Any, visits: np.ndarray) -> np.ndarray:
             f"The covariance must have a row and a column for each of the visits "
             f"{examples(visits, 10)}, but its shape is {values.shape}."
         )
-    if not (
-        np.isfinite(values).all()
-        and np.allclose(values, values.T)
-        and np.linalg.eigvalsh(values)[0] > 0
-    ):
+    symmetric = np.isfinite(values).all() and np.allclose(values, values.T)
+    if not (symmetric and np.linalg.eigvalsh(values)[0] > 0):
         raise InputError("The covariance matrix must be symmetric and positive definite.")
     return values
 
@@ -35,9 +32,7 @@ def _read_fixed(covariance: core.Covariance, visits: Any) -> core.Covariance:
             f"{covariance} is not positive definite: no part may be negative, and its shares must "
             "add to under 1."
         )
-    matrix = (
-        None if covariance.matrix is None else _read_matrix(covariance.matrix, np.asarray(visits))
-    )
+    matrix = None if covariance.matrix is None else _read_matrix(covariance.matrix, visits)
     return core.Covariance(cluster, subject, timescale, matrix)
 
 

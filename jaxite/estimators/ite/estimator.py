@@ -10,11 +10,11 @@ from jaxite import core
 from jaxite.core.causal.arms import with_control
 from jaxite.core.causal.ite.options import as_method
 from jaxite.errors import ConvergenceWarning, InputError, warn
-from jaxite.estimators.design_checks import check_overlap, shared_range
 from jaxite.estimators.ite.parameters import ITEParameters
 from jaxite.estimators.ite.procedure import Procedure, name_terms
 from jaxite.estimators.ite.summary import summarize
 from jaxite.estimators.omitted import Omitted, describe_setting
+from jaxite.estimators.overlap import check_overlap, shared_range
 from jaxite.estimators.summary import Summary
 from jaxite.inputs.table import Table
 from jaxite.study.study import Study
@@ -71,8 +71,7 @@ class ITE(ITEParameters):
     def _fit(self, procedure: Procedure, study: Study) -> Self:
         fit: Any = procedure.once()
         arrays, arms = study.arrays(), study.schema.arms
-        propensities, clipped = fit.propensity, fit.clipped
-        check_overlap(np.asarray(arrays.arm), propensities, clipped)
+        check_overlap(np.asarray(arrays.arm), fit.propensity, fit.clipped)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, procedure.n_folds
         self.effect_ = fit.effect
@@ -82,23 +81,19 @@ class ITE(ITEParameters):
             coef = fit.coef[places.to_numpy()].reshape(len(places), -1) + 0.0
             name = "log odds ratio" if self.loss == "logistic" else "coefficient"
             self.coef_ = arms.by_contrast(coef, places.index, name)
-        self.fill_ = pd.Series(
-            fit.effect.fill[: arrays.covariates.shape[1]], study.schema.covariate_terms
-        )
+        terms = study.schema.covariate_terms
+        self.fill_ = pd.Series(fit.effect.fill[: len(terms)], terms)
         self.mean_effect_, self.by_visit_ = arms.by_contrast(fit.by_visit.mean(axis=0)), None
         if arrays.time is not None:
             visits = pd.Index(np.asarray(arrays.layout.visit_times), name=study.schema.time_term)
             self.by_visit_ = arms.by_contrast(fit.by_visit, visits, "effect")
         self._wild_values = study.wild_values
-        self.covariance_ = jax.tree.map(
-            lambda part: part if part.ndim else float(part), fit.covariance
-        )
+        self.covariance_ = jax.tree.map(lambda x: x if x.ndim else float(x), fit.covariance)
         self.penalty_, self.adaptive_ = float(fit.penalty), bool(fit.adaptive)
-        self.propensity_range_ = shared_range(propensities[:, 1:])
-        self.propensity_ = pd.DataFrame(
-            propensities[arrays.layout.block_of_subjects], study.subjects, arms.labels
-        )
-        self.n_clipped_ = int(clipped.sum())
+        self.propensity_range_ = shared_range(fit.propensity[:, 1:])
+        by_subject = fit.propensity[arrays.layout.block_of_subjects]
+        self.propensity_ = pd.DataFrame(by_subject, study.subjects, arms.labels)
+        self.n_clipped_ = int(fit.clipped.sum())
         self.status_ = core.Status(int(fit.status))
         if self.status_ != core.Status.CONVERGED:
             warn(f"The fit is not to be trusted: {self.status_.explanation}.", ConvergenceWarning)
@@ -126,7 +121,8 @@ class ITE(ITEParameters):
     def decision_function(self, table: Any) -> np.ndarray:
         """Return what `predict` does; for `"owl"`, a score whose sign is that of the effect."""
         terms, times = self._read(table)
-        timed, effects = ~np.isnan(times), np.empty((len(times), len(self.schema_.arms.labels) - 1))
+        timed = ~np.isnan(times)
+        effects = np.empty((len(times), len(self.schema_.arms.labels) - 1))
         with jax.enable_x64(True):
             effects[timed] = self.effect_.predict(terms[timed], times[timed])
             effects[~timed] = self.effect_.predict(terms[~timed])

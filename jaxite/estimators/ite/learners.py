@@ -12,16 +12,9 @@ from jaxite.core.causal.cross_fitting import out_of_fold
 from jaxite.core.causal.ite.average import from_mean_of_arms
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.mixed.covariance import Whitener
+from jaxite.estimators import learners
 from jaxite.estimators.ite.parameters import ITEParameters
 from jaxite.estimators.ite.run import Run
-from jaxite.estimators.learners import (
-    LearnedEffect,
-    filled,
-    fitted_copy,
-    is_learner,
-    learned_propensities,
-    outcomes_by_arm,
-)
 from jaxite.estimators.padding import PaddedStudy
 
 
@@ -47,7 +40,8 @@ class WithLearners:
 
     def __call__(self, weights: np.ndarray) -> core.ITEFit:
         """Return the trimmed fit at these padded weights."""
-        ite, padded, (arrays, method, settings) = self.ite, self.padded, self.run
+        ite, padded = self.ite, self.padded
+        arrays, method, settings = self.run
         counts = weights[padded.real.unit]
         folds = padded.trim("blocks", _folds(arrays, settings, weights))
         training = 1.0 * (folds != np.arange(settings.n_folds)[None, :, None])
@@ -57,33 +51,31 @@ class WithLearners:
             return out_of_fold(each, training, block)[0]
 
         if ite.propensity_model is not None:
-            learn = partial(learned_propensities, ite.propensity_model, padded, ite.seed)
+            learn = partial(learners.learned_propensities, ite.propensity_model, padded, ite.seed)
             propensity = cross_fitted(learn, np.arange(len(folds)))
             arrays = replace(arrays, propensity=padded.pad_propensity(propensity))
-        if is_learner(ite.main_effect):
+        if learners.is_learner(ite.main_effect):
             layout = padded.real.layout
             main = cross_fitted(self._main_effect, layout.block_of_subjects[layout.subject])
             settings = replace(settings, given_main_effect=padded.pad("rows", main))
         fit = Run(arrays, method, settings).once(weights)
-        if not is_learner(ite.effect):
+        if not learners.is_learner(ite.effect):
             return padded.trim_fit(fit)
-        means = (padded.trim("subjects", part) for part in _subject_means(padded.arrays, fit))
-        return self._learn_effect(padded.trim_fit(fit), counts, *means)
+        residual, precision = _subject_means(padded.arrays, fit)
+        residual, precision = padded.trim("subjects", residual), padded.trim("subjects", precision)
+        return self._learn_effect(padded.trim_fit(fit), counts, residual, precision)
 
     def _main_effect(self, counts: np.ndarray) -> np.ndarray:
         """The mean of the arms' own models, each of the covariates and time."""
         arrays = self.padded.real
         block, subject = arrays.layout.block_of_subjects, arrays.layout.subject
-        X = filled(arrays.covariates, counts[block])[subject]
+        X = learners.filled(arrays.covariates, counts[block])[subject]
         X = X if arrays.time is None else np.column_stack([X, arrays.time])
         in_arm, counts = arrays.in_arm[block[subject]], counts[block[subject]]
-        return outcomes_by_arm(
-            self.ite.main_effect, X, arrays.outcome, in_arm, counts, "separate", self.ite.seed
-        ).mean(axis=1)
+        model, y, seed = self.ite.main_effect, arrays.outcome, self.ite.seed
+        return learners.outcomes_by_arm(model, X, y, in_arm, counts, "separate", seed).mean(axis=1)
 
-    def _learn_effect(
-        self, fit: Any, counts: np.ndarray, residual: Any, precision: Any
-    ) -> core.ITEFit:
+    def _learn_effect(self, fit: Any, counts: Any, residual: Any, precision: Any) -> core.ITEFit:
         """Given the main effect and the course over time, the loss is a regression by subject."""
         arrays, n_arms = self.padded.real, self.padded.real.n_arms
         block, subject = arrays.layout.block_of_subjects, arrays.layout.subject
@@ -92,15 +84,14 @@ class WithLearners:
         weights = (counts / fit.propensity[np.arange(len(counts)), arrays.arm])[block] * precision
         fill = fit.effect.fill[: arrays.covariates.shape[1]]
         X = np.where(np.isnan(arrays.covariates), fill, arrays.covariates)
-        models = [
-            fitted_copy(self.ite.effect, X, target, weights, self.ite.seed) for target in targets.T
-        ]
-        effect: Any = LearnedEffect(fill, fit.effect.times, models)
+        model, seed = self.ite.effect, self.ite.seed
+        models = [learners.fitted_copy(model, X, target, weights, seed) for target in targets.T]
+        effect: Any = learners.LearnedEffect(fill, fit.effect.times, models)
         level = np.average(effect.predict(X), 0, counts[block])
         effect = replace(effect, course=fit.by_visit - level, bound=float(fit.effect.bound))
 
-        effects, time = effect.by_visit(X), 0 * subject if arrays.time is None else arrays.time
-        by_row = effect.predict(X, time, subject)
+        effects = effect.by_visit(X)
+        by_row = effect.predict(X, 0 * subject if arrays.time is None else arrays.time, subject)
         shift = np.sum((in_arm[subject, 1:] - 1 / n_arms) * (by_row - fit.effects), 1)
         main = fit.predicted.mean(axis=2, keepdims=True)
         return fit._replace(

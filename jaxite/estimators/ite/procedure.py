@@ -8,29 +8,21 @@ import pandas as pd
 
 from jaxite import core
 from jaxite.core.causal.ite.effects import Effect
-from jaxite.core.causal.ite.method import Method
 from jaxite.core.causal.ite.options import ITE_TOL, as_method, make_settings, stand_in
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.resampling.replicates import replicate_chunks
 from jaxite.core.runtime.chunks import Batching
 from jaxite.errors import InputError, examples
-from jaxite.estimators.design_checks import (
-    check_propensity_model,
-    count_by_arm,
-    covariate_codata,
-    is_binary,
-    read_folds,
-    require_study,
-)
+from jaxite.estimators.arguments import check_shared, covariate_codata, read_folds
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.covariance import read_covariance
 from jaxite.estimators.ite.learners import WithLearners
 from jaxite.estimators.ite.parameters import ITEParameters
 from jaxite.estimators.ite.run import Run
 from jaxite.estimators.learners import is_learner
-from jaxite.estimators.omitted import refuse_omitted
 from jaxite.estimators.padding import PaddedStudy
-from jaxite.inputs.arguments import check_between, check_count
+from jaxite.estimators.requirements import count_by_arm, is_binary
+from jaxite.inputs.arguments import check_between
 from jaxite.inputs.cells import label
 from jaxite.study.study import Study
 
@@ -42,32 +34,22 @@ class Procedure:
     """It takes the weights of the `padded` study, and returns trimmed fits."""
 
     def __init__(self, ite: ITEParameters, study: Study) -> None:
-        require_study(study)
-        refuse_omitted(ite)
+        check_shared(ite, study)
         arrays = study.arrays()
-        check_count("seed", ite.seed, 0, 2**32 - 1)
-        check_propensity_model(ite.propensity_model, study)
-        folds, self.n_folds = read_folds(
-            study, ite.folds, max(count_by_arm(study, arrays.tuning_unit, 2))
-        )
+        most_folds = max(count_by_arm(study, arrays.tuning_unit, 2))
+        folds, self.n_folds = read_folds(study, ite.folds, most_folds)
         effect = stand_in(ite.main_effect) if is_learner(ite.effect) else ite.effect
         if not isinstance(effect, str | core.EffectFunction):
             raise InputError(
                 "effect must be 'linear', 'spline', 'time-varying', a jaxite.EffectFunction or a "
                 f"scikit-learn regressor, not {effect!r}."
             )
+        self.padded = padded = PaddedStudy(arrays, terms=isinstance(effect, str))
         main_effect = ite.main_effect
-        if not isinstance(main_effect, str):
-            learned = is_learner(main_effect)
-            main_effect = (
-                0 * arrays.outcome
-                if learned
-                else study.origin.by_outcome("main_effect", main_effect)
-            )
-
-        self.padded = padded = PaddedStudy(
-            arrays, terms=not isinstance(effect, core.EffectFunction)
-        )
+        if is_learner(main_effect):  # Each fit puts the learner's predictions in place of these.
+            main_effect = np.zeros_like(padded.arrays.outcome)
+        elif not isinstance(main_effect, str):
+            main_effect = padded.pad("rows", study.origin.by_outcome("main_effect", main_effect))
         width = padded.arrays.covariates.shape[1]
         try:
             method = as_method(ite.method)
@@ -79,9 +61,7 @@ class Procedure:
                 penalty=_number("penalty", ite.penalty),
                 loss=ite.loss,
                 dropout=ite.dropout,
-                main_effect=main_effect
-                if isinstance(main_effect, str)
-                else padded.pad("rows", main_effect),
+                main_effect=main_effect,
                 codata=covariate_codata(study, ite.groups, ite.codata, width),
                 fusion=_number("fusion", ite.fusion),
                 n_folds=self.n_folds,
@@ -105,14 +85,10 @@ class Procedure:
     def over(self, weights: Any, batching: Batching = Batching()) -> Iterator[Any]:
         """Yield stacked fits, a chunk at a time. The caller must have entered float64."""
         if (learn := self.with_learners) is not None:
-            return replicate_chunks(
-                lambda each: learn(each)._replace(effect=None),
-                weights,
-                batching._replace(jit=False),
-            )
-        fits = replicate_chunks(
-            self.run.first_try(), weights, batching, brief=True, retry=self.run.finish
-        )
+            on_host = batching._replace(jit=False)
+            return replicate_chunks(lambda w: learn(w)._replace(effect=None), weights, on_host)
+        first_try = self.run.first_try()
+        fits = replicate_chunks(first_try, weights, batching, brief=True, retry=self.run.finish)
         return map(self.padded.trim_fit, fits)
 
 
@@ -129,7 +105,7 @@ def _number(name: str, value: Any) -> Any:
     return value if isinstance(value, str) else float(value)
 
 
-def _check_model(ite: ITEParameters, study: Study, method: Method, settings: Settings) -> None:
+def _check_model(ite: ITEParameters, study: Study, method: core.Method, settings: Settings) -> None:
     arrays = study.arrays()
     subjects, terms = len(np.unique(arrays.layout.subject)), arrays.covariates.shape[1] + 1
     mixed_model = method.fits_mixed_model and settings.given_main_effect is None
@@ -140,13 +116,10 @@ def _check_model(ite: ITEParameters, study: Study, method: Method, settings: Set
             "covariates."
         )
     if not settings.family.quadratic and not is_binary(study):
-        raise InputError(
-            "loss='logistic' needs an outcome of 0 and 1, not "
-            f"{examples(np.unique(arrays.outcome))}."
-        )
-    if is_learner(ite.effect) and not (
-        method.takes_any_effect and settings.family.quadratic and terms > 1
-    ):
+        values = examples(np.unique(arrays.outcome))
+        raise InputError(f"loss='logistic' needs an outcome of 0 and 1, not {values}.")
+    takes_regressor = method.takes_any_effect and settings.family.quadratic and terms > 1
+    if is_learner(ite.effect) and not takes_regressor:
         raise InputError(
             "A regressor as the effect needs covariates, method='joint' and the squared loss."
         )

@@ -8,9 +8,7 @@ import numpy as np
 from jax.tree_util import Partial
 
 from jaxite import core
-from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ite.fit import estimate
-from jaxite.core.causal.ite.method import Method
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.runtime.chunks import caller
 from jaxite.core.runtime.threads import interruptibly
@@ -19,8 +17,8 @@ from jaxite.core.runtime.threads import interruptibly
 class Run(NamedTuple):
     """Exact lasso paths nearly always suffice, and the rest of the solver is slow to compile."""
 
-    arrays: StudyArrays
-    method: Method
+    arrays: core.StudyArrays
+    method: core.Method
     settings: Settings
 
     def first_try(self) -> Partial:

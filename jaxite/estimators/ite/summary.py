@@ -17,9 +17,8 @@ def describe_covariance(covariance: Covariance) -> str:
         return f"a matrix over {len(np.asarray(covariance.matrix))} visits"
     parts = [f"{cluster:.2f} within a cluster"] * (cluster > 0)
     parts += [f"{cluster + subject:.2f} within a subject"] * (subject > 0)
-    shared = (
-        f"{'nested' if len(parts) > 1 else 'exchangeable'}, with correlation {' and '.join(parts)}"
-    )
+    kind = "nested" if len(parts) > 1 else "exchangeable"
+    shared = f"{kind}, with correlation {' and '.join(parts)}"
     if timescale > 0:
         serial = f"AR(1), with correlation halving every {timescale * np.log(2):.3g} units of time"
         return f"{shared}, and {serial}" if parts else serial
@@ -53,10 +52,9 @@ def _effect(ite: Any) -> list[Passage]:
     if ite.coef_ is not None:
         coef = pd.DataFrame(ite.coef_)
         chosen = coef.loc[coef.any(axis=1) | (coef.index == "intercept")]
-        lines += [
-            chosen,
-            *[f"{len(coef) - len(chosen)} other terms are zero."] * (len(chosen) < len(coef)),
-        ]
+        lines.append(chosen)
+        if len(chosen) < len(coef):
+            lines.append(f"{len(coef) - len(chosen)} other terms are zero.")
     if ite.loss == "logistic":
         lines.append(
             "The coefficients are log odds ratios. Predictions and averages are risk differences."
@@ -72,11 +70,11 @@ def _effect(ite: Any) -> list[Passage]:
         if ite.by_visit_ is not None and len(ite.by_visit_) > 1:
             by_visit = pd.DataFrame(ite.by_visit_).rename_axis(ite.schema_.time_term)
             lines += [f"At each visit, averaged over subjects, {ite.schema_.scale}:", by_visit]
-    caveat = (
+    return [
+        *lines,
         "These estimates are selected and shrunk; a term's presence is not a test of it. For that, "
-        "use jaxite.validate and jaxite.intervals."
-    )
-    return [*lines, caveat]
+        "use jaxite.validate and jaxite.intervals.",
+    ]
 
 
 def summarize(ite: Any) -> Summary:

@@ -14,10 +14,8 @@ def _later_and_lower(order: np.ndarray, rank: np.ndarray, weights: np.ndarray) -
         keys = prefix * width + rank
         by_key = np.argsort(keys[later])
         sums, ordered = np.append(0, np.cumsum(weights[later][by_key])), keys[later][by_key]
-        below = (
-            sums[np.searchsorted(ordered, keys)] - sums[np.searchsorted(ordered, prefix * width)]
-        )
-        total += np.where(later, 0, below)
+        start, end = np.searchsorted(ordered, prefix * width), np.searchsorted(ordered, keys)
+        total += np.where(later, 0, sums[end] - sums[start])
     return total
 
 
@@ -31,5 +29,6 @@ def concordance(
     pairs = failed @ (running[-1] - running[order])
     if pairs <= 0:
         raise InputError("Concordance needs an event that some other subject outlives.")
-    right, wrong = (failed @ _later_and_lower(order, r, weights) for r in (rank, rank.max() - rank))
+    right = failed @ _later_and_lower(order, rank, weights)
+    wrong = failed @ _later_and_lower(order, rank.max() - rank, weights)
     return float(0.5 + (right - wrong) / (2 * pairs))

@@ -24,9 +24,8 @@ def row_folds(
         check_count("seed", seed, 0, 2**32 - 1)
         # Dealing in order of the response balances it, and does not depend on the order of rows.
         rows = np.flatnonzero(present)
-        rows = rows[
-            np.lexsort([*X[rows, :TIE_BREAKERS].T, *np.atleast_2d(response.values[rows].T)])
-        ]
+        keys = [*X[rows, :TIE_BREAKERS].T, *np.atleast_2d(response.values[rows].T)]
+        rows = rows[np.lexsort(keys)]
         count = min(int(folds), len(rows))
         places = np.arange(-(-len(rows) // count) * count).reshape(-1, count)
         # The first and last rounds stay in turn, so that a rare class at either end is spread out.

@@ -79,14 +79,13 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         require_aligned(X, y=y)
-        given, y = y, column_or_1d(y, warn=True)
-        if y.dtype.kind == "f" and np.isfinite(y).all():
-            check_classification_targets(y)
-        _, training = self._fit(
-            X, given if isinstance(given, pd.Series) else y, "logistic", sample_weight
-        )
+        labels = column_or_1d(y, warn=True)
+        if labels.dtype.kind == "f" and np.isfinite(labels).all():
+            check_classification_targets(labels)
+        y = y if isinstance(y, pd.Series) else labels  # Errors cite its index.
+        _, training = self._fit(X, y, "logistic", sample_weight)
         codes = training.response.values
-        self.classes_ = y[[np.argmin(codes), np.argmax(codes)]]
+        self.classes_ = labels[[np.argmin(codes), np.argmax(codes)]]
         return self
 
     def decision_function(self, X: Any, ridge: bool = False) -> np.ndarray:

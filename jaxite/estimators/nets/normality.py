@@ -9,6 +9,8 @@ from jaxite.core import Bridge, SpikeAndSlab
 from jaxite.core.runtime.numerics import rounding_error
 
 BATCH_VALUES = 2**22
+# A number is the elastic net's `l1_ratio`.
+Prior = float | Bridge | SpikeAndSlab
 
 
 class NormalityCheck(NamedTuple):
@@ -22,9 +24,9 @@ class NormalityCheck(NamedTuple):
 
 
 def draw_coefficients(
-    prior: float | Bridge | SpikeAndSlab, rates: np.ndarray, draws: int, random: np.random.Generator
+    prior: Prior, rates: np.ndarray, draws: int, random: np.random.Generator
 ) -> np.ndarray:
-    """Draw from the prior at each rate. A number is the elastic net's `l1_ratio`."""
+    """Draw from the prior at each rate."""
     shape = draws, len(rates)
     if isinstance(prior, Bridge):
         power = np.asarray(prior.exponent)
@@ -44,12 +46,7 @@ def draw_coefficients(
 
 
 def check_normality(
-    X: np.ndarray,
-    prior: float | Bridge | SpikeAndSlab,
-    rates: np.ndarray,
-    variances: np.ndarray,
-    draws: int,
-    seed: int,
+    X: np.ndarray, prior: Prior, rates: np.ndarray, variances: np.ndarray, draws: int, seed: int
 ) -> NormalityCheck:
     """`X` holds the penalised columns, in any units."""
     # Less one of its values, a constant column has no rounding error in its mean.
@@ -61,8 +58,6 @@ def check_normality(
     directions = directions[values > 1e-10 * values[0]] / sds
     random, batch = np.random.default_rng(seed), max(1, BATCH_VALUES // len(rates))
     counts = np.diff(np.append(np.arange(0, draws, batch), draws))
-    scores = np.vstack(
-        [draw_coefficients(prior, rates, count, random) @ directions.T for count in counts]
-    )
+    scores = np.vstack([draw_coefficients(prior, rates, n, random) @ directions.T for n in counts])
     theoretical = special.chdtri(len(directions), 1 - (np.arange(draws) + 0.5) / draws)
     return NormalityCheck(theoretical, np.sort(np.sum(scores**2, axis=1)), len(directions))

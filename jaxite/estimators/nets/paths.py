@@ -16,18 +16,8 @@ from jaxite.errors import ConvergenceWarning, InputError, examples, warn
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.nets.folds import row_folds
 from jaxite.estimators.padding import pad_regression
+from jaxite.inputs import matrix
 from jaxite.inputs.arguments import check_between, check_choice, check_count
-from jaxite.inputs.matrix import (
-    Features,
-    as_column,
-    in_order,
-    read_codes,
-    read_matrix,
-    read_offset,
-    read_vector,
-    read_weights,
-    require_aligned,
-)
 from jaxite.inputs.responses import read_response
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -56,14 +46,13 @@ class ElasticNetPath:
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
         """Return the mean response, or Cox's log relative hazard, as rows by penalties."""
-        require_aligned(X, offset=offset)
-        values, _ = read_matrix(in_order(X, self.features))
-        if values.shape[1] != self.coef.shape[1]:
-            raise InputError(
-                f"X has {values.shape[1]} columns, but the fit has {self.coef.shape[1]}."
-            )
+        matrix.require_aligned(X, offset=offset)
+        values, _ = matrix.read_matrix(matrix.in_order(X, self.features))
+        found, fitted = values.shape[1], self.coef.shape[1]
+        if found != fitted:
+            raise InputError(f"X has {found} columns, but the fit has {fitted}.")
         predictor = values @ self.coef.T + self.intercept
-        predictor += read_offset(offset, len(values), self.has_offset)[:, None]
+        predictor += matrix.read_offset(offset, len(values), self.has_offset)[:, None]
         if self.family == "poisson":
             return np.exp(predictor)
         return predictor if self.classes is None else expit(predictor)
@@ -117,9 +106,10 @@ def _explaining_names(function: Function) -> Function:
 
 def _read_strengths(name: str, values: Any, length: int) -> np.ndarray:
     """Read penalties, which may be infinite."""
-    column = as_column(name, values, length)
+    column = matrix.as_column(name, values, length)
     infinite = (column == np.inf).to_numpy()
-    return np.where(infinite, np.inf, read_vector(name, column.mask(infinite, 0), length, least=0))
+    finite = matrix.read_vector(name, column.mask(infinite, 0), length, least=0)
+    return np.where(infinite, np.inf, finite)
 
 
 def _require_one_factor(factors: np.ndarray, groups: np.ndarray, labels: list[Any]) -> None:
@@ -155,16 +145,16 @@ def _check(
     seed: int = 0,
     cross_validated: bool = False,
 ) -> _Job:
-    require_aligned(X, y=y, weights=weights, offset=offset)
+    matrix.require_aligned(X, y=y, weights=weights, offset=offset)
     check_choice("family", family, tuple(FAMILIES))
     check_between("l1_ratio", l1_ratio, 0, 1)
     check_between("tol", tol, 0, 1)
     check_count("n_penalties", n_penalties, 1, MOST_PENALTIES)
     check_count("max_steps", max_steps, 1)
-    values, features = read_matrix(X)
+    values, features = matrix.read_matrix(X)
     n_rows, n_features = values.shape
-    weights = read_weights("weights", weights, n_rows)
-    present, columns = weights > 0, Features.of(X, n_features)
+    weights = matrix.read_weights("weights", weights, n_rows)
+    present, columns = weights > 0, matrix.Features.of(X, n_features)
     response = read_response(y, family, present)
     if min_ratio is None:
         min_ratio = 1e-4 if present.sum() > n_features else 1e-2
@@ -183,13 +173,13 @@ def _check(
         factors = columns.match("penalty_factors", penalty_factors)
         penalty_factors = _read_strengths("penalty_factors", factors, n_features)
     if groups is not None:
-        groups, names = read_codes("groups", columns.match("groups", groups), n_features)
+        groups, names = matrix.read_codes("groups", columns.match("groups", groups), n_features)
         if penalty_factors is not None:
             _require_one_factor(penalty_factors, groups, names)
-    offset = None if offset is None else read_vector("offset", offset, n_rows)
+    offset = None if offset is None else matrix.read_vector("offset", offset, n_rows)
     by_row = dict(y=response.values, weights=weights, offset=offset)
     if cross_validated:
-        require_aligned(X, folds=folds)
+        matrix.require_aligned(X, folds=folds)
         by_row["folds"] = folds = row_folds(values, response, present, folds, seed)
     by_column = dict(penalty_factors=penalty_factors, groups=groups)
     arguments = pad_regression(values, by_row, by_column, LARGEST_PADDED) | dict(
@@ -203,9 +193,8 @@ def _check(
         tol=float(tol),
         max_steps=int(max_steps),
     )
-    labels = dict(
-        family=family, features=features, classes=response.classes, has_offset=offset is not None
-    )
+    has_offset = offset is not None
+    labels = dict(family=family, features=features, classes=response.classes, has_offset=has_offset)
     return _Job(arguments, n_features, folds, restore, labels)
 
 
@@ -266,9 +255,8 @@ def elastic_net_path(
     """
     job = _check(**locals())
     with fitting():
-        return ElasticNetPath(
-            **_collect(job, interruptibly(core.elastic_net_path, **job.arguments))
-        )
+        fit = interruptibly(core.elastic_net_path, **job.arguments)
+        return ElasticNetPath(**_collect(job, fit))
 
 
 @_explaining_names

@@ -31,36 +31,30 @@ def _groups(model: Any) -> pd.DataFrame:
     if len(sizes := getattr(model, "group_sizes_", ())):
         columns["features"] = sizes
         if not np.isnan(shares := model.group_shares_).all():
-            columns["members matched"] = [
-                "" if np.isnan(each) else f"{each:.0%}" for each in shares
-            ]
+            columns["members matched"] = ["" if np.isnan(s) else f"{s:.0%}" for s in shares]
     return pd.DataFrame(columns, [str(name) for name in model.groups_]).sort_values("ridge penalty")
 
 
 def summarize(model: Any) -> Summary:
-    names = model.columns_
-    coef = pd.DataFrame(
-        {"coefficient": model.coef_, "per standard deviation": model.coef_ * model.spreads_}, names
-    )
-    coef = coef.iloc[np.argsort(-np.abs(model.coef_ * model.spreads_), kind="stable")]
+    scaled = model.coef_ * model.spreads_
+    columns = {"coefficient": model.coef_, "per standard deviation": scaled}
+    coef = pd.DataFrame(columns, model.columns_).iloc[np.argsort(-np.abs(scaled), kind="stable")]
+    selected = coef[coef.coefficient != 0]
     given = model.groups is not None or model.codata is not None
     codata = "used" if model.uses_codata_ else "not used, as they did not help"
     lines: list[Passage] = [
         f"Model: the {_response(model)}, with l1_ratio {model.l1_ratio:g}",
         f"Data: {model.n_samples_} samples and {len(coef)} features",
         f"Co-data: {codata if given else 'none'}",
-        f"Selected: {np.count_nonzero(model.coef_)} features; intercept {model.intercept_:.4g}",
+        f"Selected: {len(selected)} features; intercept {model.intercept_:.4g}",
     ]
     if wild := getattr(model, "n_wild_", 0):
         lines.insert(2, f"Values far from the rest of their column, treated as missing: {wild}")
     if model.status_ != Status.CONVERGED:
         lines.append(f"NOT CONVERGED: {model.status_.explanation}.")
-    return Summary(
-        {
-            "Group-adaptive elastic net": lines,
-            "Groups, from the lightest penalty": _first(_groups(model), "groups"),
-            "Selected features, from the strongest": _first(
-                coef[coef.coefficient != 0], "features"
-            ),
-        }
-    )
+    sections = {
+        "Group-adaptive elastic net": lines,
+        "Groups, from the lightest penalty": _first(_groups(model), "groups"),
+        "Selected features, from the strongest": _first(selected, "features"),
+    }
+    return Summary(sections)
