@@ -20,9 +20,11 @@ class Estimator:
         return twin
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the settings by name; with `deep`, those of any learner among them too."""
         return self._twin().get_params(deep)
 
     def set_params(self, **params: Any) -> Self:
+        """Change the settings named in `params`, and return this estimator."""
         self._twin().set_params(**params)
         return self
 

@@ -45,6 +45,10 @@ class Training(NamedTuple):
 class GroupAdaptive(BaseEstimator):
     """An elastic net whose penalties adapt to what is known about the features.
 
+    It learns ridge penalties by marginal likelihood, gives the elastic net's prior the same
+    variances, and fits that elastic net with all penalties times one cross-validated factor. Use
+    `GroupAdaptiveRegressor`, `GroupAdaptiveClassifier` or `GroupAdaptiveCox`.
+
     Args:
         groups: A label for each column; a mapping of labels to lists of columns, which may overlap;
             or a table with one grouping in each column. Names are matched to those of `X`.
@@ -80,6 +84,19 @@ class GroupAdaptive(BaseEstimator):
         factor_: The retuned factor, which `penalties_` includes.
         log_marginal_likelihood_: At the ridge penalties.
         status_: A `jaxite.core.Status`.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> random = np.random.default_rng(0)
+        >>> X = random.normal(size=(60, 12))
+        >>> y = X[:, :4].sum(axis=1) + random.normal(size=60)
+        >>> model = jaxite.GroupAdaptiveRegressor(["known"] * 4 + ["other"] * 8).fit(X, y)
+        >>> model.groups_[model.penalties_.argmin()]
+        'known'
+
+    References:
+        Van Nee, van de Brug and van de Wiel (2021), *Fast marginal likelihood estimation of
+        penalties for group-adaptive elastic net*, arXiv:2101.03875.
     """
 
     groups: Any = None
@@ -97,7 +114,15 @@ class GroupAdaptive(BaseEstimator):
     seed: int = 0
 
     def normality_check(self, X: Any, draws: int = 500) -> NormalityCheck:
-        """Compare predictors drawn from the fitted prior with the normal that stood in for it."""
+        """Compare predictors drawn from the fitted prior with the normal that stood in for it.
+
+        Args:
+            X: The features, usually those of the fit.
+            draws: How many predictors to draw.
+
+        Returns:
+            The `theoretical` and `observed` quantiles of a Q-Q plot, and the `degrees_of_freedom`.
+        """
         values, penalized = self._read(X), self.feature_rates_ > 0
         if (wild := self._beyond_limits(values)).any():
             values = np.where(wild, self.feature_means_, values)
@@ -107,7 +132,7 @@ class GroupAdaptive(BaseEstimator):
         return check_normality(values[:, penalized], prior, rates, variances, draws, self.seed)
 
     def summary(self) -> Summary:
-        """Describe the groups and the selected features. It prints in a terminal or a notebook."""
+        """Return the groups and the selected features, to print in a terminal or a notebook."""
         check_is_fitted(self)
         return summarize(self)
 

@@ -31,6 +31,16 @@ class Projection(Summarized):
         coef: A row for each term, with its estimate, standard error, interval and p-value.
             They are on the outcome's own scale, so for a 0/1 outcome in differences of risk.
         spreads: The standard deviation of each term with more than two values, except time.
+        level: The intervals' coverage.
+        source: From `intervals`, digests of the study and the settings that it came from.
+
+    Example:
+        >>> import pandas as pd, jaxite
+        >>> found = jaxite.ATE().fit(jaxite.simulate().study()).local(["x1"])
+        >>> found.coef.index.tolist()
+        ['intercept', 'x1']
+        >>> (found.predict(pd.DataFrame({"x1": [-3.0, 1.0]})).estimate > 0).tolist()
+        [False, True]
     """
 
     coef: pd.DataFrame
@@ -41,7 +51,6 @@ class Projection(Summarized):
     _visits: np.ndarray
     _regression: ScoreRegression
     source: Any = None
-    """The study and the settings that it came from."""
 
     @property
     def covariate_terms(self) -> list[str]:
@@ -52,7 +61,14 @@ class Projection(Summarized):
         return self._schema.scale
 
     def predict(self, table: Any) -> pd.DataFrame:
-        """Return the same columns for the mean effect at each row's values of the terms."""
+        """Estimate the mean effect at given values of the terms.
+
+        Args:
+            table: Rows with the chosen covariates. One with no time gets the mean over visits.
+
+        Returns:
+            The columns of `coef`, by row and, if there are several, by treated arm.
+        """
         schema = self._schema
         terms, times = schema.read(Table.of(table))
         course = visit_weights(self._visits, np.nan_to_num(times))

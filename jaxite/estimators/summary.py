@@ -59,6 +59,7 @@ class Summarized:
     """A result that shows as its summary."""
 
     def summary(self) -> Summary:
+        """Return the result in sentences and tables, which print in a terminal or a notebook."""
         raise NotImplementedError
 
     def __repr__(self) -> str:

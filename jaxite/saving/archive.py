@@ -19,7 +19,24 @@ LARGEST_CONTENT = 2**33
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted model. It holds no code and no row of the data, and the write is atomic."""
+    """Write a fitted model to a file that holds no code and no row of the data.
+
+    Args:
+        model: An `ITE`, an `ATE`, a group-adaptive estimator, an `ElasticNetPath` or an
+            `ElasticNetCV`.
+        path: The file. Any that is there is replaced atomically.
+
+    Raises:
+        InputError: If the model is not fitted, or its effect is a function or a regressor.
+
+    Example:
+        >>> import os, tempfile, jaxite
+        >>> ite = jaxite.ITE().fit(jaxite.simulate().study())
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     jaxite.save(ite, f"{folder}/trial.jaxite")
+        ...     os.listdir(folder)
+        ['trial.jaxite']
+    """
     arrays: list[np.ndarray] = []
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     members = {"model.json": json.dumps(header | describe(model, arrays), allow_nan=False).encode()}
@@ -50,7 +67,25 @@ def _read(archive: ZipFile) -> Any:
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Nothing in the file is run as code."""
+    """Read a model that `save` wrote. Nothing in the file is run as code.
+
+    Args:
+        path: A file from this release or an earlier one.
+
+    Returns:
+        The fitted model, without its values by subject or row, and without any learners.
+
+    Raises:
+        InputError: If the file is missing, damaged or of a newer format.
+
+    Example:
+        >>> import tempfile, jaxite
+        >>> ite = jaxite.ITE().fit(jaxite.simulate().study())
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     jaxite.save(ite, f"{folder}/trial.jaxite")
+        ...     jaxite.load(f"{folder}/trial.jaxite").coef_.equals(ite.coef_)
+        True
+    """
     try:
         with ZipFile(path) as archive:
             return _read(archive)

@@ -22,7 +22,7 @@ MOST_TERMS_SHOWN = 20
 
 @dataclass(frozen=True, repr=False)
 class Bootstrap(Summarized):
-    """How much a fit moves between resamples of its study.
+    """How much a fit moves between resamples of its study, as `bootstrap` returns it.
 
     Attributes:
         coef: Replicates by terms, with NaN where one failed. With several arms, the columns are
@@ -33,6 +33,12 @@ class Bootstrap(Summarized):
             the best arm. With several arms it needs `higher_is_better`, and is otherwise None.
         recommended: That fit's best arm for each subject, if `higher_is_better` is known.
         n_failed: How many replicates failed. They count in none of the shares.
+
+    Example:
+        >>> import jaxite
+        >>> resampled = jaxite.bootstrap(jaxite.ITE(), jaxite.simulate().study(), 5)
+        >>> resampled.coef.shape, bool(resampled.stability.mean() > 0.9)
+        ((5, 32), True)
     """
 
     coef: pd.DataFrame
@@ -73,7 +79,20 @@ def bootstrap(
     """Refit `ite` on resamples of whole clusters or subjects, drawn within arms.
 
     Args:
+        ite: An `ITE`, fitted or not. Every replicate repeats its tuning.
+        study: The trial or cohort.
+        replicates: How many resamples to draw.
+        seed: Decides the resamples.
         chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
+
+    Returns:
+        A `Bootstrap`.
+
+    Example:
+        >>> import jaxite
+        >>> resampled = jaxite.bootstrap(jaxite.ITE(), jaxite.simulate().study(), 5)
+        >>> resampled.selection_frequency[["x1", "x2"]].tolist()
+        [1.0, 1.0]
     """
     check_run(ite, study, "replicates", replicates, seed)
     schema, arms = study.schema, study.schema.arms

@@ -37,11 +37,24 @@ def intervals(
 
     The lasso's own coefficients are shrunk and have no valid intervals. So `ite` is cross-fitted,
     by the joint method, only to form doubly robust scores, and those are regressed with no
-    penalty. The result has `.coef` for the terms, and `.predict(table)` for the effect.
+    penalty.
 
     Args:
+        ite: An `ITE`, fitted or not.
+        study: It needs three sampling units in each arm, and twice as many subjects as terms.
         covariates: By default, all of the study's. Name them before seeing which were selected.
+        level: The intervals' coverage.
         repeats: How many times to deal the folds. Estimates are the median.
+        seed: Decides the folds.
+
+    Returns:
+        A `Projection`, with `coef` for the terms and `predict` for the effect.
+
+    Example:
+        >>> import jaxite
+        >>> found = jaxite.intervals(jaxite.ITE(), jaxite.simulate().study(), ["x1", "x2"])
+        >>> bool(found.coef.low["x1"] > 0 > found.coef.high["x2"])  # The truth is 8 and -8.
+        True
     """
     check_run(ite, study, "repeats", repeats, seed)
     arrays: Any = study.arrays()

@@ -12,7 +12,9 @@ MOST_TERMS_SHOWN = 15
 
 @dataclass(frozen=True, repr=False)
 class Validation(Summarized):
-    """A method judged on held-out subjects. Estimates and interval ends are means over splits.
+    """A method judged on held-out subjects, as `validate` returns it.
+
+    Estimates are means over splits. An interval's half-width is the root mean square of theirs.
 
     Attributes:
         evf: Each split's empirical value function: the mean outcome of those who had the arm that
@@ -25,7 +27,15 @@ class Validation(Summarized):
         table: Subjects, and any clusters, by the arm recommended by a fit to the whole study and
             the arm received.
         profile: The covariates' means in those same subgroups.
+        level: The intervals' coverage.
         n_failed: How many splits failed. Their `evf` is NaN, and they count in nothing else.
+        source: Digests of the study and the settings that it came from.
+
+    Example:
+        >>> import jaxite
+        >>> checked = jaxite.validate(jaxite.ITE(), jaxite.simulate().study(), 5)
+        >>> (checked.groups.estimate > 0).to_dict()  # Arm 1 helps only those recommended it.
+        {-1: False, 1: True}
     """
 
     evf: pd.Series
@@ -38,10 +48,10 @@ class Validation(Summarized):
     level: float
     n_failed: int
     source: Any = None
-    """The study and the settings that it came from."""
 
     @property
     def verdict(self) -> str:
+        """The test of heterogeneity, in words."""
         p_value = self.heterogeneity_p_value
         claim = f"that the effect differs between subjects (p = {p_value:.2g})"
         if p_value < 1 - self.level:
@@ -69,7 +79,19 @@ class Validation(Summarized):
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Summarized):
-    """Several methods on the same splits. Index it by name for one method's `Validation`."""
+    """Several methods on the same splits, as `validate` returns for a list or a mapping.
+
+    Attributes:
+        methods: Each one's `Validation`, which indexing by name also gives. A list's names are
+            its methods, or its places if those repeat.
+
+    Example:
+        >>> import jaxite
+        >>> methods = {"one": jaxite.ITE(), "reseeded": jaxite.ITE(seed=1)}
+        >>> compared = jaxite.validate(methods, jaxite.simulate().study(), 5)
+        >>> compared.evf.shape, compared["one"].n_failed
+        ((5, 2), 0)
+    """
 
     methods: dict[Any, Validation]
 
@@ -78,11 +100,12 @@ class Comparison(Summarized):
 
     @property
     def evf(self) -> pd.DataFrame:
-        """Splits by methods."""
+        """The empirical value function, as splits by methods."""
         return pd.DataFrame({name: each.evf for name, each in self.methods.items()})
 
     @property
     def heterogeneity_p_value(self) -> pd.Series:
+        """Each method's p-value."""
         return pd.Series({name: each.heterogeneity_p_value for name, each in self.methods.items()})
 
     def summary(self) -> Summary:

@@ -106,7 +106,23 @@ def heterogeneity_test(
     jit: bool = True,
     progress: bool | None = None,
 ) -> float:
-    """Return `validate`'s `heterogeneity_p_value` alone, which needs no `higher_is_better`."""
+    """Test whether the effect differs between subjects. It needs no `higher_is_better`.
+
+    Each split tests that held-out subjects' doubly robust scores rise with their predicted effects.
+
+    Args:
+        ite: An `ITE`, fitted or not.
+        study, splits, seed: As for `validate`.
+        chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
+
+    Returns:
+        `validate`'s `heterogeneity_p_value`: twice the splits' median p-value, and at most one.
+
+    Example:
+        >>> import jaxite
+        >>> jaxite.heterogeneity_test(jaxite.ITE(), jaxite.simulate().study(), 5) < 0.01
+        True
+    """
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     found, _ = _Splits(splits, seed, TRAINING_SHARE, batching).run(ite, study, 1)
     count_failures(found.status, "splits")
@@ -164,7 +180,26 @@ def validate(
 
     Args:
         ite: An `ITE`, fitted or not. Give a list or a mapping to compare several.
+        study: It must give `higher_is_better`, and have four sampling units in each arm.
+        splits: How many times to split it.
+        seed: Decides the splits.
+        training_share: The share of the units that each fit gets.
+        level: The intervals' coverage.
         chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
+
+    Returns:
+        A `Validation`, or for several methods a `Comparison`.
+
+    Example:
+        >>> import jaxite
+        >>> checked = jaxite.validate(jaxite.ITE(), jaxite.simulate().study(), 5)
+        >>> checked.value.value.idxmax()
+        'the rule'
+
+    References:
+        For the empirical value function, Quan (2023), *Novel Statistical Methods on Identifying
+        Subgroups and Predicting Individualized Treatment Effects with Clustered/Longitudinal Data*
+        (talk).
     """
     require_study(study)
     check_between("level", level, 0.01, 0.999999)

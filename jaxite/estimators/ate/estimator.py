@@ -44,7 +44,7 @@ class ATE(ATEParameters):
         outcome_model: In place of the group-adaptive elastic net, a scikit-learn learner; or a
             mapping of each arm to your own cross-fitted predictions for the table's rows.
         propensity_model: The same, a scikit-learn classifier. Predictions go to the `Study`.
-        groups, codata, l1_ratio: For the default models, as for `GroupAdaptiveRegressor`.
+        groups, codata, l1_ratio: For the default models, as for `GroupAdaptive`.
         weighting: Whether `"subjects"` or `"clusters"` count equally.
         dropout: `"auto"`, or `"weight"`, allows for dropout that follows the arm, the covariates
             and earlier outcomes. `"ignore"` leaves earlier outcomes out of it.
@@ -59,9 +59,30 @@ class ATE(ATEParameters):
         propensity_: Each subject's cross-fitted probability of each arm.
         n_clipped_: How many propensities were clipped.
         n_failed_: How many fits of the default models failed, and fell back on the arms' means.
+
+    Example:
+        >>> import jaxite
+        >>> ate = jaxite.ATE().fit(jaxite.simulate().study())
+        >>> low, high = ate.conf_int()
+        >>> low < 8 < high  # The true average effect.
+        True
+        >>> ate.by_subgroup("x8").estimate.idxmax()
+        '1'
+
+    References:
+        Chernozhukov et al. (2018), *Double/debiased machine learning for treatment and structural
+        parameters*, The Econometrics Journal 21(1).
     """
 
     def fit(self, study: Study) -> Self:
+        """Cross-fit the models, and estimate the effects.
+
+        Args:
+            study: The trial or cohort. Each arm needs outcomes from three sampling units.
+
+        Returns:
+            This estimator, fitted.
+        """
         self._check_settings(study)
         arrays: Any = study.arrays()
         folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
@@ -104,22 +125,51 @@ class ATE(ATEParameters):
         return self
 
     def conf_int(self, level: float = 0.95) -> tuple[Any, Any]:
-        """Return the interval's low and high ends."""
+        """Give the confidence interval of `estimate_`.
+
+        Args:
+            level: Its coverage.
+
+        Returns:
+            The low and high ends. With several arms, each is a Series.
+        """
         low, high = self.overall(level)[["low", "high"]].to_numpy().T
         return self.schema_.arms.by_contrast(low), self.schema_.arms.by_contrast(high)
 
     def overall(self, level: float = 0.95) -> pd.DataFrame:
-        """Return the estimate, its standard error, interval and p-value, for each treated arm."""
+        """Tabulate the effect over all subjects and visits.
+
+        Args:
+            level: The intervals' coverage.
+
+        Returns:
+            A row for each treated arm, with `estimate`, `stderr`, `low`, `high`, `p_value` and
+            the degrees of freedom `df`.
+        """
         self._require_fit()
         return self._by_arm(self._overall, level)
 
     def on_treated(self, level: float = 0.95) -> pd.DataFrame:
-        """Return the same for the effect of each treated arm on those who had it."""
+        """Tabulate the effect of each treated arm on those who had it.
+
+        Args:
+            level: The intervals' coverage.
+
+        Returns:
+            A table like that of `overall`.
+        """
         self._require_fit()
         return self._by_arm(self._on_treated, level)
 
     def by_visit(self, level: float = 0.95) -> pd.DataFrame:
-        """Return the effect at each visit."""
+        """Tabulate the effect at each visit, for a study with times.
+
+        Args:
+            level: The intervals' coverage.
+
+        Returns:
+            The columns of `overall`, by visit and, if there are several, by treated arm.
+        """
         self._require_fit()
         if self._by_visit is None:
             raise InputError("The study has no times, so it has only an overall effect.")
@@ -127,15 +177,32 @@ class ATE(ATEParameters):
         return self._by_visit.table(index, level, self.schema_.largest_effect)
 
     def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
-        """Return the effect at each value of a covariate; NaN unless both arms have two units."""
+        """Tabulate the effect at each value of a covariate.
+
+        Args:
+            covariate: The name of a category, or of a number with at most 50 values.
+            level: The intervals' coverage.
+
+        Returns:
+            The columns of `overall` and the count of `subjects`, by value and, if there are
+            several, by treated arm. An effect is NaN unless both arms have two sampling units.
+        """
         return self._subject_scores().by_subgroup(covariate, level)
 
     def local(self, covariates: Any, level: float = 0.95) -> Projection:
-        """Return the effect, averaged over visits, as a linear function of these covariates."""
+        """Describe the effect, averaged over visits, as a linear function of some covariates.
+
+        Args:
+            covariates: Their names, chosen before seeing the results.
+            level: The intervals' coverage.
+
+        Returns:
+            A `Projection`.
+        """
         return self._subject_scores().local(covariates, level)
 
     def summary(self) -> Summary:
-        """Describe the data, the effect and the checks. It prints in a terminal or a notebook."""
+        """Return the data, the effect and the checks, to print in a terminal or a notebook."""
         self._require_fit()
         return ate_summary.summarize(self)
 

@@ -23,8 +23,9 @@ from jaxite.study.study import Study
 class ITE(ITEParameters):
     """Who benefits from a treatment, and by how much, with repeated or clustered outcomes.
 
-    The effect, treated minus control, minimises an inverse-propensity-weighted GLS loss plus a
-    lasso; `jaxite.core.fit_ite` gives the objective.
+    The effect `d`, treated minus control, minimises half the mean of `r' V⁻¹ r`, weighted by
+    inverse propensities, plus a lasso on the modifiers. Here `r = y - m - T d / 2` for the arm
+    `T = ±1` and the main effect `m`, and `V` is the working covariance. See `core.fit_ite`.
 
     Args:
         method: `"joint"` fits the main effect together with the effect, and is consistent if
@@ -46,7 +47,7 @@ class ITE(ITEParameters):
             outcomes. `"weight"` also weighs the modifiers' rows for it, and takes them as
             independent. `"ignore"` leaves earlier outcomes out of the average.
         groups, codata: What is known about the covariates as modifiers, as for
-            `GroupAdaptiveRegressor`.
+            `GroupAdaptive`.
         fusion: For the fused method, the penalty on changes over that on sizes.
         folds: The number of cross-validation folds, or a label for each row of the table.
         seed: Decides the folds.
@@ -63,9 +64,32 @@ class ITE(ITEParameters):
         covariance_: The working covariance.
         penalty_: The modifiers' penalty; `adaptive_` says whether their lasso was adaptive.
         status_: A `jaxite.core.Status`.
+
+    Example:
+        The simulated effect is `2 + 2 time + 8 (x1 - x2 + x8 - x10)`.
+
+        >>> import jaxite
+        >>> ite = jaxite.ITE().fit(jaxite.simulate().study())
+        >>> sorted(ite.coef_.abs().nlargest(4).index)
+        ['x1', 'x10', 'x2', 'x8']
+        >>> new = jaxite.simulate(seed=1)
+        >>> jaxite.acc(ite.predict(new.table).reshape(100, 5), new.effects) > 0.9
+        True
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
 
     def fit(self, study: Study) -> Self:
+        """Estimate the effect, tuning included.
+
+        Args:
+            study: The trial or cohort.
+
+        Returns:
+            This estimator, fitted.
+        """
         return self._fit(Procedure(self, study), study)
 
     def _fit(self, procedure: Procedure, study: Study) -> Self:
@@ -105,11 +129,14 @@ class ITE(ITEParameters):
         return isinstance(self.method, Omitted) or as_method(self.method).gives_size
 
     def predict(self, table: Any) -> np.ndarray:
-        """Return treated minus control for each row, on the outcome's scale.
+        """Predict treated minus control, on the outcome's scale.
 
-        A row with no follow-up time gets the effect averaged over the study's visits. With several
-        arms, there is a column for each other arm minus control. The fitted `Study` may stand for
-        a table, with a row for each of its subjects.
+        Args:
+            table: Rows with the study's covariates. One with no follow-up time gets the effect
+                averaged over the study's visits. Or the fitted `Study`, for each of its subjects.
+
+        Returns:
+            The effect for each row. With several arms, a column for each other arm minus control.
         """
         if not self.gives_size:
             raise InputError(
@@ -119,7 +146,14 @@ class ITE(ITEParameters):
         return self.decision_function(table)
 
     def decision_function(self, table: Any) -> np.ndarray:
-        """Return what `predict` does; for `"owl"`, a score whose sign is that of the effect."""
+        """Score rows, also for a method that gives a rule and no effect size.
+
+        Args:
+            table: As for `predict`.
+
+        Returns:
+            What `predict` does; for `"owl"`, a score whose sign is that of the effect.
+        """
         terms, times = self._read(table)
         timed = ~np.isnan(times)
         effects = np.empty((len(times), len(self.schema_.arms.labels) - 1))
@@ -129,7 +163,14 @@ class ITE(ITEParameters):
         return effects[:, 0] if effects.shape[1] == 1 else effects
 
     def recommend(self, table: Any) -> np.ndarray:
-        """Return the label of the best arm for each row, by the effect averaged over visits."""
+        """Choose arms by the effect averaged over visits. The study must give `higher_is_better`.
+
+        Args:
+            table: As for `predict`.
+
+        Returns:
+            The label of the best arm for each row. Control wins a tie.
+        """
         self._require_fit()
         sign = self.schema_.direction("recommend an arm")
         with jax.enable_x64(True):
@@ -137,7 +178,7 @@ class ITE(ITEParameters):
         return self.schema_.arms.named(best_arm(sign * effects))
 
     def summary(self) -> Summary:
-        """Describe the data, the model and the effect. It prints in a terminal or a notebook."""
+        """Return the data, the model and the effect, to print in a terminal or a notebook."""
         self._require_fit()
         return summarize(self)
 

@@ -32,6 +32,15 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
         family: `"gaussian"` or `"poisson"`.
         noise_variance: The Gaussian noise's variance, if known. `noise_variance_` gives the
             estimate, by REML.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> random = np.random.default_rng(0)
+        >>> X = random.normal(size=(60, 12))
+        >>> y = X[:, :4].sum(axis=1) + random.normal(size=60)
+        >>> model = jaxite.GroupAdaptiveRegressor(["known"] * 4 + ["other"] * 8).fit(X, y)
+        >>> model.score(X, y) > 0.7
+        True
     """
 
     _: KW_ONLY
@@ -39,7 +48,17 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
     noise_variance: float | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        """Fit. An `offset`, such as a log exposure, is added to the linear predictor."""
+        """Learn the penalties and the coefficients.
+
+        Args:
+            X: An array or table of rows by features.
+            y: Each row's number or count.
+            sample_weight: Each row's weight.
+            offset: What is added to each row's linear predictor, such as a log exposure.
+
+        Returns:
+            This estimator, fitted.
+        """
         check_choice("family", self.family, ("gaussian", "poisson"))
         if self.noise_variance is not None:
             check_between("noise_variance", self.noise_variance, 1e-300)
@@ -54,14 +73,30 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
         return self
 
     def predict(self, X: Any, offset: Any = None, ridge: bool = False) -> np.ndarray:
-        """Return the mean response, by the sparse fit or the `ridge` fit."""
+        """Predict the response.
+
+        Args:
+            X: Rows with the features of the fit.
+            offset: These rows' own, which is needed after a fit with one.
+            ridge: Use the ridge fit in place of the sparse one.
+
+        Returns:
+            Each row's mean response.
+        """
         require_aligned(X, offset=offset)
         predictor = self._predictor(X, ridge)
         predictor += read_offset(offset, len(predictor), self.has_offset_)
         return np.exp(predictor) if self.family == "poisson" else predictor
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> float:
-        """Return R². After a fit with an offset, it needs these rows' `offset` too."""
+        """Judge the predictions.
+
+        Args:
+            X, y, sample_weight, offset: As for `fit`.
+
+        Returns:
+            R², the share of variance explained.
+        """
         require_aligned(X, y=y, sample_weight=sample_weight)
         return float(r2_score(y, self.predict(X, offset), sample_weight=sample_weight))
 
@@ -74,10 +109,28 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
 class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
     """The group-adaptive elastic net for two classes. It takes the arguments of `GroupAdaptive`.
 
-    Coefficients are log odds of the second of the sorted `classes_`.
+    Coefficients are log odds of the second of the sorted `classes_`. Its `score` is the accuracy.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> y = np.where(X[:, :4].sum(axis=1) > 0, "yes", "no")
+        >>> model = jaxite.GroupAdaptiveClassifier(["known"] * 4 + ["other"] * 8).fit(X, y)
+        >>> model.predict([[1.0] * 12, [-1.0] * 12]).tolist()
+        ['yes', 'no']
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the penalties and the coefficients.
+
+        Args:
+            X: An array or table of rows by features.
+            y: Each row's class.
+            sample_weight: Each row's weight.
+
+        Returns:
+            This estimator, fitted.
+        """
         require_aligned(X, y=y)
         labels = column_or_1d(y, warn=True)
         if labels.dtype.kind == "f" and np.isfinite(labels).all():
@@ -89,13 +142,37 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
         return self
 
     def decision_function(self, X: Any, ridge: bool = False) -> np.ndarray:
-        """Return the log odds, by the sparse fit or the `ridge` fit."""
+        """Score rows.
+
+        Args:
+            X, ridge: As for `predict`.
+
+        Returns:
+            Each row's log odds of the second class.
+        """
         return self._predictor(X, ridge)
 
     def predict_proba(self, X: Any, ridge: bool = False) -> np.ndarray:
+        """Predict each class's probability.
+
+        Args:
+            X, ridge: As for `predict`.
+
+        Returns:
+            Rows by `classes_`.
+        """
         return expit(np.outer(self._predictor(X, ridge), [-1, 1]))
 
     def predict(self, X: Any, ridge: bool = False) -> np.ndarray:
+        """Classify rows.
+
+        Args:
+            X: Rows with the features of the fit.
+            ridge: Use the ridge fit in place of the sparse one.
+
+        Returns:
+            Each row's likelier class.
+        """
         second = self._predictor(X, ridge) > 0
         return self.classes_[second.astype(int)]
 
@@ -108,17 +185,36 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
 class GroupAdaptiveCox(GroupAdaptive):
     """The group-adaptive elastic net for survival. It takes the arguments of `GroupAdaptive`.
 
-    `y` has a column of times and one of events, or is a structured array of the two. Ties follow
-    Breslow's rule. `intercept_` only centres the predictor.
+    Ties follow Breslow's rule. `intercept_` only centres the predictor.
 
     Attributes:
         event_times_: The times at which the survival curves step down. Each stands for at least
             three neighbouring events, so that the model reveals no subject's own time.
         log_baseline_hazard_: Breslow's log cumulative hazard after each, for a predictor of zero.
         timed_in_days_: Whether the times were durations, which are counted in days.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> random = np.random.default_rng(0)
+        >>> X = random.normal(size=(60, 12))
+        >>> time = random.exponential(np.exp(-X[:, :4].sum(axis=1)))
+        >>> y = np.column_stack([time.clip(max=5), time < 5])
+        >>> model = jaxite.GroupAdaptiveCox(["known"] * 4 + ["other"] * 8).fit(X, y)
+        >>> model.score(X, y) > 0.75
+        True
     """
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn the penalties, the coefficients and the baseline hazard.
+
+        Args:
+            X: An array or table of rows by features.
+            y: A column of times and one of events, or a structured array of the two.
+            sample_weight: Each row's weight.
+
+        Returns:
+            This estimator, fitted.
+        """
         _, (values, response, weights, counts) = self._fit(X, y, "cox", sample_weight)
         time, event = response.values.T
         self.timed_in_days_ = timed_in_days(y, len(time))
@@ -129,11 +225,27 @@ class GroupAdaptiveCox(GroupAdaptive):
         return self
 
     def predict(self, X: Any, ridge: bool = False) -> np.ndarray:
-        """Return the log hazard relative to an average subject: higher means earlier events."""
+        """Predict the risk.
+
+        Args:
+            X: Rows with the features of the fit.
+            ridge: Use the ridge fit in place of the sparse one.
+
+        Returns:
+            Each row's log hazard relative to an average subject: higher means earlier events.
+        """
         return self._predictor(X, ridge)
 
     def predict_survival(self, X: Any, times: Any = None) -> np.ndarray:
-        """Return the chance of no event yet, rows by times; by default `event_times_`."""
+        """Predict survival curves.
+
+        Args:
+            X: Rows with the features of the fit.
+            times: Where to read the curves; by default, at `event_times_`.
+
+        Returns:
+            The probability of no event yet, as rows by times.
+        """
         predictor, hazard = self.predict(X), self.log_baseline_hazard_
         if times is not None:
             # Durations can be asked for only if the unit of the fitted times is known.
@@ -144,7 +256,14 @@ class GroupAdaptiveCox(GroupAdaptive):
             return np.exp(-np.exp(predictor[:, None] + hazard))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Return Harrell's concordance: how often the first of two to fail had the higher risk."""
+        """Judge the predicted risks.
+
+        Args:
+            X, y, sample_weight: As for `fit`.
+
+        Returns:
+            Harrell's concordance: how often the first of two to fail had the higher risk.
+        """
         require_aligned(X, y=y, sample_weight=sample_weight)
         risk = self.predict(X)
         weights = read_weights("sample_weight", sample_weight, len(risk))

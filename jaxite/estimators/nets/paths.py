@@ -29,23 +29,47 @@ LARGEST_PADDED = 2**20
 
 @dataclass(frozen=True, eq=False)
 class ElasticNetPath:
-    """A fit for each penalty, in the units of the data."""
+    """A fit for each penalty, in the units of the data, as `elastic_net_path` returns it.
+
+    Attributes:
+        penalties: In the order given, or else from the largest.
+        coef: Penalties by features.
+        intercept: For each penalty.
+        status: A `jaxite.core.Status` code for each penalty; zero means converged.
+        residual: Each fit's optimality residual.
+        family: The family's name.
+        features: The names of the columns of `X`, if it was a table.
+        classes: For a logistic fit, the labels of zero and one.
+        has_offset: Whether the fit had an offset.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> path = jaxite.elastic_net_path(X, 2 * X[:, 0] - X[:, 1])
+        >>> path.coef.shape, path.predict(X[:3]).shape
+        ((100, 12), (3, 100))
+    """
 
     penalties: np.ndarray
     coef: np.ndarray
-    """Penalties by features."""
     intercept: np.ndarray
     status: np.ndarray
-    """A `jaxite.core.Status` code for each penalty; zero means converged."""
     residual: np.ndarray
     family: str
     features: list[Any] | None
     classes: list[Any] | None
-    """For a logistic fit, the labels of zero and one."""
     has_offset: bool
 
     def predict(self, X: Any, offset: Any = None) -> np.ndarray:
-        """Return the mean response, or Cox's log relative hazard, as rows by penalties."""
+        """Predict at every penalty.
+
+        Args:
+            X: Rows with the features of the fit.
+            offset: These rows' own, which is needed after a fit with one.
+
+        Returns:
+            The mean response, or Cox's log relative hazard, as rows by penalties.
+        """
         matrix.require_aligned(X, offset=offset)
         values, _ = matrix.read_matrix(matrix.in_order(X, self.features))
         found, fitted = values.shape[1], self.coef.shape[1]
@@ -60,20 +84,33 @@ class ElasticNetPath:
 
 @dataclass(frozen=True, eq=False)
 class ElasticNetCV(ElasticNetPath):
-    """The path on all rows, with each penalty's held-out deviance."""
+    """The `ElasticNetPath` on all rows with its held-out deviance, as `cv_elastic_net` returns it.
+
+    Attributes:
+        loss: Each penalty's mean held-out deviance; infinite where a fit failed.
+        loss_stderr: Its standard error.
+        folds: Each row's fold, numbered from zero. A saved result does not hold it.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> cv = jaxite.cv_elastic_net(X, 2 * X[:, 0] - X[:, 1])
+        >>> cv.predict(np.eye(12)[:2])[:, cv.best_index].round(1).tolist()
+        [2.0, -1.0]
+    """
 
     loss: np.ndarray
-    """The mean held-out deviance; infinite where a fit failed."""
     loss_stderr: np.ndarray
     folds: np.ndarray | None = None
-    """Each row's fold, numbered from zero. A saved result does not hold it."""
 
     @property
     def best_index(self) -> int:
+        """The place of the least `loss`."""
         return int(np.argmin(self.loss))
 
     @property
     def best_penalty(self) -> float:
+        """The penalty with the least `loss`."""
         return float(self.penalties[self.best_index])
 
 
@@ -241,17 +278,37 @@ def elastic_net_path(
     where `b` are the coefficients of the standardised columns. Nothing else is rescaled.
 
     Args:
-        family: `"gaussian"`, with loss `(y - eta)² / 2`, `"logistic"` (also `"binomial"`), for
+        X: An array or table of rows by features.
+        y: Each row's response.
+        family: `"gaussian"`, with loss `(y - eta)² / 2`; `"logistic"` (also `"binomial"`), for
             the second of the two sorted labels; `"poisson"`; or `"cox"`, for times and events.
-        penalties: In any order. By default `n_penalties` (100) values, from the smallest that
-            selects nothing down to `min_ratio` of it: 1e-4 with more rows than columns, else
-            0.01, and further for an `l1_ratio` under 0.1.
+        l1_ratio: One is the lasso and zero the ridge.
+        penalties: In any order. By default, a grid down from the smallest that selects nothing.
+        standardize: False penalises the coefficients in the data's own units.
         tol: Bounds the optimality residual, relative to the largest useful penalty.
-        weights, offset: By row.
-        penalty_factors, groups: By column. Groups make it a group lasso.
+        weights: Each row's weight.
+        offset: What is added to each row's linear predictor.
+        penalty_factors: For each column. Zero frees it, and infinity drops it.
+        groups: A label for each column, which makes it a group lasso.
+        n_penalties: The length of the default grid.
+        min_ratio: Its last penalty over its first. By default 1e-4 with more rows than columns,
+            else 0.01, and less for an `l1_ratio` under 0.1.
+        intercept: Whether to fit one. It gets no penalty.
+        max_steps: The cap on the solver's steps for one penalty.
 
-    >>> elastic_net_path([[-1.0], [1.0]], [-2.0, 2.0], penalties=[2.0, 0.5]).coef.tolist()
-    [[0.0], [1.5]]
+    Returns:
+        An `ElasticNetPath`.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> X = np.random.default_rng(0).normal(size=(60, 12))
+        >>> path = jaxite.elastic_net_path(X, 2 * X[:, 0] - X[:, 1])
+        >>> [np.flatnonzero(path.coef[place]).tolist() for place in (2, 50)]
+        [[0], [0, 1]]
+
+    References:
+        Tibshirani (1996), *Regression shrinkage and selection via the lasso*, Journal of the Royal
+        Statistical Society B 58(1).
     """
     job = _check(**locals())
     with fitting():
@@ -280,10 +337,24 @@ def cv_elastic_net(
     intercept: bool = True,
     max_steps: int = 200,
 ) -> ElasticNetCV:
-    """Cross-validate `elastic_net_path`, whose arguments it takes.
+    """Cross-validate `elastic_net_path`.
 
     Args:
-        folds: A count, for folds balanced on `y` and drawn with `seed`; or a label for each row.
+        X, y, family, l1_ratio, penalties, standardize, tol, weights, offset: As for that.
+        penalty_factors, groups, n_penalties, min_ratio, intercept, max_steps: Likewise.
+        folds: A count, for folds balanced on `y`; or a label for each row.
+        seed: Decides the folds.
+
+    Returns:
+        An `ElasticNetCV`.
+
+    Example:
+        >>> import numpy as np, jaxite
+        >>> random = np.random.default_rng(0)
+        >>> X = random.normal(size=(60, 12))
+        >>> cv = jaxite.cv_elastic_net(X, 2 * X[:, 0] + random.normal(size=60))
+        >>> int(cv.coef[cv.best_index].argmax())
+        0
     """
     job = _check(**locals(), cross_validated=True)
     with fitting():
