@@ -18,11 +18,9 @@ from jaxite.study.schema import Schema
 def by_contrast(schema: Schema, index: pd.Index) -> pd.Index:
     """Index a table with a row for each entry and contrast. Two arms need no level for that."""
     arms = schema.arms.labels[1:]
-    return (
-        index
-        if len(arms) == 1
-        else pd.MultiIndex.from_product([index, arms], names=[index.name, "arm"])
-    )
+    if len(arms) == 1:
+        return index
+    return pd.MultiIndex.from_product([index, arms], names=[index.name, "arm"])
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +31,16 @@ class Projection(Summarized):
         coef: A row for each term, with its estimate, standard error, interval and p-value.
             They are on the outcome's own scale, so for a 0/1 outcome in differences of risk.
         spreads: The standard deviation of each term with more than two values, except time.
+        level: The intervals' coverage.
+        source: From `intervals`, digests of the study and the settings that it came from.
+
+    Example:
+        >>> import pandas as pd, jaxite
+        >>> found = jaxite.ATE().fit(jaxite.simulate().study()).local(["x1"])
+        >>> found.coef.index.tolist()
+        ['intercept', 'x1']
+        >>> (found.predict(pd.DataFrame({"x1": [-3.0, 1.0]})).estimate > 0).tolist()
+        [False, True]
     """
 
     coef: pd.DataFrame
@@ -43,7 +51,6 @@ class Projection(Summarized):
     _visits: np.ndarray
     _regression: ScoreRegression
     source: Any = None
-    """The study and the settings that it came from."""
 
     @property
     def covariate_terms(self) -> list[str]:
@@ -54,17 +61,24 @@ class Projection(Summarized):
         return self._schema.scale
 
     def predict(self, table: Any) -> pd.DataFrame:
-        """Return the same columns for the mean effect at each row's values of the terms."""
-        terms, times = self._schema.read(Table.of(table))
+        """Estimate the mean effect at given values of the terms.
+
+        Args:
+            table: Rows with the chosen covariates. One with no time gets the mean over visits.
+
+        Returns:
+            The columns of `coef`, by row and, if there are several, by treated arm.
+        """
+        schema = self._schema
+        terms, times = schema.read(Table.of(table))
         course = visit_weights(self._visits, np.nan_to_num(times))
         course[np.isnan(times)] = 1 / len(self._visits)
         contrasts = np.column_stack([course, np.nan_to_num(terms - self._means)])
         distinct, place = np.unique(contrasts, axis=0, return_inverse=True)
         found = self._regression.estimates(distinct).over_repeats()
         index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(terms))
-        return found._make(part[place] for part in found).table(
-            by_contrast(self._schema, index), self.level, self._schema.largest_effect
-        )
+        by_row = found._make(part[place] for part in found)
+        return by_row.table(by_contrast(schema, index), self.level, schema.largest_effect)
 
     def summary(self) -> Summary:
         note = (
@@ -100,11 +114,7 @@ def require_room(n_terms: int, n_subjects: int) -> None:
 
 
 def project(
-    subjects: ScoredSubjects,
-    schema: Schema,
-    terms: np.ndarray,
-    visits: np.ndarray | None,
-    level: float,
+    subjects: ScoredSubjects, schema: Schema, terms: np.ndarray, visits: Any, level: float
 ) -> Projection:
     """Regress the scores on the subjects' `terms`, with an intercept for each of any `visits`."""
     require_room(len(schema.terms), len(terms))
@@ -114,9 +124,8 @@ def project(
     values[:, np.ptp(values, axis=0) == 0] = 0
     times = np.zeros(1) if visits is None else visits
     count, width = len(times), len(means)
-    X = np.concatenate(
-        [np.tile(np.eye(count), (len(terms), 1, 1)), values[:, None].repeat(count, axis=1)], axis=2
-    )
+    intercepts = np.tile(np.eye(count), (len(terms), 1, 1))
+    X = np.concatenate([intercepts, values[:, None].repeat(count, axis=1)], axis=2)
     regression = subjects.regress(X, visits=None if visits is None else np.eye(count))
     # The intercept and the slope in time are those of the best line through the visits.
     slope = np.pad(trend_weights(times), (0, width))
@@ -132,6 +141,5 @@ def project(
             DataWarning,
         )
     by_term = pd.DataFrame(terms, columns=schema.covariate_terms)
-    return Projection(
-        coef, by_term.loc[:, by_term.nunique() > 2].std(), level, schema, means, times, regression
-    )
+    spreads = by_term.loc[:, by_term.nunique() > 2].std()
+    return Projection(coef, spreads, level, schema, means, times, regression)

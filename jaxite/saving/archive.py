@@ -19,7 +19,24 @@ LARGEST_CONTENT = 2**33
 
 
 def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted model. It holds no code and no row of the data, and the write is atomic."""
+    """Write a fitted model to a file that holds no code and no row of the data.
+
+    Args:
+        model: An `ITE`, an `ATE`, a group-adaptive estimator, an `ElasticNetPath` or an
+            `ElasticNetCV`.
+        path: The file. Any that is there is replaced atomically.
+
+    Raises:
+        InputError: If the model is not fitted, or its effect is a function or a regressor.
+
+    Example:
+        >>> import os, tempfile, jaxite
+        >>> ite = jaxite.ITE().fit(jaxite.simulate().study())
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     jaxite.save(ite, f"{folder}/trial.jaxite")
+        ...     os.listdir(folder)
+        ['trial.jaxite']
+    """
     arrays: list[np.ndarray] = []
     header = {"format": FORMAT, "version": VERSION, "written_by": __version__}
     members = {"model.json": json.dumps(header | describe(model, arrays), allow_nan=False).encode()}
@@ -45,22 +62,36 @@ def _read(archive: ZipFile) -> Any:
         )
     count = sum(name.startswith("arrays/") for name in archive.namelist())
     members = (io.BytesIO(archive.read(f"arrays/{place}.npy")) for place in range(count))
-    return rebuild(
-        migrate(description), [np.load(member, allow_pickle=False) for member in members]
-    )
+    arrays = [np.load(member, allow_pickle=False) for member in members]
+    return rebuild(migrate(description), arrays)
 
 
 def load(path: str | PathLike[str]) -> Any:
-    """Read a model that `save` wrote. Nothing in the file is run as code."""
+    """Read a model that `save` wrote. Nothing in the file is run as code.
+
+    Args:
+        path: A file from this release or an earlier one.
+
+    Returns:
+        The fitted model, without its values by subject or row, and without any learners.
+
+    Raises:
+        InputError: If the file is missing, damaged or of a newer format.
+
+    Example:
+        >>> import tempfile, jaxite
+        >>> ite = jaxite.ITE().fit(jaxite.simulate().study())
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     jaxite.save(ite, f"{folder}/trial.jaxite")
+        ...     jaxite.load(f"{folder}/trial.jaxite").coef_.equals(ite.coef_)
+        True
+    """
     try:
         with ZipFile(path) as archive:
             return _read(archive)
     except (InputError, FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(
-            f"Cannot load {str(path)!r}: {getattr(error, 'strerror', error)}."
-        ) from error
+        reason = getattr(error, "strerror", error)
+        raise InputError(f"Cannot load {str(path)!r}: {reason}.") from error
     except Exception as error:  # Damage can surface in the archive, the JSON or any record.
-        raise InputError(
-            f"Cannot load {str(path)!r}: it is damaged, or is not a saved jaxite model "
-            f"({error!r:.200})."
-        ) from error
+        reason = f"it is damaged, or is not a saved jaxite model ({error!r:.200})"
+        raise InputError(f"Cannot load {str(path)!r}: {reason}.") from error

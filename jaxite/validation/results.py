@@ -5,14 +5,16 @@ from typing import Any
 
 import pandas as pd
 
-from jaxite.estimators.summary import Summarized, Summary
+from jaxite.estimators.summary import Passage, Summarized, Summary
 
 MOST_TERMS_SHOWN = 15
 
 
 @dataclass(frozen=True, repr=False)
 class Validation(Summarized):
-    """A method judged on held-out subjects. Estimates and interval ends are means over splits.
+    """A method judged on held-out subjects, as `validate` returns it.
+
+    Estimates are means over splits. An interval's half-width is the root mean square of theirs.
 
     Attributes:
         evf: Each split's empirical value function: the mean outcome of those who had the arm that
@@ -25,7 +27,15 @@ class Validation(Summarized):
         table: Subjects, and any clusters, by the arm recommended by a fit to the whole study and
             the arm received.
         profile: The covariates' means in those same subgroups.
+        level: The intervals' coverage.
         n_failed: How many splits failed. Their `evf` is NaN, and they count in nothing else.
+        source: Digests of the study and the settings that it came from.
+
+    Example:
+        >>> import jaxite
+        >>> checked = jaxite.validate(jaxite.ITE(), jaxite.simulate().study(), 5)
+        >>> (checked.groups.estimate > 0).to_dict()  # Arm 1 helps only those recommended it.
+        {-1: False, 1: True}
     """
 
     evf: pd.Series
@@ -38,19 +48,15 @@ class Validation(Summarized):
     level: float
     n_failed: int
     source: Any = None
-    """The study and the settings that it came from."""
 
     @property
     def verdict(self) -> str:
+        """The test of heterogeneity, in words."""
         p_value = self.heterogeneity_p_value
+        claim = f"that the effect differs between subjects (p = {p_value:.2g})"
         if p_value < 1 - self.level:
-            return (
-                f"There is evidence that the effect differs between subjects (p = {p_value:.2g})."
-            )
-        return (
-            f"There is no evidence that the effect differs between subjects (p = {p_value:.2g}). "
-            "The subgroups may be noise."
-        )
+            return f"There is evidence {claim}."
+        return f"There is no evidence {claim}. The subgroups may be noise."
 
     def summary(self) -> Summary:
         evf = (
@@ -59,22 +65,33 @@ class Validation(Summarized):
         )
         splits = f"{len(self.evf)} splits, of which {self.n_failed} failed."
         intervals = f"with {self.level:.0%} intervals"
-        return Summary(
-            {
-                "Validation on held-out subjects": [self.verdict, evf, splits],
-                f"The rule against one arm for all, {intervals}": [self.value],
-                f"The effect by recommended arm, {intervals}": [self.groups],
-                f"The effect by third of predicted benefit, {intervals}": [self.thirds],
-                "Recommended arm by arm received": [self.table],
-                "Covariate means by recommended arm": [self.profile.head(MOST_TERMS_SHOWN)]
-                * bool(len(self.profile)),
-            }
-        )
+        profile = self.profile.head(MOST_TERMS_SHOWN)
+        sections: dict[str, list[Passage]] = {
+            "Validation on held-out subjects": [self.verdict, evf, splits],
+            f"The rule against one arm for all, {intervals}": [self.value],
+            f"The effect by recommended arm, {intervals}": [self.groups],
+            f"The effect by third of predicted benefit, {intervals}": [self.thirds],
+            "Recommended arm by arm received": [self.table],
+            "Covariate means by recommended arm": [profile] * bool(len(profile)),
+        }
+        return Summary(sections)
 
 
 @dataclass(frozen=True, repr=False)
 class Comparison(Summarized):
-    """Several methods on the same splits. Index it by name for one method's `Validation`."""
+    """Several methods on the same splits, as `validate` returns for a list or a mapping.
+
+    Attributes:
+        methods: Each one's `Validation`, which indexing by name also gives. A list's names are
+            its methods, or its places if those repeat.
+
+    Example:
+        >>> import jaxite
+        >>> methods = {"one": jaxite.ITE(), "reseeded": jaxite.ITE(seed=1)}
+        >>> compared = jaxite.validate(methods, jaxite.simulate().study(), 5)
+        >>> compared.evf.shape, compared["one"].n_failed
+        ((5, 2), 0)
+    """
 
     methods: dict[Any, Validation]
 
@@ -83,11 +100,12 @@ class Comparison(Summarized):
 
     @property
     def evf(self) -> pd.DataFrame:
-        """Splits by methods."""
+        """The empirical value function, as splits by methods."""
         return pd.DataFrame({name: each.evf for name, each in self.methods.items()})
 
     @property
     def heterogeneity_p_value(self) -> pd.Series:
+        """Each method's p-value."""
         return pd.Series({name: each.heterogeneity_p_value for name, each in self.methods.items()})
 
     def summary(self) -> Summary:
