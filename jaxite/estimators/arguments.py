@@ -21,6 +21,9 @@ def check_shared(estimator: Any, study: Study) -> None:
     require_study(study)
     refuse_omitted(estimator)
     check_count("seed", estimator.seed, 0, 2**32 - 1)
+    for name, value in vars(estimator).items():
+        if isinstance(value, type):
+            raise InputError(f"{name} takes an instance: write {value.__name__}().")
     model = estimator.propensity_model
     if model is None:
         return

@@ -1,6 +1,7 @@
 """Reading the `covariance` argument, and checking that the study has what it needs."""
 
-from typing import Any, cast
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,20 @@ from jaxite.core.mixed.structures import CovarianceStructure, as_structure
 from jaxite.errors import InputError, examples
 
 
+def _numbers(given: Any, ndim: int) -> np.ndarray:
+    with suppress(TypeError, ValueError):
+        if (values := np.asarray(given, float)).ndim == ndim:
+            return values
+    raise InputError(
+        "covariance must be a structure's name, a matrix of numbers, a core.CovarianceStructure, "
+        f"or a core.Covariance whose shares and timescale are numbers, not {given!r:.200}."
+    )
+
+
 def _read_matrix(matrix: Any, visits: Any) -> np.ndarray:
     if isinstance(matrix, pd.DataFrame) and set(visits) <= set(matrix.index) & set(matrix.columns):
         matrix = matrix.loc[visits, visits]
-    values = np.asarray(matrix, float)
+    values = _numbers(matrix, ndim=2)
     if values.shape != (len(visits),) * 2:
         raise InputError(
             f"The covariance must have a row and a column for each of the visits "
@@ -26,7 +37,7 @@ def _read_matrix(matrix: Any, visits: Any) -> np.ndarray:
 
 
 def _read_fixed(covariance: core.Covariance, visits: Any) -> core.Covariance:
-    cluster, subject, timescale = (float(np.asarray(part)) for part in covariance.scalars)
+    cluster, subject, timescale = _numbers(covariance.scalars, ndim=1).tolist()
     if not (min(cluster, subject, timescale) >= 0 and cluster + subject < 1 and timescale < np.inf):
         raise InputError(
             f"{covariance} is not positive definite: no part may be negative, and its shares must "
@@ -38,14 +49,11 @@ def _read_fixed(covariance: core.Covariance, visits: Any) -> core.Covariance:
 
 def read_covariance(given: Any, arrays: core.StudyArrays) -> CovarianceStructure:
     layout = arrays.layout
-    if not isinstance(given, str | type | core.Covariance | CovarianceStructure):
-        if np.ndim(given) != 2:
-            raise InputError(
-                "covariance must be a structure's name, a matrix, a core.Covariance or a "
-                f"core.CovarianceStructure, not {given!r}."
-            )
-        given = core.Covariance(matrix=given / np.mean(np.abs(np.diagonal(given))))
-    structure = as_structure(cast(Any, given))
+    if not isinstance(given, str | core.Covariance | CovarianceStructure):
+        values = _numbers(given, ndim=2)
+        matrix = given.astype(float) if isinstance(given, pd.DataFrame) else values
+        given = core.Covariance(matrix=matrix / (np.mean(np.abs(np.diagonal(values))) or 1))
+    structure = as_structure(given)
     cells = layout.cell[0].astype(np.int64) * layout.n_visits + layout.cell[1]
     if structure.by_visit and (arrays.time is None or len(np.unique(cells)) < len(cells)):
         raise InputError(
