@@ -37,16 +37,14 @@ def _reweight_until_stationary(
 
     def again(fit: Sparse) -> Sparse:
         factors = _tangent_penalties(prior, fit.coef, rates, per_rate)
-        new = last_fit(
-            replace(tuner, factors=factors, solver=solver).solve(tuner.all_rows, jnp.ones(1))
-        )
+        lasso = replace(tuner, factors=factors, solver=solver)
+        new = last_fit(lasso.solve(tuner.all_rows, jnp.ones(1)))
         still = jnp.max(jnp.abs(new.coef - fit.coef)) <= epsilon(start) ** 0.5
         return new._replace(status=jnp.maximum(new.status, jnp.where(still, 0, Status.STEP_LIMIT)))
 
     def step(fit: Sparse, _: None) -> tuple[Sparse, None]:
-        return lax.cond(
-            fit.status == Status.STEP_LIMIT, jax.checkpoint(again), lambda fit: fit, fit
-        ), None
+        moving = fit.status == Status.STEP_LIMIT
+        return lax.cond(moving, jax.checkpoint(again), lambda fit: fit, fit), None
 
     return lax.scan(step, Sparse(start, jnp.int32(Status.STEP_LIMIT)), length=MOST_REWEIGHTINGS)[0]
 
@@ -56,12 +54,7 @@ def _pilot(shared: tuple[Tuner, ArrayLike], fold: Array) -> Sparse:
 
 
 def fit_concave(
-    lasso: Tuner,
-    data: RidgeData,
-    prior: Prior,
-    matched: Matched,
-    factor: ArrayLike,
-    retune: bool,
+    lasso: Tuner, data: RidgeData, prior: Prior, matched: Matched, factor: ArrayLike, retune: bool
 ) -> tuple[Sparse, ArrayLike]:
     """Start from the lasso at `factor`. Retuning scores one step from each fold's own start."""
     rates = data.by_column(matched.cells.rates)

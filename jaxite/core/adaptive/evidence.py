@@ -70,10 +70,8 @@ def _log_marginal_likelihood(
     noise_variance: Any,
 ) -> Array:
     dtype = floats(kernels, y)
-    kernels, variances = (
-        jnp.asarray(kernels, dtype),
-        jnp.exp(-jnp.asarray(log_ridge_penalties, dtype)),
-    )
+    kernels = jnp.asarray(kernels, dtype)
+    variances = jnp.exp(-jnp.asarray(log_ridge_penalties, dtype))
     ones = jnp.ones(kernels.shape[-1], dtype)
     terms = [ones * kind.sums_over_rows, *([] if unpenalized is None else [unpenalized])]
     space = Dual(_combine(variances, kernels), jnp.column_stack(terms).astype(dtype))
@@ -120,9 +118,8 @@ class RidgeData:
     @property
     def center(self) -> Array:
         """The log ridge penalty at which the predictor has variance one."""
-        return jnp.log(
-            jnp.maximum(jnp.sum((self.scale != 0) & ~self.free), 1).astype(self.scale.dtype)
-        )
+        count = jnp.sum((self.scale != 0) & ~self.free)
+        return jnp.log(jnp.maximum(count, 1).astype(self.scale.dtype))
 
     def by_column(self, values: Float[Array, " cells"]) -> Float[Array, " p"]:
         """Give each column its cell's value, with zero for the unpenalised."""
@@ -141,10 +138,8 @@ class RidgeData:
 
     @jax.jit
     def _cell_kernels(self) -> Array:
-        ones, cell = (
-            jnp.ones(self.codata.n_cells, self.scale.dtype),
-            jnp.pad(self.codata.cell, (1, 0)),
-        )
+        ones = jnp.ones(self.codata.n_cells, self.scale.dtype)
+        cell = jnp.pad(self.codata.cell, (1, 0))
         return self._kernels(self.by_column(ones), cell, self.codata.n_cells)
 
     @jax.jit
@@ -214,13 +209,8 @@ def search(data: RidgeData, start: Array, kept: Array, tol: ArrayLike) -> Minimu
     """Maximise the marginal likelihood of the `kept` rows, times the hyperprior."""
     weights = jnp.where(kept, data.weights, 0)
     data = replace(data, weights=weights, rows=jnp.sum(weights)).compressed()
-    return minimize(
-        _objective,
-        start,
-        data,
-        lax.stop_gradient(data.ridge(data.codata.log_ridge_penalties(start)).origin()),
-        tol,
-    )
+    origin = data.ridge(data.codata.log_ridge_penalties(start)).origin()
+    return minimize(_objective, start, data, lax.stop_gradient(origin), tol)
 
 
 @jax.jit

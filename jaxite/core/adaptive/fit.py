@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
+from jaxite.core.adaptive import steps
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at
 from jaxite.core.adaptive.final_fit import Sparse
@@ -19,12 +20,6 @@ from jaxite.core.adaptive.held_out import descend_held_out_loss
 from jaxite.core.adaptive.matching import Matched, Scales, match
 from jaxite.core.adaptive.priors import Prior
 from jaxite.core.adaptive.rows import Rows, prepare_rows
-from jaxite.core.adaptive.steps import (
-    choose_factor,
-    fit_sparse,
-    learn_penalties,
-    tune_without_codata,
-)
 from jaxite.core.linear.design import Design, make_design
 from jaxite.core.linear.tuner import Tuner
 from jaxite.core.objectives.families import as_family
@@ -103,22 +98,17 @@ def _result(
     uses_codata: Array,
     statuses: list,
 ) -> GroupAdaptiveFit:
-    (coef, ridge_coef), intercepts = design.in_data_units(
-        jnp.stack([fit.coef, evidence.ridge_coef])
-    )
+    both = jnp.stack([fit.coef, evidence.ridge_coef])
+    (coef, ridge_coef), intercepts = design.in_data_units(both)
     intercept, ridge_intercept = rows.y_mean + rows.y_scale * intercepts
-    cells, groups = (
-        own._replace(penalties=factor * used.penalties)
-        for own, used in zip(matched[:2], final[:2], strict=True)
-    )
     status = jnp.max(jnp.stack([evidence.status, fit.status, *statuses]))
     return GroupAdaptiveFit(
         coef=rows.y_scale * coef,
         intercept=intercept,
         ridge_coef=rows.y_scale * ridge_coef,
         ridge_intercept=ridge_intercept,
-        cells=cells,
-        groups=groups,
+        cells=matched.cells._replace(penalties=factor * final.cells.penalties),
+        groups=matched.groups._replace(penalties=factor * final.groups.penalties),
         factor=factor,
         uses_codata=uses_codata,
         noise_variance=evidence.noise_variance * rows.y_scale**2,
@@ -195,16 +185,12 @@ def fit_group_adaptive(
     guarded = guarded and may_overfit(data)
     plain = Tuner(design, ElasticNet(ratio), data.penalized(), Solver(), design.null)
     free_terms = unpenalized is not None or offset is not None
-    learnt, (tuner, status, without) = side_by_side(
-        data,
-        [
-            partial(learn_penalties, data, rows, ratio, tuning == "cv", aic),
-            partial(tune_without_codata, plain, data, free_terms, guarded),
-        ],
-    )
+    learn = partial(steps.learn_penalties, data, rows, ratio, tuning == "cv", aic)
+    tune = partial(steps.tune_without_codata, plain, data, free_terms, guarded)
+    learnt, (tuner, status, without) = side_by_side(data, [learn, tune])
     tuner = replace(tuner, factors=learnt.matched.factors)
     wanted = retune and (n_selected is None or tuning == "cv")
-    choice = choose_factor(tuner, data, rows, learnt.evidence, without, guarded, wanted)
+    choice = steps.choose_factor(tuner, data, rows, learnt.evidence, without, guarded, wanted)
     evidence, statuses = learnt.evidence, [status, choice.retuned.status]
     factor, sparse = choice.retuned.factor, choice.evidence
     if tuning == "cv":
@@ -212,8 +198,7 @@ def fit_group_adaptive(
         sparse = evidence._replace(parameters=parameters)
         evidence = evidence_at(data, learnt.found._replace(parameters=parameters), rows.weights)
         statuses.append(status)
-    fit, factor, final = fit_sparse(tuner, data, sparse, factor, n_selected, prior, retune)
+    fit, factor, final = steps.fit_sparse(tuner, data, sparse, factor, n_selected, prior, retune)
     matched = final if sparse is evidence else match(data, evidence, ratio, prior)
-    return _result(
-        design, rows, evidence, matched, final, factor, fit, choice.uses_codata, statuses
-    )
+    uses_codata = choice.uses_codata
+    return _result(design, rows, evidence, matched, final, factor, fit, uses_codata, statuses)

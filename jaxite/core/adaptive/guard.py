@@ -74,12 +74,7 @@ def _better(
 
 
 def retune_guarded(
-    tuner: Tuner,
-    data: RidgeData,
-    evidence: Evidence,
-    folds: Array,
-    l1_ratio: Array,
-    plain: Retuned,
+    tuner: Tuner, data: RidgeData, evidence: Evidence, folds: Array, l1_ratio: Array, plain: Retuned
 ) -> tuple[Retuned, Evidence, Array]:
     """Retune with the co-data; return that or the `plain` result, and whether the co-data won.
 
@@ -90,10 +85,6 @@ def retune_guarded(
     of_all = match(data, evidence, l1_ratio, None).factors
     adaptive = retune(replace(tuner, factors=jnp.vstack([by_fold, of_all])), data)
     alike = _without_codata(data, evidence)
-    return _better(
-        (adaptive, evidence),
-        (plain, alike),
-        match(data, alike, l1_ratio, None).cells.penalties,
-        0.0 if data.family.quadratic else BENEFIT_OF_DOUBT,
-        fold_status,
-    )
+    plain_penalty = match(data, alike, l1_ratio, None).cells.penalties
+    margin = 0.0 if data.family.quadratic else BENEFIT_OF_DOUBT
+    return _better((adaptive, evidence), (plain, alike), plain_penalty, margin, fold_status)

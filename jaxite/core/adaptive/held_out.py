@@ -36,9 +36,8 @@ def descend_held_out_loss(
 
     As a choice by cross-validation, they have no derivative. Spending the budget is no failure.
     """
-    shared = lax.stop_gradient(
-        (replace(tuner, solver=Solver(tol=1e-6)), data, start, l1_ratio, factor)
-    )
+    tuner = replace(tuner, solver=Solver(tol=1e-6))
+    shared = lax.stop_gradient((tuner, data, start, l1_ratio, factor))
     unscored = jnp.int32(Status.STEP_LIMIT)  # It stands if not even the start can be scored.
     end = descend(_objective, shared[2].parameters, shared, unscored, SLOPE_TOL, EVALUATIONS)
     return end.parameters, end.warm_start

@@ -23,9 +23,8 @@ def solve(matrix: Array, target: Array) -> Array:
     (order,) = unbatched(_permutation)(pivots)
 
     def forward(_: object, target: Array) -> Array:
-        return solve_triangular(
-            factors, solve_triangular(factors, target[order], lower=True, unit_diagonal=True)
-        )
+        half = solve_triangular(factors, target[order], lower=True, unit_diagonal=True)
+        return solve_triangular(factors, half)
 
     def backward(_: object, target: Array) -> Array:
         half = solve_triangular(factors, target, trans=1)

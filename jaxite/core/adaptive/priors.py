@@ -112,14 +112,12 @@ class SpikeAndSlab:
     sharpness: ArrayLike = 10.0
 
     def rate(self, variance: Array) -> Array:
-        share, sharpness = (
-            jnp.asarray(part, variance.dtype) for part in (self.inclusion, self.sharpness)
-        )
+        share = jnp.asarray(self.inclusion, variance.dtype)
+        sharpness = jnp.asarray(self.sharpness, variance.dtype)
         return jnp.sqrt(2 * (share + (1 - share) / sharpness**2) / variance)
 
     def slope(self, size: Array, rate: Array) -> Array:
-        share, sharpness = (
-            jnp.asarray(part, size.dtype) for part in (self.inclusion, self.sharpness)
-        )
+        share = jnp.asarray(self.inclusion, size.dtype)
+        sharpness = jnp.asarray(self.sharpness, size.dtype)
         odds_of_spike = jnp.log((1 - share) * sharpness / share) - (sharpness - 1) * rate * size
         return rate * (1 + (sharpness - 1) * jax.nn.sigmoid(odds_of_spike))

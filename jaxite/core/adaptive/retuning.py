@@ -54,9 +54,8 @@ def _settle(
     choice = lax.stop_gradient(jax.tree.map(lambda *parts: jnp.hstack(parts), *choices))
     costs = rows / 2 * (jnp.log(choice.loss + epsilon(rows) ** 2) if gaussian else choice.loss)
     depths = lax.stop_gradient(jnp.log(jnp.where(factors > 0, factors / factors[0], 1)))
-    steps = jnp.concatenate(
-        [jnp.full(GRID, depths[at] - depths[at + 1]) for at in range(0, len(depths), GRID)]
-    )
+    spacings = [depths[at] - depths[at + 1] for at in range(0, len(depths), GRID)]
+    steps = jnp.concatenate([jnp.full(GRID, spacing) for spacing in spacings])
     slope = GAUSSIAN_PRIOR_SLOPE if gaussian else PRIOR_SLOPE
     prior = jnp.exp(-slope * jnp.abs(depths - jnp.log(USUAL_SHARE))) + PRIOR_FLOOR
     posterior = jax.nn.softmax(jnp.log(steps * prior) - costs)

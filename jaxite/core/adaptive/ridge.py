@@ -118,10 +118,8 @@ class Ridge:
 
     def objective(self, z: Array) -> Array:
         predictor = self.offset + self.space.predictor(z)
-        return (
-            self.family.total(predictor[:, None], self.y, self.weights)[0]
-            + self.space.inner(z, z) / 2
-        )
+        loss = self.family.total(predictor[:, None], self.y, self.weights)[0]
+        return loss + self.space.inner(z, z) / 2
 
     def origin(self) -> Array:
         """Return the state of the intercept alone, which is the first entry."""
@@ -170,23 +168,19 @@ def _newton(ridge: Ridge, start: Array) -> Array:
         lengths = fractions * safe_divide(jnp.minimum(reach, LONGEST_MOVE), reach)
         predictors = (ridge.offset + space.predictor(z))[:, None] + move[:, None] * lengths
         values = ridge.family.total(predictors, ridge.y, ridge.weights)
-        values += lengths * (
-            space.inner(z, direction) + lengths * space.inner(direction, direction) / 2
-        )
+        slope, curvature = space.inner(z, direction), space.inner(direction, direction)
+        values += lengths * (slope + lengths * curvature / 2)
         # A short step is safe, and its gain too small to compare.
-        return (
-            count + 1,
-            z + jnp.where(reach < 0.1, 1, lengths[jnp.argmin(values)]) * direction,
-            reach,
-        )
+        length = jnp.where(reach < 0.1, 1, lengths[jnp.argmin(values)])
+        return count + 1, z + length * direction, reach
+
+    def unfinished(state: tuple[Array, Array, Array]) -> Array:
+        return (state[0] < MOST_NEWTON_STEPS) & (state[2] > close)
 
     origin = ridge.origin()
     start = jnp.where(ridge.objective(start) < ridge.objective(origin), start, origin)
-    _, z, reach = lax.while_loop(
-        lambda state: (state[0] < MOST_NEWTON_STEPS) & (state[2] > close),
-        step,
-        (jnp.int32(0), start, jnp.asarray(jnp.inf, start.dtype)),
-    )
+    first = jnp.int32(0), start, jnp.asarray(jnp.inf, start.dtype)
+    _, z, reach = lax.while_loop(unfinished, step, first)
     return jnp.where(reach <= close, z, jnp.nan)
 
 

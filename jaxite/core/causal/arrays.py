@@ -9,17 +9,14 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
+from jaxite.core.causal import structure
 from jaxite.core.causal.course import visit_weights
 from jaxite.core.causal.ordering import order_units
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.resampling.folds import deal_folds
-from jaxite.core.runtime.choices import check_name
 from jaxite.core.runtime.numerics import floats
 from jaxite.core.runtime.probe import is_traced
 from jaxite.core.runtime.pytrees import pytree, static
-
-# Past this, distinct times are no schedule, and every table by visit would be huge.
-MOST_DISTINCT_TIMES = 100
 
 
 @pytree
@@ -111,76 +108,53 @@ class StudyArrays:
             >>> jax.eval_shape(simulated, jax.random.key(0)).n_units
             100
         """
-        xp: Any = jnp if is_traced((outcome, covariates, arm, propensity)) else np
-        fixed = subject, time, cluster, visits, stratum, continuous
-        if is_traced(fixed):
+        if is_traced((subject, time, cluster, visits, stratum, continuous)):
             raise ValueError(
                 "subject, time, cluster, visits, stratum and continuous set the shapes, so they "
                 "cannot be traced. Make them with NumPy, or outside the transform."
             )
-        known_arm = None if is_traced(arm) else np.asarray(arm)
-        y, X, arms = xp.asarray(outcome), xp.asarray(covariates), xp.asarray(arm)
+        xp: Any = jnp if is_traced((outcome, covariates, arm, propensity)) else np
+        y, X = xp.asarray(outcome), xp.asarray(covariates)
+        arms: Any = (jnp if is_traced(arm) else np).asarray(arm)
         subjects = np.arange(len(X)) if subject is None else np.asarray(subject)
-        times = None if time is None else np.asarray(time, float)
-        _check_shapes(
-            X, dict(outcome=y, time=times), subjects, arm=arms, cluster=cluster, stratum=stratum
-        )
+        times: Any = None if time is None else np.asarray(time, float)
+        if X.ndim != 2:
+            raise ValueError(f"covariates must be subjects by terms, but its shape is {X.shape}.")
+        structure.check_lengths("row", len(subjects), outcome=y, time=times)
+        structure.check_lengths("subject", len(X), arm=arms, cluster=cluster, stratum=stratum)
 
-        unit = np.arange(len(X), dtype=np.int32) if cluster is None else _numbered(cluster)
-        first = np.unique(unit, return_index=True)[1]
-        if assigned_by_cluster is None:
-            assigned_by_cluster = known_arm is None or np.array_equal(
-                known_arm[first][unit], known_arm
-            )
-        by_unit = cluster is None or assigned_by_cluster
-        block, lead = (unit, first) if by_unit else (np.arange(len(X)),) * 2
-        clustered = cluster is not None and by_unit
-        layout = Layout.of(
-            subjects, times, unit if clustered else None, len(X), _schedule(times, visits)
-        )
-
-        known = _table_of(propensity, len(X), xp)
-        seen = 0 if known_arm is None else int(known_arm.max()) + 1
-        n_arms = n_arms or int(max(2 if known is None else known.shape[1], seen))
-        if known is not None and known.shape[1] != n_arms:
-            raise ValueError(f"With {n_arms} arms, propensity needs a column for each.")
-        y = _checked(
-            y, xp.isin(arms, np.arange(n_arms)), f"Number the arms from 0 to {n_arms - 1}."
-        )
-        y = _checked(y, arms[lead][block] == arms, "Arms vary inside a cluster.")
-        if known is not None:
-            sound = (known.min(axis=1) > 0) & (abs(known.sum(axis=1) - 1) < 1e-4)
-            y = _checked(y, sound, "Each subject's propensities must be positive, and add to one.")
+        unit, block, lead, by_unit = structure.nest(arms, cluster, assigned_by_cluster)
+        clusters = unit if cluster is not None and by_unit else None
+        layout = Layout.of(subjects, times, clusters, len(X), structure.schedule(times, visits))
+        known = structure.propensity_table(propensity, len(X), xp)
+        n_arms = structure.count_arms(n_arms, arms, known)
+        y = structure.checked_outcome(y, arms, arms[lead][block], n_arms, known)
 
         block_arm = arms[lead].astype(np.int32)
         unit_order = order_units(y, times, X, unit[subjects], unit)
-        unit_arm = block_arm if by_unit else np.zeros(len(first), np.int32)
-        tuning = unit[lead], unit_order, unit_arm
-        if not (by_unit or folds_keep_clusters):
-            tuning = block.astype(np.int32), order_units(y, times, X, subjects, block), block_arm
-        fields: dict[str, Any] = dict(
+        unit_arm: Any = block_arm if by_unit else np.zeros(len(unit_order), np.int32)
+        splits_units = not (by_unit or folds_keep_clusters)
+        places: Any = np.asarray(range(X.shape[1]) if continuous is None else continuous, np.int32)
+        return StudyArrays(
             outcome=y,
             time=times,
             layout=layout,
             covariates=X,
-            continuous=np.asarray(
-                range(X.shape[1]) if continuous is None else continuous, np.int32
-            ),
+            continuous=places,
             arm=block_arm,
             propensity=None if known is None else known[lead],
-            stratum=None if stratum is None else _numbered(stratum)[lead],
+            stratum=None if stratum is None else structure.numbered(stratum)[lead],
             unit=unit[lead],
             unit_order=unit_order,
             unit_arm=unit_arm,
-            tuning_unit=tuning[0],
-            tuning_order=tuning[1],
-            tuning_arm=tuning[2],
+            tuning_unit=block if splits_units else unit[lead],
+            tuning_order=order_units(y, times, X, subjects, block) if splits_units else unit_order,
+            tuning_arm=block_arm if splits_units else unit_arm,
             n_arms=n_arms,
-            unbalanced=_unbalanced(subjects, times),
-            complete=_complete(layout, times),
+            unbalanced=structure.is_unbalanced(subjects, times),
+            complete=structure.is_complete(layout, times),
             randomized=isinstance(propensity, str),
         )
-        return StudyArrays(**fields)
 
     @property
     def n_units(self) -> int:
@@ -213,14 +187,11 @@ class StudyArrays:
 
     def outcome_range(self, weights: Float[Array, " blocks"]) -> tuple[Array, Array]:
         counted = self.layout.to_rows(weights) > 0
-        low, high = (jnp.max(jnp.where(counted, sign * self.outcome, -jnp.inf)) for sign in (-1, 1))
-        return -low, high
+        low = -jnp.max(jnp.where(counted, -self.outcome, -jnp.inf))
+        return low, jnp.max(jnp.where(counted, self.outcome, -jnp.inf))
 
     def _by_block(self, name: str, values: Array) -> Array:
-        if values.shape != (self.n_units,):
-            raise ValueError(
-                f"{name} needs an entry for each of {self.n_units} units, not {values.shape}."
-            )
+        structure.check_lengths("unit", self.n_units, **{name: values})
         return values[self.unit]
 
     def block_weights(self, weights: Float[ArrayLike, " units"] | None) -> Float[Array, " blocks"]:
@@ -241,63 +212,3 @@ class StudyArrays:
         totals = jax.ops.segment_sum(weights, self.tuning_unit, len(self.tuning_order))
         folds = deal_folds(totals, self.tuning_order, self.tuning_arm, n_folds, seed, self.n_arms)
         return folds[self.tuning_unit]
-
-
-def _numbered(labels: Any) -> np.ndarray:
-    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
-
-
-def _check_shapes(X: Any, by_row: dict[str, Any], subject: np.ndarray, **by_subject: Any) -> None:
-    if X.ndim != 2:
-        raise ValueError(f"covariates must be subjects by terms, but its shape is {X.shape}.")
-    for kind, count, given in ("row", len(subject), by_row), ("subject", len(X), by_subject):
-        for name, values in given.items():
-            if values is not None and np.shape(values) != (count,):
-                raise ValueError(
-                    f"{name} needs an entry for each of {count} {kind}s, not {np.shape(values)}."
-                )
-
-
-def _checked(outcome: Any, sound: Any, message: str) -> Any:
-    """Raise an error, or where values are traced, spoil the outcome so that every fit fails."""
-    if is_traced(sound):
-        return jnp.where(sound.all(), outcome, jnp.nan)
-    if not sound.all():
-        raise ValueError(message)
-    return outcome
-
-
-def _schedule(time: np.ndarray | None, visits: Any) -> Any:
-    if time is None or visits is not None:
-        return visits
-    if len(distinct := np.unique(time)) > MOST_DISTINCT_TIMES:
-        raise ValueError(f"There are {len(distinct)} distinct times. Give the schedule as visits=.")
-    return distinct
-
-
-def _table_of(propensity: Any, n_subjects: int, xp: Any) -> Any:
-    """Return known propensities as subjects by arms."""
-    if isinstance(propensity, str):
-        check_name("A propensity that is text", propensity, ["randomized"])
-    if propensity is None or isinstance(propensity, str):
-        return None
-    values = xp.asarray(propensity)
-    values = values if values.ndim == 2 else xp.stack([1 - values, values], axis=-1)
-    return xp.broadcast_to(values, (n_subjects, values.shape[-1]))
-
-
-def _unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:
-    """Say whether the subjects who have outcomes have them at different times."""
-    return time is not None and len(time) != len(np.unique(subject)) * len(np.unique(time))
-
-
-def _complete(layout: Any, time: np.ndarray | None) -> bool:
-    if time is None:
-        return len(np.unique(layout.subject)) == layout.n_subjects
-    full = len(time) == layout.n_subjects * layout.n_visits
-    cells = layout.subject.astype(np.int64) * layout.n_visits + layout.visit
-    return (
-        full
-        and np.bincount(cells).max() == 1
-        and np.array_equal(layout.visit_times[layout.visit], time)
-    )

@@ -8,7 +8,7 @@ from jax import Array, lax
 from jax.scipy.special import logit
 from jaxtyping import Bool, Float
 
-from jaxite.core.runtime.deferred import Matrix, by_rows, by_tile, materialize
+from jaxite.core.runtime.deferred import Matrix, by_tile, columns_at, materialize
 from jaxite.core.runtime.numerics import crossed, dot, safe_divide, until_settled
 
 MOST_COVARIATES = 8
@@ -41,10 +41,6 @@ class Attendance(NamedTuple):
         return self.own(safe_divide(self.totals(among * values), self.totals(among)))
 
 
-def _take(rows: Array, places: Array) -> Array:
-    return rows[:, places]
-
-
 def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[Array, "subjects m"]:
     """Return the few standardised covariates that predict a missed visit in some arm.
 
@@ -58,9 +54,8 @@ def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[A
     surprise = jnp.sum(at_risk * (attendance.seen - share), axis=1, keepdims=True)
     variance = jnp.sum(at_risk * share * (1 - share), axis=1, keepdims=True)
     weights = jnp.hstack([counted * surprise, counted * variance])
-    slope, sums = jnp.split(
-        by_tile(lambda rows, own: dot(own.T, rows), covariates, weights).sum(axis=0), 2
-    )
+    totals = by_tile(lambda rows, own: dot(own.T, rows), covariates, weights).sum(axis=0)
+    slope, sums = jnp.split(totals, 2)
     squares = by_tile(lambda rows, own: dot(own.T, rows**2), covariates, counted * variance)
     squares = squares.sum(axis=0)
     information = squares - safe_divide(sums**2, jnp.sum(counted * variance, axis=0)[:, None])
@@ -69,7 +64,7 @@ def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[A
     largest, places = lax.top_k(lax.stop_gradient(evidence), min(MOST_COVARIATES, len(evidence)))
     # This is about the most that chance gives among so many.
     threshold = 2 * jnp.log(jnp.maximum(jnp.sum(varies.any(axis=0)), 1).astype(evidence.dtype))
-    return materialize(by_rows(_take, covariates, places=places)) * (largest > threshold)
+    return materialize(columns_at(covariates, places)) * (largest > threshold)
 
 
 def inverse_grams(columns: Array, weights: Array, attendance: Attendance) -> Array:

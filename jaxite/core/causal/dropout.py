@@ -98,28 +98,26 @@ def complete(
         # The past is `filled` for those still there, and `weighted` so that they stand for all.
         filled, weighted, retention = state
         number, history, prognosis, late, residual, seen, stays, at_risk = now
-        on_time, weighted_columns = (
-            jnp.column_stack(
-                [ones, dot(past, history.T), prognosis, modelled * covariates, 0 * late]
-            )
-            for past in (filled, weighted)
-        )
+
+        def columns_from(past: Array) -> Array:
+            summary = dot(past, history.T)
+            return jnp.column_stack([ones, summary, prognosis, modelled * covariates, 0 * late])
+
+        on_time, weighted_columns = columns_from(filled), columns_from(weighted)
         columns = on_time.at[:, -1].set(late)
         staying, status = probability_of_staying(on_time, stays, at_risk, attendance)
         retention = retention * staying
         # Someone who misses this visit but comes back still counts for themselves at later ones.
-        weights = (
-            jnp.stack([seen, stays], axis=1) / jnp.maximum(retention, least_retention)[:, None]
-        )
+        capped = jnp.maximum(retention, least_retention)
+        weights = jnp.stack([seen, stays], axis=1) / capped[:, None]
         weights = safe_divide(weights, attendance.means(weights, ones)).T
 
         inverse = inverse_grams(columns, seen, attendance)
         products = attendance.totals((seen * residual)[:, None] * columns)
         coef = dot(inverse, products[..., None])[..., 0]
         own = attendance.own(coef)
-        expected, weighted_expected = (
-            jnp.sum(each * own, axis=1) for each in (on_time, weighted_columns)
-        )
+        expected = jnp.sum(on_time * own, axis=1)
+        weighted_expected = jnp.sum(weighted_columns * own, axis=1)
         error = seen * (residual - expected - own[:, -1] * late)
         influence = jnp.sum(dot(columns, inverse) * attendance.in_arm.T[..., None], axis=0)
         leverage = jnp.minimum(jnp.sum(influence * columns, axis=1), LARGEST_LEVERAGE)
@@ -134,9 +132,7 @@ def complete(
         return (*state, retention), results
 
     tables = prognosis, lateness, residuals, seen, attendance.staying, attendance.at_risk
-    _, (completed, weights, *parts, status) = lax.scan(
-        visit,
-        (0 * seen, 0 * seen, ones[:, 0]),
-        (jnp.arange(n_visits), histories, *(table.T for table in tables)),
-    )
+    entries = jnp.arange(n_visits), histories, *(table.T for table in tables)
+    start = 0 * seen, 0 * seen, ones[:, 0]
+    _, (completed, weights, *parts, status) = lax.scan(visit, start, entries)
     return Completed(completed.T, weights.T, _linearize(*parts), jnp.max(status))

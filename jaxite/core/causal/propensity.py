@@ -53,7 +53,8 @@ def _logistic_lasso(
         n_folds=n_folds,
         standardize=True,
     )
-    factors, rough = jnp.ones_like(design.null).at[0].set(0), jnp.full(GRID, ROUGH_TOL, event.dtype)
+    factors = jnp.ones_like(design.null).at[0].set(0)
+    rough = jnp.full(GRID, ROUGH_TOL, event.dtype)
     solver = Solver(tol=rough, max_working_set=design.largest_support)
     tuner = Tuner(design, ElasticNet(), factors, solver, design.null)
     # The top has a margin, as the start is not quite the fit of the intercept under an offset.
@@ -73,9 +74,8 @@ def shares(arrays: StudyArrays, weights: Array, prior: float = 0) -> Float[Array
         totals = jnp.broadcast_to(dot(weights, in_arm), in_arm.shape)
     else:
         both = jnp.stack([weights[:, None] * in_arm, in_arm], axis=1)
-        weighted, own = jax.ops.segment_sum(both, arrays.stratum, len(weights))[
-            arrays.stratum
-        ].swapaxes(0, 1)
+        by_stratum = jax.ops.segment_sum(both, arrays.stratum, len(weights))
+        weighted, own = by_stratum[arrays.stratum].swapaxes(0, 1)
         # In a small stratum, such as a pair, those who are left say the opposite of who is left
         # out. The allocation there is a fact of the design, which the whole stratum gives.
         small = jnp.min(weighted, axis=1) < FEWEST_TO_TELL_SHARES
@@ -88,20 +88,21 @@ def stratum_offsets(arrays: StudyArrays, weights: Array) -> Float[Array, "arms b
     return None if arrays.stratum is None else logit(shares(arrays, weights, prior=0.5)).T
 
 
-def modelled_arms(n_arms: int) -> slice:
-    """Each arm is modelled against the rest. Of two, the second tells all."""
-    return slice(1 if n_arms == 2 else 0, None)
+def modelled_arms(arrays: StudyArrays, weights: Array) -> tuple[Array, Array | None]:
+    """Return, as arms by blocks, who got each arm and any offset of its log odds.
+
+    Each arm is modelled against the rest. Of two, the second tells all.
+    """
+    first = 1 if arrays.n_arms == 2 else 0
+    given = arrays.in_arm.T.astype(weights.dtype)[first:]
+    offsets = stratum_offsets(arrays, weights)
+    return given, None if offsets is None else offsets[first:]
 
 
-def from_modelled_arms(
-    propensities: Float[Array, "modelled blocks"],
-) -> Float[Array, "blocks arms"]:
-    propensities = (
-        jnp.concatenate([1 - propensities, propensities])
-        if len(propensities) == 1
-        else propensities
-    )
-    return (propensities / jnp.sum(propensities, axis=0)).T
+def from_modelled_arms(fitted: Float[Array, "modelled blocks"]) -> Float[Array, "blocks arms"]:
+    if len(fitted) == 1:
+        fitted = jnp.concatenate([1 - fitted, fitted])
+    return (fitted / jnp.sum(fitted, axis=0)).T
 
 
 def clip(arrays: StudyArrays, propensities: Array, weights: Array, status: Array) -> Propensity:
@@ -140,7 +141,5 @@ def fit_propensity(
     def of_arm(arm: tuple[Array, Array | None]) -> tuple[Array, Array]:
         return _logistic_lasso(arm[0], means, weights, folds, n_folds, arm[1])
 
-    arms = arrays.in_arm.T.astype(weights.dtype), stratum_offsets(arrays, weights)
-    modelled = jax.tree.map(lambda part: part[modelled_arms(arrays.n_arms)], arms)
-    propensities, status = lax.map(of_arm, modelled)
+    propensities, status = lax.map(of_arm, modelled_arms(arrays, weights))
     return clip(arrays, from_modelled_arms(propensities), weights, jnp.max(status))

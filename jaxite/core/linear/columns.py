@@ -44,10 +44,9 @@ def columns_on_device(
 def center_or_zero(X: Array, weights: Array | None, intercept: bool) -> Array:
     if not intercept:
         return jnp.zeros_like(X[0])
+    weights = jnp.full(len(X), 1 if weights is None else weights, X.dtype)
     # The intercept absorbs any centre, so no derivative passes through it.
-    return lax.stop_gradient(
-        _center(X, jnp.full(len(X), 1 if weights is None else weights, X.dtype))
-    )
+    return lax.stop_gradient(_center(X, weights))
 
 
 def grams_from_host(

@@ -11,15 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxite.core.linear.columns import (
-    center_or_zero,
-    centered,
-    columns_from_host,
-    columns_on_device,
-    grams_from_host,
-    sums_of_squares,
-    transposed,
-)
+from jaxite.core.linear import columns
 from jaxite.core.linear.folded import (
     FoldedGrams,
     FoldedRows,
@@ -101,7 +93,7 @@ class Design:
         """Return the centred columns as rows, given the matrix that the design was made from."""
         if isinstance(self.data, FoldedRows):
             return self.data.columns
-        return transposed(X, self.center, self.intercept)
+        return columns.transposed(X, self.center, self.intercept)
 
 
 def _prefers_grams(n_rows: int, n_columns: int, n_folds: int) -> bool:
@@ -133,7 +125,7 @@ def _by_row(
     weights, folds = pin(weights), pin(folds)
     y, shift = family.prepare(y.astype(dtype)), jnp.zeros((), dtype)
     if family.quadratic:
-        shift = center_or_zero((y - offset)[:, None], weights, intercept)[0]
+        shift = columns.center_or_zero((y - offset)[:, None], weights, intercept)[0]
         y, offset = y - offset - shift, 0 * ones
     return y, weights, offset, folds, shift
 
@@ -144,10 +136,10 @@ def _grams_on_device(
 ) -> tuple[Array, Array]:
     center = jnp.zeros(X.shape[1], form.dtype)
     if form.intercept:
-        center = center_or_zero(X.astype(form.dtype), weights, True)
+        center = columns.center_or_zero(X.astype(form.dtype), weights, True)
 
     def tile_of(rows: Array) -> Array:
-        return jnp.column_stack([centered(X[rows], center, form.intercept), y[rows]])
+        return jnp.column_stack([columns.centered(X[rows], center, form.intercept), y[rows]])
 
     return grams_by_fold(tile_of, make_tiles(folds, form.n_folds, weights), form.n_folds), center
 
@@ -171,7 +163,7 @@ def _summarize(
         tiles = make_tiles(folds, n_folds, weights, each=1) if tiled else None
         data = FoldedRows(source[:0], y, weights, offset, folds, tiles, family)
         by_fold = member * weights[:, None]
-        sums, squares = dot(source, by_fold).T, sums_of_squares(source, by_fold).T
+        sums, squares = dot(source, by_fold).T, columns.sums_of_squares(source, by_fold).T
 
     fold_weights = dot(weights, member)
     kept = 1 - jnp.eye(n_folds + 1, n_folds, dtype=dtype)
@@ -219,20 +211,15 @@ def make_design(
     form = _Form(n_folds, intercept, standardize, grams, dtype)
     X = X if grams and not intercept else materialize(X)
     by_row = y, weights, _, folds, _ = _by_row(y, weights, offset, folds, kind, form)
-    on_host = (
-        isinstance(X, np.ndarray)
-        and X.dtype == dtype
-        and intercept
-        and shares_host_memory()
-        and not is_traced(by_row)
-    )
+    shareable = isinstance(X, np.ndarray) and X.dtype == dtype and shares_host_memory()
+    on_host = shareable and intercept and not is_traced(by_row)
     if grams and on_host:
-        source, center = grams_from_host(n_folds, *map(np.asarray, (X, y, weights, folds)))
+        source, center = columns.grams_from_host(n_folds, *map(np.asarray, (X, y, weights, folds)))
     elif grams:
         source, center = _grams_on_device(X, y, weights, folds, form)
     elif on_host:
-        source, center = columns_from_host(np.asarray(X), np.asarray(weights))
+        source, center = columns.columns_from_host(np.asarray(X), np.asarray(weights))
     else:
-        source, center = columns_on_device(X, weights, dtype, intercept)
+        source, center = columns.columns_on_device(X, weights, dtype, intercept)
     design = _summarize(source, center, by_row, kind, form)
     return replace(design, data=replace(design.data, **{"grams" if grams else "columns": source}))

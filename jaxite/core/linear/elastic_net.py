@@ -107,18 +107,10 @@ def elastic_net(
     >>> elastic_net(X, 2 * X[:, 0], penalty=0.5).coef.tolist()
     [1.5]
     """
-    design = make_design(
-        X,
-        y,
-        family=family,
-        weights=weights,
-        offset=offset,
-        intercept=intercept,
-        standardize=standardize,
-    )
-    tuner = _tuner(
-        design, penalty, l1_ratio, groups, Solver(tol, max_steps, max_working_set, inner)
-    )
+    model: dict[str, Any] = dict(family=family, intercept=intercept, standardize=standardize)
+    design = make_design(X, y, weights=weights, offset=offset, **model)
+    solver = Solver(tol, max_steps, max_working_set, inner)
+    tuner = _tuner(design, penalty, l1_ratio, groups, solver)
     path = tuner.path(jnp.ones(1, tuner.factors.dtype))
     return Fit(*(part[0] for part in path[1:]))
 
@@ -167,18 +159,10 @@ def elastic_net_path(
     >>> elastic_net_path(X, 2 * X[:, 0], jnp.array([2.0, 1.0])).coef.tolist()
     [[0.0], [1.0]]
     """
-    design = make_design(
-        X,
-        y,
-        family=family,
-        weights=weights,
-        offset=offset,
-        intercept=intercept,
-        standardize=standardize,
-    )
-    tuner = _tuner(
-        design, penalty_factors, l1_ratio, groups, Solver(tol, max_steps, max_working_set, inner)
-    )
+    model: dict[str, Any] = dict(family=family, intercept=intercept, standardize=standardize)
+    design = make_design(X, y, weights=weights, offset=offset, **model)
+    solver = Solver(tol, max_steps, max_working_set, inner)
+    tuner = _tuner(design, penalty_factors, l1_ratio, groups, solver)
     needs_null = penalty_factors is not None or offset is not None
     return _path(tuner, penalties, n_penalties, min_ratio, needs_null)[1]
 
@@ -210,23 +194,14 @@ def cv_elastic_net(
     `folds` numbers each row's fold from zero. A fold is left out by giving it weight zero, so
     that it has no influence on the fit or on the standardisation.
     """
+    model: dict[str, Any] = dict(family=family, intercept=intercept, standardize=standardize)
     design = make_design(
-        X,
-        y,
-        family=family,
-        weights=weights,
-        offset=offset,
-        intercept=intercept,
-        standardize=standardize,
-        folds=folds,
-        n_folds=n_folds,
+        X, y, weights=weights, offset=offset, folds=folds, n_folds=n_folds, **model
     )
-    tuner = _tuner(
-        design, penalty_factors, l1_ratio, groups, Solver(tol, max_steps, max_working_set, inner)
-    )
+    solver = Solver(tol, max_steps, max_working_set, inner)
+    tuner = _tuner(design, penalty_factors, l1_ratio, groups, solver)
     needs_null = penalty_factors is not None or offset is not None
     tuner, path = _path(tuner, penalties, n_penalties, min_ratio, needs_null)
     choice = tuner.cross_validate(path.penalties, path.status)
-    return CrossValidation(
-        *path._replace(status=choice.status), choice.loss, choice.stderr, choice.best
-    )
+    path = path._replace(status=choice.status)
+    return CrossValidation(*path, choice.loss, choice.stderr, choice.best)

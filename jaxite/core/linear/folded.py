@@ -84,10 +84,8 @@ class FoldedGrams:
             gram = reduce(jnp.add, map(jnp.multiply, kept.shares, self.grams))
         else:
             gram = jnp.tensordot(kept.shares, self.grams, 1, precision=lax.Precision.HIGHEST)
-        scaled, cross = (
-            gram[:-1, :-1] * kept.scale * kept.scale[:, None],
-            gram[-1, :-1] * kept.scale,
-        )
+        scaled = gram[:-1, :-1] * kept.scale * kept.scale[:, None]
+        cross = gram[-1, :-1] * kept.scale
         rows = jnp.sum(jnp.where(kept.shares > 0, self.rows, 0))
         return GramLoss(scaled, cross, gram[-1, -1], rows, kept.norms)
 

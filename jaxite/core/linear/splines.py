@@ -43,10 +43,8 @@ def _natural_cubic(columns: Array, low: Array, high: Array, lower: Array, upper:
 
 
 def _small_terms(columns: Array, knots: Array, lines: Array, along: Array, scales: Array) -> Array:
-    raw = _logarithm(columns, *knots[:2]), _natural_cubic(columns, *knots)
-    first, second = (
-        term - level - slope * columns for term, (level, slope) in zip(raw, lines, strict=True)
-    )
+    first = _logarithm(columns, *knots[:2]) - lines[0, 0] - lines[0, 1] * columns
+    second = _natural_cubic(columns, *knots) - lines[1, 0] - lines[1, 1] * columns
     return jnp.hstack([first * scales[0], (second - along * first) * scales[1]])
 
 
@@ -61,25 +59,21 @@ def small_splines(columns: Matrix, weights: Float[Array, " n"]) -> Any:
 
     def extents(rows: Array, weights: Array) -> Array:
         sides = jnp.maximum(jnp.hstack([-rows, rows]), 0)
-        return jnp.stack(
-            [jnp.where((weights > 0)[:, None], sides, 0).max(axis=0), dot(weights, sides**2)]
-        )
+        farthest = jnp.where((weights > 0)[:, None], sides, 0).max(axis=0)
+        return jnp.stack([farthest, dot(weights, sides**2)])
 
     def moments(rows: Array, weights: Array) -> Array:
         log, cubic = _logarithm(rows, *knots[:2]), _natural_cubic(rows, *knots)
         terms = [log, log * rows, cubic, cubic * rows, log**2, cubic**2, log * cubic]
         return dot(weights, jnp.hstack(terms)).reshape(len(terms), -1)
 
-    found, signs = by_tile(extents, columns, weights), jnp.array([-1, 1, -1, 1], weights.dtype)
-    knots = signs[:, None] * jnp.append(
-        found[:, 0].max(axis=0), safe_sqrt(found[:, 1].sum(axis=0))
-    ).reshape(4, -1)
+    found = by_tile(extents, columns, weights)
+    distances = jnp.append(found[:, 0].max(axis=0), safe_sqrt(found[:, 1].sum(axis=0)))
+    knots = jnp.array([-1, 1, -1, 1], weights.dtype)[:, None] * distances.reshape(4, -1)
     found = by_tile(moments, columns, weights).sum(axis=0)
     lines, sizes = found[:4].reshape(2, 2, -1), found[4:6]
-    (first, second), shared = (
-        sizes - jnp.sum(lines**2, axis=1),
-        found[6] - jnp.sum(lines[0] * lines[1], axis=0),
-    )
+    first, second = sizes - jnp.sum(lines**2, axis=1)
+    shared = found[6] - jnp.sum(lines[0] * lines[1], axis=0)
     noise = max(epsilon(found) ** 0.7, 1000 * epsilon(found))
     first = jnp.where(first > noise * sizes[0], first, 0)
     along = safe_divide(shared, first)
@@ -97,9 +91,8 @@ def _orthonormal(terms: list[Array], weights: Array) -> list[Array]:
         for earlier in new:
             term = term - earlier * dot(weights, term * earlier)
         left = dot(weights, jnp.square(term))
-        new.append(
-            term * safe_divide(1, safe_sqrt(jnp.where(left > epsilon(left) ** 0.7 * size, left, 0)))
-        )
+        left = jnp.where(left > epsilon(left) ** 0.7 * size, left, 0)
+        new.append(term * safe_divide(1, safe_sqrt(left)))
     return new
 
 
@@ -133,17 +126,13 @@ class SplineBasis:
         ends = jnp.floor(counted.min(axis=0) - 0.5), jnp.ceil(counted.max(axis=0) + 0.5)
         low, high = (mean + safe_divide(KNOT_ROUNDING * end, scale) for end in ends)
         inner = mean + safe_divide(jnp.sum(shares * ordered, axis=1) / KNOT_BAND, scale)
-        knots = jnp.vstack([low, inner])
         inverse_range = safe_divide(1, high - low)
-        basis = SplineBasis(
-            places, low, inverse_range, (knots - low) * inverse_range, low[:, None, None]
-        )
-
+        knots = (jnp.vstack([low, inner]) - low) * inverse_range
+        basis = SplineBasis(places, low, inverse_range, knots, mixing=low[:, None, None])
         # Rows of an identity, with no weight, record what Gram-Schmidt does to the terms.
         raw = basis._raw(covariates)
-        marks = jnp.broadcast_to(
-            jnp.eye(len(raw), dtype=low.dtype)[:, :, None], (len(raw), len(raw), len(low))
-        )
+        identity = jnp.eye(len(raw), dtype=low.dtype)
+        marks = jnp.broadcast_to(identity[:, :, None], (*identity.shape, len(low)))
         terms = list(jnp.concatenate([jnp.stack(raw), marks], axis=1))
         terms = _orthonormal(terms, jnp.pad(weights, (0, len(raw))))[2:]
         return replace(basis, mixing=jnp.stack(terms)[:, len(values) :].T)

@@ -39,8 +39,5 @@ def standardize(
     variance = by_tile(squares, columns, weights).sum(axis=0) / jnp.sum(weights)
     varies = variance > jnp.square(rounding_error(example))
     scale = inverse_sd(jnp.where(varies | jnp.isnan(variance), variance, 0), 0)
-    return (
-        by_rows(_standardized, columns, example=example, mean=mean, scale=scale),
-        example + mean,
-        scale,
-    )
+    standardized = by_rows(_standardized, columns, example=example, mean=mean, scale=scale)
+    return standardized, example + mean, scale

@@ -58,9 +58,8 @@ def _choose(
     status = jnp.where(jnp.sum(used) < 2, jnp.maximum(status, Status.UNDETERMINED), status)
     deviances = 2 * safe_divide(jnp.where(used, held_out, 0), fold_weights[:, None])
     mean = dot(fold_weights, deviances)
-    stderr = safe_sqrt(
-        safe_divide(dot(fold_weights, jnp.square(deviances - mean)), jnp.sum(used) - 1)
-    )
+    scatter = dot(fold_weights, jnp.square(deviances - mean))
+    stderr = safe_sqrt(safe_divide(scatter, jnp.sum(used) - 1))
     loss = jnp.where((status == Status.CONVERGED) & jnp.isfinite(mean), mean, jnp.inf)
     return Choice(loss, stderr, status, jnp.argmin(loss))
 
@@ -85,20 +84,17 @@ class Tuner:
 
     @jax.jit
     def _without(self, fold: ArrayLike) -> tuple[Any, Any, Array]:
-        factors, fixed = (
-            jnp.asarray(part)[fold] if np.ndim(part) == 2 else part
-            for part in (self.factors, 0.0 if self.fixed is None else self.fixed)
-        )
+        def own(part: Any) -> Any:
+            return jnp.asarray(part)[fold] if np.ndim(part) == 2 else part
+
         scale = self.design.training_set(fold).scale
-        return (
-            factors,
-            fixed,
-            jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale),
-        )
+        start = jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale)
+        return own(self.factors), own(0.0 if self.fixed is None else self.fixed), start
 
     def solve(self, fold: ArrayLike, penalties: ArrayLike) -> Solution:
         """Solve the path on the training set that leaves out this fold."""
-        loss, (factors, fixed, start) = self.design.training(fold), self._without(fold)
+        loss = self.design.training(fold)
+        factors, fixed, start = self._without(fold)
         return solve_path(
             loss, self.penalty, penalties, factors, fixed=fixed, start=start, solver=self.solver
         )

@@ -39,9 +39,8 @@ class Covariance(NamedTuple):
     @staticmethod
     def ar1(correlation: ArrayLike) -> "Covariance":
         """AR(1) in real time, with this correlation between rows one unit of time apart."""
-        return Covariance(
-            timescale=jnp.where(jnp.less(correlation, 1), -1 / jnp.log(correlation), jnp.nan)
-        )
+        timescale = jnp.where(jnp.less(correlation, 1), -1 / jnp.log(correlation), jnp.nan)
+        return Covariance(timescale=timescale)
 
     def whiten(self, layout: Layout, values: Float[Array, "rows ..."]) -> Float[Array, "rows ..."]:
         """Return `W values`, where `W' W` is the inverse covariance."""

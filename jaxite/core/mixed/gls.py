@@ -15,16 +15,8 @@ from jaxite.core.linear.standardize import standardize
 from jaxite.core.mixed.covariance import Covariance, Whitener
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.objectives.penalties import ElasticNet
-from jaxite.core.runtime.deferred import (
-    Deferred,
-    above,
-    beside,
-    by_rows,
-    by_tile,
-    defer_if_large,
-    materialize,
-    product,
-)
+from jaxite.core.runtime import deferred
+from jaxite.core.runtime.deferred import Deferred, beside, by_rows, materialize, product
 from jaxite.core.runtime.hardware import pin
 from jaxite.core.runtime.numerics import (
     crossed,
@@ -57,11 +49,9 @@ class Columns(NamedTuple):
         return [0 if part is None else part.shape[1] for part in self[:3]]
 
     def join(self, other: "Columns") -> "Columns":
-        parts = (
-            [part for part in pair if part is not None]
-            for pair in zip(self[:3], other[:3], strict=True)
-        )
-        joined: list[Any] = [beside(*pair) if pair else None for pair in parts]
+        pairs = zip(self[:3], other[:3], strict=True)
+        present = [[part for part in pair if part is not None] for pair in pairs]
+        joined: list[Any] = [beside(*parts) if parts else None for parts in present]
         return Columns(*joined, time=other.time if self.time is None else self.time)
 
     def times(self, layout: Layout, coef: Float[Array, "terms ..."]) -> Float[Array, "rows ..."]:
@@ -97,9 +87,8 @@ def _subject_rows(
     direction = elapsed * safe_divide(1, length)[layout.subject]
     trends = layout.sum_by_subject(direction * within)
     levels = beside(means[:, :-1], by_subject, by_rows(jnp.multiply, slopes, mean_time))
-    moves = beside(
-        trends[:, :-1], by_rows(jnp.zeros_like, by_subject), by_rows(jnp.multiply, slopes, length)
-    )
+    level_only = by_rows(jnp.zeros_like, by_subject)
+    moves = beside(trends[:, :-1], level_only, by_rows(jnp.multiply, slopes, length))
     parts = [(whitener.between(levels), mean_y), (moves, trends[:, -1:])]
     return parts, within - direction * trends[layout.subject]
 
@@ -112,7 +101,7 @@ def _compress(within: Array, weights: Array, folds: Array, n_folds: int) -> Arra
         return dot(crossed(by_fold, rows).T, rows).reshape(n_folds, rows.shape[1], -1)
 
     marks = jnp.column_stack([weights, folds])
-    return gram_rows(by_tile(sums, defer_if_large(within), marks).sum(axis=0))
+    return gram_rows(deferred.by_tile(sums, deferred.defer_if_large(within), marks).sum(axis=0))
 
 
 @partial(jax.jit, static_argnames=("n_folds", "standardize"))
@@ -145,27 +134,18 @@ def gls_design(
 
     # Each block gives half its weight to its subjects and half to its fold's extra rows, so that
     # every training set's loss is a mean over blocks. The rows are scaled to make up for it.
-    members = layout.to_subjects(
-        layout.sum_by_block(jnp.full(layout.n_subjects, len(parts), dtype))
-    )
+    rows_each = jnp.full(layout.n_subjects, len(parts), dtype)
+    members = layout.to_subjects(layout.sum_by_block(rows_each))
     extra_weights = jax.ops.segment_sum(weights, folds, n_folds)[extra_folds] / size
     scales = [jnp.sqrt(2 * members)] * len(parts) + [safe_sqrt(safe_divide(2, extra_weights))]
-    X, response = (
-        above(
-            [
-                by_rows(jnp.multiply, part, scale[:, None])
-                for part, scale in zip(side, scales, strict=True)
-            ]
-        )
-        for side in zip(*parts, extra, strict=True)
-    )
+    pieces = list(zip([*parts, extra], scales, strict=True))
+    X = deferred.above([by_rows(jnp.multiply, rows, scale[:, None]) for (rows, _), scale in pieces])
+    response = jnp.concatenate([values * scale[:, None] for (_, values), scale in pieces])
     return make_design(
         X,
         response[:, 0],
-        weights=jnp.concatenate(
-            [layout.to_subjects(weights) / members] * len(parts) + [extra_weights]
-        ),
-        folds=jnp.concatenate([layout.to_subjects(folds)] * len(parts) + [extra_folds]),
+        weights=jnp.hstack([layout.to_subjects(weights) / members] * len(parts) + [extra_weights]),
+        folds=jnp.hstack([layout.to_subjects(folds)] * len(parts) + [extra_folds]),
         n_folds=n_folds,
         intercept=False,
         standardize=standardize,
@@ -189,10 +169,10 @@ def solve_gls(
     return Solution(*(part[0] for part in path))
 
 
-def _moments(columns: Array, weights: Array) -> tuple[Array, Array]:
+def _moments(columns: Array, weights: Array) -> Float[Array, "2 p"]:
     """Return each column's mean, and its variance over its mean square."""
     means, scales = standardize(columns, weights)[1:]
-    return means, jnp.where(scales == 0, 0, 1 / (1 + jnp.square(means * scales)))
+    return jnp.stack([means, jnp.where(scales == 0, 0, 1 / (1 + jnp.square(means * scales)))])
 
 
 def gls(
@@ -225,10 +205,8 @@ def gls(
     counts = jnp.full(layout.n_blocks, 1 if weights is None else weights, dtype)
     time = jnp.zeros(len(y), dtype) if columns.time is None else columns.time
     rows = _moments(jnp.column_stack([y, time, by_row]).astype(dtype), layout.to_rows(counts))
-    means, variation = (
-        lax.stop_gradient(jnp.concatenate(parts))
-        for parts in zip(rows, _moments(by_subject, layout.to_subjects(counts)), strict=True)
-    )
+    subjects = _moments(by_subject, layout.to_subjects(counts))
+    means, variation = lax.stop_gradient(jnp.hstack([rows, subjects]))
     # Far from zero, a column's cross-products lose its variation. A free intercept lets it move.
     free = jnp.broadcast_to(jnp.equal(penalty, 0), sum(columns.widths))[: len(means) - 2]
     constant = free & (variation[2:] == 0) & (means[2:] != 0)
@@ -238,11 +216,8 @@ def gls(
     moved = columns._replace(by_row=by_row - of_rows, by_subject=by_subject - of_subjects)
     solver = Solver(tol, max_steps, max_working_set, inner)
     fit = solve_gls(y - of_y, moved, layout, covariance, weights, solver, penalty, l1_ratio)
-    level = safe_divide(
-        of_y[0] - dot(shifts[2:], fit.coef[: len(shifts) - 2]), means[2 + intercept]
-    )
+    displaced = of_y[0] - dot(shifts[2:], fit.coef[: len(shifts) - 2])
+    coef = fit.coef.at[intercept].add(safe_divide(displaced, means[2 + intercept]))
     lost = ((shifts == 0) & (variation > 0) & (variation < 1000 * epsilon(means)))[1:].any()
-    return fit._replace(
-        coef=fit.coef.at[intercept].add(level),
-        status=jnp.maximum(fit.status, lost * Status.UNDETERMINED).astype(fit.status.dtype),
-    )
+    status = jnp.maximum(fit.status, lost * Status.UNDETERMINED).astype(fit.status.dtype)
+    return fit._replace(coef=coef, status=status)

@@ -27,9 +27,8 @@ def _denoise(values: Float[Array, "length blocks"], cut: Float[Array, " blocks"]
     def narrow(first: Array, ends: Array) -> Array:
         run, total = counts - 1 - first, totals - sums[first]
         count = jnp.maximum(run, 1)
-        return jnp.where(
-            run > 0, jnp.clip(ends, (total - cut) / count, (total + cut) / count), ends
-        )
+        narrowed = jnp.clip(ends, (total - cut) / count, (total + cut) / count)
+        return jnp.where(run > 0, narrowed, ends)
 
     def clip(later: Array, ends: Array) -> tuple[Array, Array]:
         entry = jnp.clip(later, ends[0], ends[1])
@@ -75,9 +74,8 @@ class FusedLasso:
     def entry_strength(self, gradient: Array) -> Array:
         """A block leaves zero by a run of neighbouring visits."""
         first, last = np.triu_indices(self.length)
-        runs = (first[:, None] <= np.arange(self.length)) & (
-            np.arange(self.length) <= last[:, None]
-        )
+        visits = np.arange(self.length)
+        runs = (first[:, None] <= visits) & (visits <= last[:, None])
         ends = ((first > 0).astype(int) + (last < self.length - 1)).astype(gradient.dtype)
         costs = runs.sum(axis=1).astype(gradient.dtype) + self.fusion * ends
         slopes = jnp.abs(jnp.sum(runs[:, :, None] * self._runs(gradient, gradient), axis=1))

@@ -107,9 +107,8 @@ class RowLoss:
         return self.family.hessian_factor(columns, self.predictor(coef), self.y, self.weights)
 
     def take(self, index: Array) -> "RowLoss":
-        return replace(
-            self, columns=self.columns[index], scale=self.scale[index], norms=self.norms[index]
-        )
+        columns, scale, norms = self.columns[index], self.scale[index], self.norms[index]
+        return replace(self, columns=columns, scale=scale, norms=norms)
 
     def response_norm(self) -> Float[Array, ""]:
         rows = len(self.weights)

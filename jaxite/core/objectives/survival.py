@@ -42,9 +42,8 @@ class _Risk(NamedTuple):
         shifted = jnp.where((weights > 0) | (predictors < shift), predictors - shift, 0)
         risks = weights * jnp.exp(shifted)
         running = jnp.cumsum(risks, axis=0)
-        return _Risk(
-            weights * sets.event[:, None], shifted, shift, risks, running, running[sets.last]
-        )
+        deaths = weights * sets.event[:, None]
+        return _Risk(deaths, shifted, shift, risks, running, at_risk=running[sets.last])
 
     def cumulative_hazard(self, sets: RiskSets) -> Array:
         return lax.cumsum(safe_divide(self.deaths, self.at_risk), reverse=True)[sets.first]
@@ -65,9 +64,8 @@ class Cox(Family):
         key = -y[order, 0]
         rank = placed(jnp.arange(len(y)), order)
         event = jnp.where(jnp.isnan(key) | (jnp.abs(y[order, 1] - 0.5) > 0.5), jnp.nan, y[order, 1])
-        return RiskSets(
-            order, rank, event, jnp.searchsorted(key, key), jnp.searchsorted(key, key, "right") - 1
-        )
+        first, last = jnp.searchsorted(key, key), jnp.searchsorted(key, key, "right") - 1
+        return RiskSets(order, rank, event, first, last)
 
     def intercept(self, y: RiskSets, weights: Array, offset: Array) -> Array:
         return jnp.zeros((), weights.dtype)

@@ -59,10 +59,8 @@ def _bootstrap(key: Array, strata: Array, numbers: Array) -> Array:
 
     def draw(key: Array) -> Array:
         # The dtype is named, as the draws would otherwise depend on whether float64 is on.
-        drawn = sorted_units.first + jax.random.randint(
-            key, strata.shape, 0, sorted_units.size, jnp.int32
-        )
-        return sorted_units.by_unit(jnp.bincount(drawn, length=len(strata)))
+        place = jax.random.randint(key, strata.shape, 0, sorted_units.size, jnp.int32)
+        return sorted_units.by_unit(jnp.bincount(sorted_units.first + place, length=len(strata)))
 
     return _each(draw, key, numbers)
 
@@ -71,9 +69,8 @@ def _bootstrap(key: Array, strata: Array, numbers: Array) -> Array:
 def _split(key: Array, strata: Array, numbers: Array, share: Array) -> Array:
     def draw(key: Array) -> Array:
         sorted_units = _Strata.shuffled(key, strata)
-        training = jnp.clip(
-            jnp.floor(share * sorted_units.size + 0.5), 1, jnp.maximum(sorted_units.size - 1, 1)
-        )
+        nearest = jnp.floor(share * sorted_units.size + 0.5)
+        training = jnp.clip(nearest, 1, jnp.maximum(sorted_units.size - 1, 1))
         return sorted_units.by_unit(jnp.arange(len(strata)) - sorted_units.first < training)
 
     return _each(draw, key, numbers)

@@ -22,18 +22,15 @@ Result = TypeVar("Result")
 
 def failed_replicates(results: Any) -> Bool[Array, " replicates"]:
     """Say which failed: by the results' `status` if they have one, and otherwise by any NaN."""
-    status = (
-        results.get("status") if isinstance(results, dict) else getattr(results, "status", None)
-    )
     xp = namespace(results)
-    faults = (
-        [status != 0]
-        if status is not None
-        else [xp.isnan(leaf) for leaf in jax.tree.leaves(results) if leaf.dtype != object]
-    )
-    return xp.any(
-        xp.stack([fault.any(axis=tuple(range(1, fault.ndim))) for fault in faults]), axis=0
-    )
+    named = isinstance(results, dict)
+    status = results.get("status") if named else getattr(results, "status", None)
+    if status is None:
+        faults = [xp.isnan(leaf) for leaf in jax.tree.leaves(results) if leaf.dtype != object]
+    else:
+        faults = [status != 0]
+    by_replicate = [fault.any(axis=tuple(range(1, fault.ndim))) for fault in faults]
+    return xp.any(xp.stack(by_replicate), axis=0)
 
 
 def replicate_chunks(

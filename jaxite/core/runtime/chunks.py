@@ -83,9 +83,7 @@ def _working_bytes(compiled: Any, *arguments: Any) -> int:
 @lru_cache(256)
 def _analyze(compiled: Any, structure: Any, types: tuple[Any, ...]) -> int:
     """XLA takes as long over this as over several replicates, so it is kept."""
-    shapes = (
-        jax.ShapeDtypeStruct(each.shape, each.dtype, weak_type=each.weak_type) for each in types
-    )
+    shapes = [jax.ShapeDtypeStruct(of.shape, of.dtype, weak_type=of.weak_type) for of in types]
     analysis = compiled.lower(*jax.tree.unflatten(structure, shapes)).compile().memory_analysis()
     return max(1, analysis.temp_size_in_bytes + analysis.output_size_in_bytes)
 
@@ -132,9 +130,8 @@ def _together(function: Any, weights: Any, count: int, batching: Batching) -> It
 
     def filled(start: int, size: int) -> Any:
         places = np.minimum(np.arange(size), count - start - 1)
-        return jax.tree.map(
-            lambda leaf: leaf[places], _take(weights, start, min(count, start + size))
-        )
+        chunk = _take(weights, start, min(count, start + size))
+        return jax.tree.map(lambda leaf: leaf[places], chunk)
 
     each = -(-min(size or count, count) // devices)
     if size is None:

@@ -30,9 +30,8 @@ class Deferred:
 
     @staticmethod
     def of(function: Partial, *parts: Any) -> "Deferred":
-        tile = jax.eval_shape(
-            Deferred.__getitem__, Deferred(function, parts, (0, 0), None), jnp.arange(1)
-        )
+        unsized = Deferred(function, parts, (0, 0), None)
+        tile = jax.eval_shape(Deferred.__getitem__, unsized, jnp.arange(1))
         return Deferred(function, parts, (len(parts[0]), tile.shape[1]), tile.dtype)
 
     def __len__(self) -> int:
@@ -65,6 +64,14 @@ def _beside(*parts: Array) -> Array:
     return jnp.column_stack(parts)
 
 
+def _take_columns(rows: Array, places: Array) -> Array:
+    return rows[:, places]
+
+
+def columns_at(matrix: Matrix, places: Array) -> Any:
+    return by_rows(_take_columns, matrix, places=places)
+
+
 def beside(*parts: Matrix) -> Any:
     return by_rows(_beside, *parts)
 
@@ -73,7 +80,8 @@ def _pick(parts: Sequence[Matrix], rows: Array) -> Array:
     picked, start = parts[0][jnp.minimum(rows, len(parts[0]) - 1)], len(parts[0])
     for part in parts[1:]:
         own = part[jnp.clip(rows - start, 0, len(part) - 1)]
-        picked, start = jnp.where((rows >= start)[:, None], own, picked), start + len(part)
+        picked = jnp.where((rows >= start)[:, None], own, picked)
+        start += len(part)
     return picked
 
 
@@ -106,6 +114,5 @@ def by_tile(summarize: Callable[[Array, Array], Array], matrix: Matrix, weights:
 def product(matrix: Matrix, right: Array) -> Array:
     if not isinstance(matrix, Deferred):
         return dot(matrix, right)
-    return _map_tiles(lambda tile, _: dot(tile, right), matrix).reshape(-1, *right.shape[1:])[
-        : len(matrix)
-    ]
+    tiles = _map_tiles(lambda tile, _: dot(tile, right), matrix)
+    return tiles.reshape(-1, *right.shape[1:])[: len(matrix)]

@@ -130,10 +130,10 @@ def conjugate_gradients(
         best = jnp.where(new_size < best_size, point, best)
         return count + 1, point, residual, direction, new_size, best, jnp.fmin(new_size, best_size)
 
+    def unfinished(state: tuple[Array, ...]) -> Array:
+        return (state[0] < max_steps) & (state[4] > goal)
+
     zero, size = jnp.zeros_like(target), dot(target, target)
-    *_, best, best_size = lax.while_loop(
-        lambda state: (state[0] < max_steps) & (state[4] > goal),
-        step,
-        (jnp.int32(0), zero, target, target, size, zero, size),
-    )
+    start = jnp.int32(0), zero, target, target, size, zero, size
+    *_, best, best_size = lax.while_loop(unfinished, step, start)
     return best, safe_sqrt(safe_divide(best_size, size))

@@ -19,31 +19,31 @@ class Status(IntEnum):
 
     @property
     def explanation(self) -> str:
-        return {
-            Status.CONVERGED: "the fit converged",
-            Status.STEP_LIMIT: (
-                "the step limit was reached; look for extreme values or nearly equal columns, or "
-                "penalise more"
-            ),
-            Status.WORKING_SET_FULL: (
-                "more terms were selected than the solver had room for; penalise more, or use "
-                "fewer terms"
-            ),
-            Status.UNDETERMINED: (
-                "there is too little data: more unpenalised coefficients than rows, or a single "
-                "fold or arm"
-            ),
-            Status.SEPARATED: (
-                "unpenalised terms separate the outcomes, so their coefficients are infinite; "
-                "penalise them or leave them out"
-            ),
-            Status.NOT_FINITE: "a value is missing, infinite or out of its range",
-            Status.CUT_SHORT: "the exact path ended early, and no other solver was allowed",
-        }[self]
+        return _EXPLANATIONS[self]
+
+
+_EXPLANATIONS = {
+    Status.CONVERGED: "the fit converged",
+    Status.STEP_LIMIT: (
+        "the step limit was reached; look for extreme values or nearly equal columns, or "
+        "penalise more"
+    ),
+    Status.WORKING_SET_FULL: (
+        "more terms were selected than the solver had room for; penalise more, or use fewer terms"
+    ),
+    Status.UNDETERMINED: (
+        "there is too little data: more unpenalised coefficients than rows, or a single fold or arm"
+    ),
+    Status.SEPARATED: (
+        "unpenalised terms separate the outcomes, so their coefficients are infinite; "
+        "penalise them or leave them out"
+    ),
+    Status.NOT_FINITE: "a value is missing, infinite or out of its range",
+    Status.CUT_SHORT: "the exact path ended early, and no other solver was allowed",
+}
 
 
 def unless_cut_short(status: Array, others: Array) -> Array:
     """A choice among fits of which some were cut short may not be the choice among full ones."""
-    return jnp.where(jnp.any(others == Status.CUT_SHORT), Status.CUT_SHORT, status).astype(
-        jnp.int32
-    )
+    cut_short = jnp.any(others == Status.CUT_SHORT)
+    return jnp.where(cut_short, Status.CUT_SHORT, status).astype(jnp.int32)

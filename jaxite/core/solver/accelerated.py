@@ -55,22 +55,21 @@ def accelerated_steps(
         streak = jnp.where(stay | uphill, 0, state.streak + 1)
         momentum = streak / (streak + 3)
         return _State(
-            state.steps + 1,
-            coef,
-            gradient,
-            coef + momentum * (coef - state.coef),
-            gradient + momentum * (gradient - state.gradient),
-            streak,
-            jnp.where(too_long, 1.1 * curvature, state.lipschitz),
-            state.done | ~jnp.any(model.residuals(coef, gradient) > model.limits, axis=1),
+            steps=state.steps + 1,
+            coef=coef,
+            gradient=gradient,
+            ahead=coef + momentum * (coef - state.coef),
+            ahead_gradient=gradient + momentum * (gradient - state.gradient),
+            streak=streak,
+            lipschitz=jnp.where(too_long, 1.1 * curvature, state.lipschitz),
+            done=state.done | ~jnp.any(model.residuals(coef, gradient) > model.limits, axis=1),
         )
 
+    def unfinished(state: _State) -> Array:
+        return (state.steps < STEP_BUDGET) & ~state.done.all()
+
     here = model.anchor, model.gradient
-    end = lax.while_loop(
-        lambda state: (state.steps < STEP_BUDGET) & ~state.done.all(),
-        step,
-        _State(
-            jnp.int32(0), *here, *here, jnp.zeros_like(damping), jnp.ones_like(damping), settled
-        ),
-    )
+    streak, lipschitz = jnp.zeros_like(damping), jnp.ones_like(damping)
+    start = _State(jnp.int32(0), *here, *here, streak, lipschitz, done=settled)
+    end = lax.while_loop(unfinished, step, start)
     return end.coef, ~end.done

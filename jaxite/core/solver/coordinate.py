@@ -39,9 +39,8 @@ def coordinate_steps(model: Model, settled: Array) -> tuple[Float[Array, "m k"],
             def next_violator(coef: Array, image: Array, position: Array) -> Array:
                 def satisfied(position: Array) -> Array:
                     index = item(order, position)
-                    residual = penalty.residual(
-                        item(coef, index), slope(image, index), item(strength, index)
-                    )
+                    own, gradient = item(coef, index), slope(image, index)
+                    residual = penalty.residual(own, gradient, item(strength, index))
                     return (position < size) & ~(residual > item(limit, index))
 
                 return lax.while_loop(satisfied, lambda position: position + 1, position)
@@ -57,19 +56,17 @@ def coordinate_steps(model: Model, settled: Array) -> tuple[Float[Array, "m k"],
                 image = image + change * item(hessian.rows, index)
                 return coef, image, updates + 1, next_violator(coef, image, position + 1)
 
-            coef, image, total, _ = lax.while_loop(
-                lambda state: state[3] < size,
-                update,
-                (coef, image, updates, next_violator(coef, image, jnp.int32(0))),
-            )
+            start = coef, image, updates, next_violator(coef, image, jnp.int32(0))
+            coef, image, total, _ = lax.while_loop(lambda state: state[3] < size, update, start)
             return coef, image, total, sweeps + 1, total > updates
 
+        def unfinished(state: tuple[Array, ...]) -> Array:
+            _, _, updates, sweeps, moved = state
+            return moved & (updates + 8 * sweeps < SWEEP_BUDGET * (size + 8))
+
         move, image = (jnp.where(skip, 0, part) for part in carry)
-        coef, image, *_, stalled = lax.while_loop(
-            lambda state: state[4] & (state[2] + 8 * state[3] < SWEEP_BUDGET * (size + 8)),
-            sweep,
-            (anchor + move, image, jnp.int32(0), jnp.int32(0), ~skip),
-        )
+        start = anchor + move, image, jnp.int32(0), jnp.int32(0), ~skip
+        coef, image, *_, stalled = lax.while_loop(unfinished, sweep, start)
         return (coef - anchor, image), (coef, stalled)
 
     start = jnp.zeros_like(hessian.diagonal), jnp.zeros_like(hessian.rows[0])

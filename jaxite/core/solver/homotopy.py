@@ -3,7 +3,6 @@
 It is a shortcut for small problems. The solver checks its answers and solves any that fail.
 """
 
-from functools import partial
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -61,9 +60,8 @@ def _distances(state: _State, fixed: Array, factors: Array, smallest_pivot: Arra
 def _pivot(gram: Array, state: _State, index: Array, fixed: Array, rate: Array) -> _State:
     """Move one coefficient into the support, or out of it."""
     here = jnp.arange(len(gram), dtype=jnp.int32) == index
-    size, old, level, drift = (
-        item(part, index) for part in (state.diagonal, state.sign, state.level, state.drift)
-    )
+    size, old = item(state.diagonal, index), item(state.sign, index)
+    level, drift = item(state.level, index), item(state.drift, index)
     enters, strength = old == 0, fixed + state.scale * rate
     sign = jnp.where(enters, jnp.where(jnp.where(strength > 0, level, -drift) < 0, -1, 1), old)
     speed = (jnp.where(enters, sign * rate, 0) - drift) / size
@@ -100,31 +98,24 @@ def _path(
 
         def step(carry: tuple[_State, Array]) -> tuple[_State, Array]:
             state = carry[0]
-            ahead, left = (
-                _distances(state, fixed, factors, smallest_pivot),
-                jnp.maximum(state.scale - scale, 0),
-            )
+            ahead = _distances(state, fixed, factors, smallest_pivot)
+            left = jnp.maximum(state.scale - scale, 0)
             distance = jnp.minimum(jnp.min(ahead), left)
-            state = state._replace(
-                scale=state.scale - distance, level=state.level - distance * state.drift
-            )
+            state = state._replace(scale=state.scale - distance)
+            state = state._replace(level=state.level - distance * state.drift)
             index = jnp.max(jnp.where(ahead == distance, jnp.arange(len(gram), dtype=jnp.int32), 0))
             changes = (distance < left) & (state.steps < room)
-            # A loop of one step or none, as a conditional would copy the updates.
-            pivot = partial(
-                _pivot,
-                gram,
-                index=index,
-                fixed=item(fixed, index),
-                rate=_finite(item(factors, index)),
-            )
-            return lax.while_loop(
-                lambda loop: loop[1], lambda loop: (pivot(loop[0]), ~loop[1]), (state, changes)
-            )[0], changes
+            own_fixed, rate = item(fixed, index), _finite(item(factors, index))
 
-        entry_scale = jnp.where(
-            state.sign == 0, safe_divide(jnp.abs(state.level) - fixed, _finite(factors)), 0
-        )
+            def pivot(loop: tuple[_State, Array]) -> tuple[_State, Array]:
+                return _pivot(gram, loop[0], index, own_fixed, rate), ~loop[1]
+
+            # A loop of one step or none, as a conditional would copy the updates.
+            state, _ = lax.while_loop(lambda loop: loop[1], pivot, (state, changes))
+            return state, changes
+
+        entry_scale = safe_divide(jnp.abs(state.level) - fixed, _finite(factors))
+        entry_scale = jnp.where(state.sign == 0, entry_scale, 0)
         state = state._replace(
             scale=jnp.where(number < 2, 2 * jnp.maximum(jnp.max(entry_scale), 0), state.scale),
             drift=jnp.where(number < 2, 0, state.drift),

@@ -31,13 +31,12 @@ def coef_tangent(problem: Problem, tangent: Problem, solution: Solution) -> Arra
             strength = problem.strengths(problem.scales[entry, None])[0]
             return problem.penalty.prox(point, jnp.where(norms > 0, strength, jnp.inf), step)
 
+        def fixed_point_map(problem: Problem) -> Array:
+            return prox(problem, coef - step * gradient(problem, coef))
+
         slope, hessian = jax.linearize(lambda coef: gradient(problem, coef), coef)
         _, jacobian = jax.linearize(lambda point: prox(problem, point), coef - step * slope)
-        _, shift = jax.jvp(
-            lambda problem: prox(problem, coef - step * gradient(problem, coef)),
-            (problem,),
-            (tangent,),
-        )
+        _, shift = jax.jvp(fixed_point_map, (problem,), (tangent,))
 
         def system(vector: Array) -> Array:
             kept = jacobian(vector)

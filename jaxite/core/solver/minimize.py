@@ -46,13 +46,12 @@ def descend(
     import optax  # It takes a quarter of a second to load, and only this needs it.
 
     lbfgs = optax.scale_by_lbfgs(memory_size=15)
+    evaluate = jax.value_and_grad(objective, has_aux=True)
 
     def advance(state: tuple[Array, _Search]) -> tuple[Array, _Search]:
         count, old = state
         point = old.point + old.step
-        (value, warm), gradient = jax.value_and_grad(objective, has_aux=True)(
-            point, data, old.warm_start
-        )
+        (value, warm), gradient = evaluate(point, data, old.warm_start)
         lower = value <= old.value + 1e-4 * dot(old.gradient, old.step)
         # Near the minimum, the change in value is lost in rounding while the slope still shows it.
         level = value <= old.value + epsilon(value) ** 0.6 * (1 + jnp.abs(value))
@@ -73,17 +72,13 @@ def descend(
     def slope(search: _Search) -> Array:
         return jnp.where(jnp.isinf(search.value), jnp.inf, jnp.max(jnp.abs(search.gradient)))
 
+    def unfinished(state: tuple[Array, _Search]) -> Array:
+        count, search = state
+        return (count < most) & (slope(search) > tol) & (search.refusals < MOST_REFUSALS)
+
     zero, unknown = jnp.zeros_like(start), jnp.asarray(jnp.inf, start.dtype)
-    _, end = lax.while_loop(
-        lambda state: (
-            (state[0] < most) & (slope(state[1]) > tol) & (state[1].refusals < MOST_REFUSALS)
-        ),
-        advance,
-        (
-            jnp.int32(0),
-            _Search(start, unknown, zero, warm_start, lbfgs.init(start), zero, jnp.int32(0)),
-        ),
-    )
+    first = _Search(start, unknown, zero, warm_start, lbfgs.init(start), zero, jnp.int32(0))
+    _, end = lax.while_loop(unfinished, advance, (jnp.int32(0), first))
     # Rounding may stop the search early, at a slope that no longer matters.
     settled = slope(end) <= jnp.maximum(tol, 1e-2 + 1e3 * epsilon(start) * jnp.abs(end.value))
     status = jnp.where(settled & jnp.isfinite(end.value), Status.CONVERGED, Status.STEP_LIMIT)
@@ -93,9 +88,8 @@ def descend(
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def minimize(objective: Objective, start: Array, data: Any, warm_start: Array, tol: Any) -> Minimum:
     """Find a local minimum, whose derivative in `data` is implicit in its zero gradient."""
-    return descend(
-        objective, start, data, warm_start, jnp.maximum(tol, epsilon(start) ** 0.4), 1000
-    )
+    tol = jnp.maximum(tol, epsilon(start) ** 0.4)
+    return descend(objective, start, data, warm_start, tol, most=1000)
 
 
 @minimize.defjvp
@@ -112,9 +106,10 @@ def _minimize_jvp(objective: Objective, primals: tuple, tangents: tuple) -> tupl
         answer, _ = conjugate_gradients(multiply, target, 10 + 3 * len(target))
         return jnp.where(found.status == Status.CONVERGED, answer, jnp.nan)
 
-    # The ridge keeps the derivative finite along penalties that have run off to infinity.
-    moved = lax.custom_linear_solve(
-        lambda move: hessian(move) + epsilon(move) ** 0.5 * move, -shift, solve, symmetric=True
-    )
+    def system(move: Array) -> Array:
+        # The ridge keeps the derivative finite along penalties that have run off to infinity.
+        return hessian(move) + epsilon(move) ** 0.5 * move
+
+    moved = lax.custom_linear_solve(system, -shift, solve, symmetric=True)
     none: Any = np.zeros((), jax.dtypes.float0)
     return found, Minimum(moved, jnp.zeros_like(found.warm_start), none)

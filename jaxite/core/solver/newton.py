@@ -14,11 +14,8 @@ def _newton_step(model: Model, entry: Array, coef: Array, ridge: Array) -> tuple
     """Move toward the minimum that keeps the signs; say whether a coefficient hit zero."""
     hessian, damping, strength = model.hessian, model.damping[entry], model.strengths[entry]
     gradient = model.gradient[entry] + damping * hessian.times(coef - model.anchor[entry])
-    slope, curvature = jax.jvp(
-        lambda point: jax.grad(model.penalty.value)(point, strength),
-        (coef,),
-        (jnp.ones_like(coef),),
-    )
+    penalty_slope = jax.grad(lambda point: model.penalty.value(point, strength))
+    slope, curvature = jax.jvp(penalty_slope, (coef,), (jnp.ones_like(coef),))
     free = strength == 0
     moving = (free | (coef != 0)) & (hessian.diagonal > 0)
     unit = jnp.where(moving, safe_divide(1, safe_sqrt(damping * hessian.diagonal + curvature)), 0)
@@ -47,11 +44,9 @@ def newton_steps(model: Model, coefs: Array, stalled: Array) -> Array:
         # Rounding can leave a singular Hessian indefinite. A larger ridge mends that.
         failed = ~jnp.isfinite(coef).all()
         again = jnp.where(failed, ridge < 1, dropped)
-        return (
-            coefs.at[entry].set(jnp.where(failed, coefs[entry], coef)),
-            budgets.at[entry].set(jnp.where(again, budgets[entry] - 1, 0)),
-            jnp.where(failed & again, 30 * ridge, ridge),
-        )
+        coefs = coefs.at[entry].set(jnp.where(failed, coefs[entry], coef))
+        budgets = budgets.at[entry].set(jnp.where(again, budgets[entry] - 1, 0))
+        return coefs, budgets, jnp.where(failed & again, 30 * ridge, ridge)
 
     ridge = jnp.asarray(4 * coefs.shape[1] ** 0.5 * epsilon(coefs), coefs.dtype)
     start = coefs, stalled.astype(jnp.int32) * MOST_STEPS, ridge

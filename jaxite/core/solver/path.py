@@ -101,10 +101,9 @@ def _begin(
     problem: Problem, start: Array, solver: Solver, plan: _Plan
 ) -> tuple[Array, StoppingRule, Progress]:
     value, gradient = problem.loss.evaluate(start[None])
-    tol = (
-        (SINGLE_TOL if len(problem.scales) == 1 else PATH_TOL) if solver.tol is None else solver.tol
-    )
-    scales, tol = problem.scales, jnp.full_like(problem.scales, tol)
+    scales = problem.scales
+    usual_tol = SINGLE_TOL if len(scales) == 1 else PATH_TOL
+    tol = jnp.full_like(scales, usual_tol if solver.tol is None else solver.tol)
     if plan.lead_in:
         # A jump straight to a small penalty would pass through a huge support.
         entry = problem.penalty.entry_strength(gradient[0])
@@ -115,12 +114,9 @@ def _begin(
         tol = jnp.concatenate([jnp.full_like(lead, 10 * PATH_TOL), tol])
     rule = StoppingRule.of(problem, gradient[0], tol, jnp.asarray(solver.max_steps))
     spare = len(scales) + plan.width
-    unsolved = Solution(
-        jnp.zeros((spare, len(start)), start.dtype),
-        jnp.zeros(spare, jnp.int32),
-        jnp.zeros(spare, jnp.int32),
-        jnp.full(spare, jnp.inf, start.dtype),
-    )
+    coefs = jnp.zeros((spare, len(start)), start.dtype)
+    status, steps = jnp.zeros((2, spare), jnp.int32)
+    unsolved = Solution(coefs, status, steps, residual=jnp.full(spare, jnp.inf, start.dtype))
     window = Window.at(start, gradient[0], value[0], plan.width)
     return scales, rule, Progress(jnp.int32(0), window, jnp.zeros(plan.width, jnp.int32), unsolved)
 
@@ -136,10 +132,9 @@ def _take_shortcut(problem: Problem, rule: StoppingRule, progress: Progress) -> 
     solved = jnp.all(residuals <= rule.limits(entries, coefs, strengths), axis=1)
     head = jnp.min(jnp.where(solved, len(coefs), entries)).astype(jnp.int32)
     solution, last = progress.solution, jnp.maximum(head - 1, 0)
-    solution = solution._replace(
-        coef=solution.coef.at[: len(coefs)].set(coefs),
-        residual=solution.residual.at[: len(coefs)].set(jnp.max(residuals, axis=1)),
-    )
+    coef = solution.coef.at[: len(coefs)].set(coefs)
+    residual = solution.residual.at[: len(coefs)].set(jnp.max(residuals, axis=1))
+    solution = solution._replace(coef=coef, residual=residual)
     window = Window.at(coefs[last], gradients[last], values[last], len(progress.ages))
     window = jax.tree.map(partial(jnp.where, head > 0), window, progress.window)
     return Progress(head, window, progress.ages, solution)
@@ -161,9 +156,8 @@ def _finish(
     loss, wanted = problem.loss, slice(plan.lead_in, plan.lead_in + len(problem.scales))
     solution = Solution(*(part[wanted] for part in progress.solution))
     reached = jnp.arange(wanted.start, wanted.stop) < progress.head
-    status = jnp.where(
-        reached, solution.status, Status.WORKING_SET_FULL if plan.sizes else Status.CUT_SHORT
-    )
+    unreached = Status.WORKING_SET_FULL if plan.sizes else Status.CUT_SHORT
+    status = jnp.where(reached, solution.status, unreached)
     valid = (problem.scales >= 0) & jnp.all((problem.factors >= 0) & (problem.fixed >= 0))
     solution = solution._replace(status=jnp.where(valid, status, Status.NOT_FINITE))
 

@@ -17,9 +17,8 @@ def may_separate(loss: RowLoss, coef: Array, free: Array) -> Bool[Array, ""]:
 
 def _saturated(loss: RowLoss, coef: Array) -> Bool[Array, " n"]:
     misfit = jnp.abs(loss.family.slope(loss.predictor(coef), loss.y))
-    return (
-        (loss.weights > 0) & (loss.family.escape(loss.y) != 0) & (misfit < epsilon(coef) ** (1 / 3))
-    )
+    can_escape = (loss.weights > 0) & (loss.family.escape(loss.y) != 0)
+    return can_escape & (misfit < epsilon(coef) ** (1 / 3))
 
 
 def separates(loss: RowLoss, coef: Float[Array, " p"], free: Bool[Array, " p"]) -> Bool[Array, ""]:

@@ -122,13 +122,10 @@ def proximal_newton_step(
     by_gradients = jnp.sum(move * (gradient + window.gradient), axis=1) / 2
     agree = jnp.abs(rise - by_gradients) <= epsilon(value) ** 0.5 * jnp.abs(window.value)
     before, after = (jax.vmap(penalty.value)(point, strengths) for point in (window.coef, coef))
-    better = jnp.where(agree, by_gradients, rise) + after - before <= 32 * epsilon(value) * (
-        1 + before
-    )
-    met = safe_divide(
-        jnp.sum(move * (gradient - window.gradient), axis=1),
-        jnp.sum(move * hessian.times(move), axis=1),
-    )
+    change = jnp.where(agree, by_gradients, rise) + after - before
+    better = change <= 32 * epsilon(value) * (1 + before)
+    curvature = jnp.sum(move * (gradient - window.gradient), axis=1)
+    met = safe_divide(curvature, jnp.sum(move * hessian.times(move), axis=1))
     old = window.damping
     damping = jnp.where(better, jnp.clip(met, old / RETREAT, old * RETREAT), old * RETREAT)
     return moved._replace(

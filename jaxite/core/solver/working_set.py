@@ -86,9 +86,8 @@ def _step_on_working_set(
     """Solve on the coefficients in use and those nearest to entering; update every gradient."""
     assert isinstance(problem.loss, RowLoss)
     entry = jax.vmap(problem.penalty.entry_strength)(window.forecast()[1]) / targets.strengths
-    priority = jnp.where(
-        _in_use(problem, window, targets.strengths), jnp.inf, jnp.max(entry, axis=0)
-    )
+    in_use = _in_use(problem, window, targets.strengths)
+    priority = jnp.where(in_use, jnp.inf, jnp.max(entry, axis=0))
     _, index = lax.top_k(priority.astype(jnp.float32), working_set.size)  # Only float32's is fast.
 
     loss, penalty = problem.loss.take(index), problem.penalty.take(index)
@@ -107,11 +106,9 @@ def _step_on_working_set(
             lambda state: (state[0] + 1, step(state[1])),
             (0, part),
         )
-    return part._replace(
-        coef=jnp.zeros_like(window.coef).at[:, index].set(part.coef, unique_indices=True),
-        gradient=problem.loss.gradients_at(loss.predictors(part.coef)),
-        trend=window.trend,
-    )
+    coef = jnp.zeros_like(window.coef).at[:, index].set(part.coef, unique_indices=True)
+    gradient = problem.loss.gradients_at(loss.predictors(part.coef))
+    return part._replace(coef=coef, gradient=gradient, trend=window.trend)
 
 
 def _entries(problem: Problem, progress: Progress) -> Array:
@@ -136,11 +133,11 @@ def _record_and_slide(
     residual = jnp.max(residuals, axis=1)
     failure = jnp.where(jnp.isfinite(residual), Status.STEP_LIMIT, Status.NOT_FINITE)
     status = jnp.where(solved, Status.CONVERGED, failure).astype(jnp.int32)
-    solution = jax.tree.map(
-        lambda path, part: lax.dynamic_update_slice_in_dim(path, part, progress.head, 0),
-        progress.solution,
-        Solution(window.coef, status, ages, residual),
-    )
+
+    def store(path: Array, part: Array) -> Array:
+        return lax.dynamic_update_slice_in_dim(path, part, progress.head, 0)
+
+    solution = jax.tree.map(store, progress.solution, Solution(window.coef, status, ages, residual))
     finished = (status != Status.STEP_LIMIT) | (ages >= rule.max_steps)
     shift = jnp.min(jnp.where(finished, width, jnp.arange(width))).astype(jnp.int32)
     ages = lax.dynamic_slice_in_dim(jnp.pad(ages, (0, width)), shift, width)
@@ -155,9 +152,8 @@ def _advance_by_sets(
     def has_room(progress: Progress) -> Array:
         strengths = problem.strengths(problem.scales[_entries(problem, progress)])
         in_use = jnp.sum(_in_use(problem, progress.window, strengths))
-        return (progress.head < len(problem.scales)) & (
-            in_use <= working_set.size - working_set.room
-        )
+        unfinished = progress.head < len(problem.scales)
+        return unfinished & (in_use <= working_set.size - working_set.room)
 
     def step(progress: Progress) -> Progress:
         targets = _targets(problem, rule, progress)
@@ -190,9 +186,8 @@ def _advance_all(
     hessian = hessian_of(loss, start.window.coef[0])
     if not loss.quadratic:  # The first step replaces it, so XLA need not compute it.
         hessian = jax.tree.map(jnp.zeros_like, hessian)
-    return lax.while_loop(
-        lambda state: state[0].head < len(problem.scales), step, (start, hessian, jnp.asarray(True))
-    )[0]
+    first = start, hessian, jnp.asarray(True)
+    return lax.while_loop(lambda state: state[0].head < len(problem.scales), step, first)[0]
 
 
 def _advance(

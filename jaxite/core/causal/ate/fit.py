@@ -53,9 +53,8 @@ def _fit_ate(
     weights = jnp.ones(arrays.n_units, dtype) if weights is None else jnp.asarray(weights, dtype)
     counts = layout.to_subjects(arrays.block_weights(weights))
     if folds is None:
-        folds = deal_folds(
-            weights, arrays.unit_order, arrays.unit_arm, n_folds, learner.seed, arrays.n_arms
-        )
+        order, arm = arrays.unit_order, arrays.unit_arm
+        folds = deal_folds(weights, order, arm, n_folds, learner.seed, arrays.n_arms)
     training = weights * (jnp.asarray(folds) != jnp.arange(n_folds)[None, :, None])
     fit = partial(fit_nuisances, arrays, learner, propensity=arrays.estimates_propensity)
     found = cross_fit(arrays, weights, training, partial(lax.map, fit), dropout)

@@ -14,7 +14,7 @@ from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.fit import AUTO_SHRINKAGE, GroupAdaptiveFit, fit_group_adaptive
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.outcome_model import predictors_by_arm
-from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms, stratum_offsets
+from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms
 from jaxite.core.linear.splines import small_splines
 from jaxite.core.linear.standardize import standardize
 from jaxite.core.objectives.families import Exponential, Gaussian, Logistic
@@ -54,9 +54,8 @@ class Learner:
         splines = continuous <= blocks
         columns = arrays.n_arms * (arrays.covariates.shape[1] + 2 * continuous * splines)
         retune = blocks < AMPLE_BLOCKS_PER_COLUMN * columns
-        return Learner(
-            coupling, splines, retune, Logistic() if binary else Gaussian(), codata, l1_ratio, seed
-        )
+        family = Logistic() if binary else Gaussian()
+        return Learner(coupling, splines, retune, family, codata, l1_ratio, seed)
 
 
 class Training(NamedTuple):
@@ -77,53 +76,39 @@ def training_set(
     features = standardize(arrays.covariates.astype(counts.dtype), by_subject)[0]
     codata = learner.codata or CoData(jnp.zeros(width, jnp.int32), (), 1)
     if learner.splines:
-        features = jnp.column_stack(
-            [features, small_splines(features[:, arrays.continuous], by_subject)]
-        )
+        splines = small_splines(features[:, arrays.continuous], by_subject)
+        features = jnp.column_stack([features, splines])
         columns = jnp.concatenate([jnp.arange(width), arrays.continuous, arrays.continuous])
         codata = codata.take(columns).split_by(np.arange(len(columns)) >= width)
-    return Training(
-        counts, arrays.block_folds(counts, TUNING_FOLDS, learner.seed), features, codata
-    )
+    folds = arrays.block_folds(counts, TUNING_FOLDS, learner.seed)
+    return Training(counts, folds, features, codata)
 
 
 def _learn(
     learner: Learner, X: Array, y: Array, codata: CoData, folds: Any, **data: Any
 ) -> GroupAdaptiveFit:
     n_folds, folds = (TUNING_FOLDS, folds) if learner.retune else (1, np.zeros(len(y), np.int32))
-    settings: dict[str, Any] = dict(
-        l1_ratio=learner.l1_ratio, shrinkage=AUTO_SHRINKAGE, retune=learner.retune
-    )
-    return fit_group_adaptive(X, y, codata, n_folds=n_folds, folds=folds, **settings, **data)
+    data.update(l1_ratio=learner.l1_ratio, shrinkage=AUTO_SHRINKAGE, retune=learner.retune)
+    return fit_group_adaptive(X, y, codata, n_folds=n_folds, folds=folds, **data)
 
 
 def learn_propensity(
     arrays: StudyArrays, learner: Learner, training: Training
 ) -> tuple[Float[Array, "blocks arms"], Int[Array, ""]]:
     """A cluster is one row, of its means. A failed fit leaves the arms' shares."""
-    weights, means = training.weights, arrays.layout.mean_by_block(training.features)
+    weights, folds, features, codata = training
+    means = arrays.layout.mean_by_block(features)
+    learn = partial(_learn, learner, family="logistic", weights=weights)
 
     def of_arm(_: None, arm: tuple[Array, Array | None]) -> tuple[None, tuple[Array, Array]]:
         given, offset = arm
-        fit = _learn(
-            learner,
-            means,
-            given,
-            training.codata,
-            training.folds,
-            weights=weights,
-            family="logistic",
-            offset=offset,
-        )
-        propensity = jax.nn.sigmoid(
-            fit.intercept + dot(means, fit.coef) + (0 if offset is None else offset)
-        )
+        fit = learn(means, given, codata, folds, offset=offset)
+        predictor = fit.intercept + dot(means, fit.coef)
+        propensity = jax.nn.sigmoid(predictor if offset is None else predictor + offset)
         share = dot(weights, given) / jnp.sum(weights) if offset is None else jax.nn.sigmoid(offset)
         return None, (jnp.where(fit.status == Status.CONVERGED, propensity, share), fit.status)
 
-    arms = arrays.in_arm.T.astype(weights.dtype), stratum_offsets(arrays, weights)
-    modelled = jax.tree.map(lambda part: part[modelled_arms(arrays.n_arms)], arms)
-    propensities, status = in_sequence(of_arm, None, modelled)
+    propensities, status = in_sequence(of_arm, None, modelled_arms(arrays, weights))
     return from_modelled_arms(propensities), jnp.max(status)
 
 
@@ -132,9 +117,8 @@ def learn_outcomes(
 ) -> tuple[Float[Array, "subjects visits arms"], Int[Array, ""]]:
     """Each visit has a model of its own. A failed one leaves the arms' means."""
     layout, dtype = arrays.layout, training.weights.dtype
-    weights, folds, arm, in_arm = map(
-        layout.to_subjects, (training.weights, training.folds, arrays.arm, arrays.in_arm)
-    )
+    weights, folds = layout.to_subjects(training.weights), layout.to_subjects(training.folds)
+    arm, in_arm = layout.to_subjects(arrays.arm), layout.to_subjects(arrays.in_arm)
 
     def learn(
         visit: tuple, X: Array, codata: CoData, among: Array, free: np.ndarray | None
@@ -143,29 +127,17 @@ def learn_outcomes(
         counted = ((weights > 0) & seen & among).astype(dtype)
         # A cluster's subjects count once between them, as their noise is partly shared.
         counts = safe_divide(counted, layout.to_subjects(layout.sum_by_block(counted)))
-        return _learn(
-            learner,
-            X,
-            outcome,
-            codata,
-            folds,
-            weights=weights * counted,
-            counts=counts,
-            unpenalized=free,
-            family=learner.family,
-        )
+        data = dict(weights=weights * counted, counts=counts, unpenalized=free)
+        return _learn(learner, X, outcome, codata, folds, family=learner.family, **data)
 
     def of_visit(_: None, visit: tuple[Array, Array]) -> tuple[None, tuple[Array, Array]]:
+        outcome, seen = visit
+        fit = partial(learn, visit)
         predictors, status = predictors_by_arm(
-            partial(learn, visit),
-            training.features,
-            training.codata,
-            arm,
-            arrays.n_arms,
-            learner.coupling,
+            fit, training.features, training.codata, arm, arrays.n_arms, learner.coupling
         )
-        by_arm = in_arm.T * weights * visit[1]
-        means = safe_divide(dot(by_arm, visit[0]), jnp.sum(by_arm, axis=1))
+        by_arm = in_arm.T * weights * seen
+        means = safe_divide(dot(by_arm, outcome), jnp.sum(by_arm, axis=1))
         predicted = learner.family.mean(predictors)
         predicted = jnp.where(status == Status.CONVERGED, predicted, means)
         # With no events in an arm there is nothing to model, and the means are no failure.

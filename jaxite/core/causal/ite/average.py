@@ -49,16 +49,16 @@ def with_study_average(
     predicted: Float[Array, "subjects visits arms"],
 ) -> tuple[Effect, Int[Array, ""]]:
     """Shift the effect's course; `effects` and `predicted` are its own. Also return a status."""
-    scores = score(
-        sample.arrays, predicted, sample.propensity.values, sample.counts, sample.settings.dropout
-    )
+    propensity, dropout = sample.propensity.values, sample.settings.dropout
+    scores = score(sample.arrays, predicted, propensity, sample.counts, dropout)
     target, bound = over_subjects(sample, scores.effects()), largest_effect(sample)
 
     def closer(_: Array, shift: Array) -> Array:
         return shift + target - over_subjects(sample, jnp.clip(effects + shift, -bound, bound))
 
+    def within_bound(shift: Array) -> Array:
+        return lax.fori_loop(0, BOUNDED_STEPS, closer, shift)
+
     shift = target - over_subjects(sample, effects)
-    shift = lax.cond(
-        jnp.isfinite(bound), lambda: lax.fori_loop(0, BOUNDED_STEPS, closer, shift), lambda: shift
-    )
+    shift = lax.cond(jnp.isfinite(bound), within_bound, lambda same: same, shift)
     return replace(effect.shifted(shift), bound=bound), scores.status

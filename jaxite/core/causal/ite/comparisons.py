@@ -42,12 +42,9 @@ def _mixed_model(sample: Sample) -> MainEffect:
 
     start = jnp.zeros(sum(columns.widths), sample.outcome.dtype)
     coef, (covariances, statuses) = lax.scan(round_, start, length=MIXED_MODEL_ROUNDS)
-    return MainEffect(
-        columns.times(layout, coef),
-        fitted_by_visit(sample, linear_main_terms, coef),
-        jax.tree.map(lambda part: part[-1], covariances),
-        jnp.max(statuses),
-    )
+    by_visit = fitted_by_visit(sample, linear_main_terms, coef)
+    covariance = jax.tree.map(lambda part: part[-1], covariances)
+    return MainEffect(columns.times(layout, coef), by_visit, covariance, jnp.max(statuses))
 
 
 def _first_step(sample: Sample) -> MainEffect:
@@ -100,10 +97,8 @@ class Full(Method):
         lassos, covariance, fits = tune_in_turn(sample, sample.outcome, terms, factors, later)
         fit = fits["tuned"] if later else lassos.fit(lassos.plain(factors), penalty)
         expected = sample.scaling.outcome(fitted_by_visit(sample, _full_terms, fit.coefs[-1]))
-        effect, status = (
-            effect_of(sample, terms, fit.coefs[-1]),
-            jnp.maximum(fits["pilot"].status, fit.status),
-        )
+        effect = effect_of(sample, terms, fit.coefs[-1])
+        status = jnp.maximum(fits["pilot"].status, fit.status)
         return Estimate(effect, expected, covariance, status, fit.penalty)
 
 
@@ -113,11 +108,9 @@ class OutcomeWeighted(TwoStep):
     gives_size = False
 
     def objection(self, arrays: StudyArrays, settings: Settings) -> str | None:
-        return (
-            "effect='time-varying' needs a method other than 'owl'."
-            if settings.time_varying
-            else None
-        )
+        if settings.time_varying:
+            return "effect='time-varying' needs a method other than 'owl'."
+        return None
 
     def estimate(self, sample: Sample) -> Estimate:
         main, layout, settings = _first_step(sample), sample.layout, sample.settings
@@ -136,8 +129,6 @@ class OutcomeWeighted(TwoStep):
         lassos = Lassos.of(design, terms.group[in_time:], sample)
         fit = lassos.fit(lassos.plain(terms.modifiers[in_time:]), settings.penalty)
         coef = safe_divide(jnp.pad(fit.coefs[-1], (in_time, 0)), sample.scaling.outcome_sd)
-        expected, status = (
-            sample.scaling.outcome(main.by_visit),
-            jnp.maximum(main.status, fit.status),
-        )
+        expected = sample.scaling.outcome(main.by_visit)
+        status = jnp.maximum(main.status, fit.status)
         return Estimate(linear_effect(sample, coef), expected, main.covariance, status, fit.penalty)

@@ -105,13 +105,8 @@ class LinearEffect(Effect):
         return Effect.shifted(line, shift - level - self.times[:, None] * slope)
 
     def table(self, timed: bool) -> Array:
-        parts = (
-            self.intercept[None],
-            self.time[None][: int(timed)],
-            self.linear,
-            self.splines,
-            self.slopes,
-        )
+        time = self.time[None][: int(timed)]
+        parts = self.intercept[None], time, self.linear, self.splines, self.slopes
         return namespace(self).concatenate(parts)
 
     def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
@@ -131,9 +126,8 @@ class LogisticEffect(Effect):
     log_odds_ratio: Effect
 
     def at(self, covariates: Any, time: Any, subject: Any) -> Any:
-        base, gain = (
-            part.predict(covariates, time, subject) for part in (self.control, self.log_odds_ratio)
-        )
+        base = self.control.predict(covariates, time, subject)
+        gain = self.log_odds_ratio.predict(covariates, time, subject)
         tanh = namespace(base).tanh
         return (tanh((base + gain) / 2) - tanh(base / 2)) / 2
 
@@ -178,6 +172,5 @@ class FunctionEffect(Effect):
         def of_row(row: Array, time: Array) -> Array:
             return jnp.atleast_1d(self.function(self.params, row, time))
 
-        return namespace(self, covariates, time).asarray(
-            jax.vmap(of_row)(covariates[subject], time)
-        )
+        effects = jax.vmap(of_row)(covariates[subject], time)
+        return namespace(self, covariates, time).asarray(effects)

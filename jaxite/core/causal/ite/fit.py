@@ -11,20 +11,12 @@ from jaxtyping import Bool, Float, Int
 
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.causal.arrays import StudyArrays
-from jaxite.core.causal.ite.average import (
-    from_mean_of_arms,
-    largest_effect,
-    over_subjects,
-    with_study_average,
-)
+from jaxite.core.causal.ite import average
 from jaxite.core.causal.ite.effects import Effect
 from jaxite.core.causal.ite.method import Method
 from jaxite.core.causal.ite.options import ITE_TOL, as_method, make_settings
 from jaxite.core.causal.ite.sample import prepare
-from jaxite.core.causal.ite.settings import (
-    EffectFunction,
-    Settings,
-)
+from jaxite.core.causal.ite.settings import EffectFunction, Settings
 from jaxite.core.mixed.covariance import Covariance
 from jaxite.core.mixed.structures import CovarianceStructure
 
@@ -66,15 +58,15 @@ def estimate(
     sized = method.gives_size
 
     effects = effect.by_visit(arrays.covariates)
-    departures = sized * from_mean_of_arms(jnp.nan_to_num(effects, posinf=0, neginf=0))
+    departures = sized * average.from_mean_of_arms(jnp.nan_to_num(effects, posinf=0, neginf=0))
     main = found.expected[..., None] - jnp.sum(in_arm * departures, axis=2, keepdims=True)
     if settings.by_visit:
-        effect, fault = with_study_average(sample, effect, effects, main + departures)
+        effect, fault = average.with_study_average(sample, effect, effects, main + departures)
         status = jnp.maximum(status, fault)
     elif sized:
-        effect = replace(effect, bound=largest_effect(sample))
+        effect = replace(effect, bound=average.largest_effect(sample))
     effects = effect.by_visit(arrays.covariates)
-    predicted = main + sized * from_mean_of_arms(effects)
+    predicted = main + sized * average.from_mean_of_arms(effects)
 
     coef = effect.table(timed=arrays.time is not None)
     return ITEFit(
@@ -83,7 +75,7 @@ def estimate(
         fitted=arrays.at_rows(jnp.sum(in_arm * predicted, axis=2)),
         effects=effect.predict(arrays.covariates, sample.time, arrays.layout.subject),
         averages=jnp.mean(effects, axis=1),
-        by_visit=over_subjects(sample, effects),
+        by_visit=average.over_subjects(sample, effects),
         predicted=predicted,
         penalty=jnp.asarray(found.penalty, effects.dtype),
         adaptive=jnp.asarray(found.adaptive),

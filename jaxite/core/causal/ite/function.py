@@ -34,9 +34,8 @@ def train(
     rows = jnp.where(counted, jnp.arange(len(time)), jnp.argmax(counted))
 
     def mean(params: Any) -> Array:
-        values = replace(effect, params=params).predict(
-            arrays.covariates, time[rows], layout.subject[rows]
-        )
+        trial = replace(effect, params=params)
+        values = trial.predict(arrays.covariates, time[rows], layout.subject[rows])
         if values.shape != share.shape:
             raise ValueError(
                 f"The effect function must return {share.shape[1]} value(s) for one subject and "
@@ -56,12 +55,8 @@ def train(
             slope, state, params, value=value, grad=slope, value_fn=loss
         )
         stalled = jnp.abs(previous - value) <= 4 * epsilon(value) * value
-        return (
-            optax.apply_updates(params, updates),
-            state,
-            value,
-            stalled | (optax.tree.norm(slope) == 0),
-        )
+        done = stalled | (optax.tree.norm(slope) == 0)
+        return optax.apply_updates(params, updates), state, value, done
 
     def unless_done(carry: tuple, _: None) -> tuple[tuple, Array]:
         carry = lax.cond(carry[3], lambda *same: same, step, *carry)
@@ -75,8 +70,6 @@ def train(
     departures = jnp.sum(by_subject[:, None] * effect.by_visit(arrays.covariates), axis=2)
     # For the same reason, a subject who does not count may have no finite prediction.
     known = jnp.isfinite(departures) | (layout.to_subjects(sample.counts) > 0)[:, None]
-    return rough._replace(
-        effect=effect,
-        expected=scaling.outcome(main_by_visit) + jnp.where(known, departures, 0),
-        status=jnp.maximum(status, ~jnp.isfinite(loss(params)) * Status.NOT_FINITE),
-    )
+    expected = scaling.outcome(main_by_visit) + jnp.where(known, departures, 0)
+    status = jnp.maximum(status, ~jnp.isfinite(loss(params)) * Status.NOT_FINITE)
+    return rough._replace(effect=effect, expected=expected, status=status)

@@ -91,15 +91,10 @@ class _Candidates(NamedTuple):
 
 def _fit(sample: Sample, outcome: Array, tried: _Candidates) -> tuple[Tuned, ArrayLike, Covariance]:
     """Return the fit, whether the modifiers' leading lasso is adaptive, and the covariance."""
-    terms, factors, models, penalty = (
-        tried.terms,
-        tried.factors,
-        tried.main_models,
-        sample.settings.penalty,
-    )
-    adaptive = {
-        f"adaptive, {model}": partial(tried.adaptive, model) for model in models or ["linear"]
-    }
+    terms, factors, models = tried.terms, tried.factors, tried.main_models
+    penalty = sample.settings.penalty
+    mains = list(models) or ["linear"]
+    adaptive = {f"adaptive, {model}": partial(tried.adaptive, model) for model in mains}
     tuned = {**adaptive, "plain": tried.plain} if penalty is None else {}
     lassos, covariance, fits = tune_in_turn(sample, outcome, terms, factors, {**models, **tuned})
     if tuned:
@@ -111,10 +106,8 @@ def _fit(sample: Sample, outcome: Array, tried: _Candidates) -> tuple[Tuned, Arr
         if models:
             sparse = tried.main_strengths("sparse", lassos, fits)
             fixed = jnp.where(fits["sparse"].cost < fits["linear"].cost, sparse, fixed)
-        fit, is_adaptive = (
-            lassos.fit(lassos.plain(factors * terms.modifiers, fixed), penalty),
-            False,
-        )
+        fit = lassos.fit(lassos.plain(factors * terms.modifiers, fixed), penalty)
+        is_adaptive = False
     statuses = [fit.status, *(fits[name].status for name in ("pilot", *models))]
     return fit._replace(status=jnp.max(jnp.stack(statuses))), is_adaptive, covariance
 
@@ -130,35 +123,28 @@ class Joint(Method):
     by_visit = takes_main_effect = takes_logistic_loss = takes_any_effect = True
 
     def estimate(self, sample: Sample) -> Estimate:
-        return _estimate(sample)
-
-
-def _estimate(sample: Sample) -> Estimate:
-    settings, terms = sample.settings, _terms(sample)
-    given = settings.given_main_effect is not None
-    offset, offset_by_visit = sample.given_main_effect() if given else (0, 0)
-    outcome, main = (
-        sample.outcome - offset,
-        ~terms.effect & ~terms.free & settings.flexible_main_effect,
-    )
-
-    factors = np.where(terms.main_spline, SPLINE_FACTOR, main | terms.modifiers)
-    factors = jnp.tile(jnp.asarray(factors, outcome.dtype), (settings.n_folds + 1, 1))
-    status = 0
-    if settings.codata is not None:
-        _, covariance, fits = tune_in_turn(sample, outcome, terms, factors, {})
-        by_covariate, status = codata_factors(sample, outcome, terms, fits["pilot"], covariance)
-        status = jnp.maximum(status, fits["pilot"].status)
-        by_column = by_effect_column(sample, by_covariate)
-        factors = factors.at[:, np.flatnonzero(terms.effect)].multiply(by_column)
-    fit, adaptive, covariance = _fit(sample, outcome, _Candidates(terms, factors, main))
-    coef = fit.coefs[-1]
-    mean = sample.scaling.outcome(offset_by_visit + fitted_by_visit(sample, _terms, coef))
-    effect, status = effect_of(sample, terms, coef), jnp.maximum(status, fit.status)
-    estimate = Estimate(effect, mean, covariance, status, fit.penalty, adaptive)
-    if settings.function is None:
-        return estimate
-    coef = jnp.where(terms.effect, 0, coef)
-    main_by_visit = offset_by_visit + fitted_by_visit(sample, _terms, coef)
-    main_effect = offset + fitted(sample, terms, coef)
-    return train(sample, settings.function, main_effect, main_by_visit, estimate)
+        settings, terms = sample.settings, _terms(sample)
+        given = settings.given_main_effect is not None
+        offset, offset_by_visit = sample.given_main_effect() if given else (0, 0)
+        outcome = sample.outcome - offset
+        main = ~terms.effect & ~terms.free & settings.flexible_main_effect
+        factors = np.where(terms.main_spline, SPLINE_FACTOR, main | terms.modifiers)
+        factors = jnp.tile(jnp.asarray(factors, outcome.dtype), (settings.n_folds + 1, 1))
+        status = 0
+        if settings.codata is not None:
+            _, covariance, fits = tune_in_turn(sample, outcome, terms, factors, {})
+            by_covariate, status = codata_factors(sample, outcome, terms, fits["pilot"], covariance)
+            status = jnp.maximum(status, fits["pilot"].status)
+            by_column = by_effect_column(sample, by_covariate)
+            factors = factors.at[:, np.flatnonzero(terms.effect)].multiply(by_column)
+        fit, adaptive, covariance = _fit(sample, outcome, _Candidates(terms, factors, main))
+        coef = fit.coefs[-1]
+        mean = sample.scaling.outcome(offset_by_visit + fitted_by_visit(sample, _terms, coef))
+        effect, status = effect_of(sample, terms, coef), jnp.maximum(status, fit.status)
+        estimate = Estimate(effect, mean, covariance, status, fit.penalty, adaptive)
+        if settings.function is None:
+            return estimate
+        coef = jnp.where(terms.effect, 0, coef)
+        main_by_visit = offset_by_visit + fitted_by_visit(sample, _terms, coef)
+        main_effect = offset + fitted(sample, terms, coef)
+        return train(sample, settings.function, main_effect, main_by_visit, estimate)

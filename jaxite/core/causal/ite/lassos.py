@@ -1,4 +1,4 @@
-"""The lassos of individual effects: cross-validated or not, with each fold's own penalty weights."""
+"""The lassos of individual effects: tuned or not, with each fold's own penalty weights."""
 
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -64,8 +64,8 @@ class Lassos(NamedTuple):
     @staticmethod
     def of(design: Design, group: np.ndarray, sample: Sample) -> "Lassos":
         size, rows = sample.size, jnp.sum(sample.layout.to_rows(sample.weights))
-        settings, numbers = sample.settings, np.unique(group, return_inverse=True)[1]
-        numbers = jnp.asarray(numbers, jnp.int32)
+        settings = sample.settings
+        numbers = jnp.asarray(np.unique(group, return_inverse=True)[1], jnp.int32)
         if len(np.unique(group)) == len(group):
             # A lasso selects no more columns than there are rows, so larger sets are not compiled.
             solver = replace(settings.solver, max_working_set=design.largest_support)
@@ -83,11 +83,9 @@ class Lassos(NamedTuple):
     @property
     def members(self) -> Float[Array, " p"]:
         ones = jnp.ones_like(self.design.null)
-        return (
-            ones
-            if self.shape.separable
-            else jax.ops.segment_sum(ones, self.group, len(ones))[self.group]
-        )
+        if self.shape.separable:
+            return ones
+        return jax.ops.segment_sum(ones, self.group, len(ones))[self.group]
 
     def group_sizes(self, values: Float[Array, "sets p"]) -> Float[Array, "sets p"]:
         """Replace each value by its group's root mean square."""
@@ -131,17 +129,15 @@ class Lassos(NamedTuple):
         data, failed = self.design.data, ~jnp.isfinite(deviance)
         deviance = jnp.maximum(jnp.where(failed, 1, deviance), 100 * epsilon(deviance))
         gaussian = isinstance(data, FoldedGrams) or data.family.quadratic
-        return jnp.where(
-            failed, jnp.inf, self.rows / 2 * (jnp.log(deviance) if gaussian else deviance)
-        )
+        cost = self.rows / 2 * (jnp.log(deviance) if gaussian else deviance)
+        return jnp.where(failed, jnp.inf, cost)
 
     def rescore(self, fit: Tuned) -> Tuned:
         """Judge the fits of another design of the same columns by this one's held-out loss."""
         design = self.design
         coefs = safe_divide(fit.coefs, design.training_sets.scale)[:, None]
-        losses = lax.map(
-            lambda fold: design.held_out(fold, coefs[fold]), jnp.arange(design.n_folds)
-        )
+        folds = jnp.arange(design.n_folds)
+        losses = lax.map(lambda fold: design.held_out(fold, coefs[fold]), folds)
         return fit._replace(cost=self._cost(2 * jnp.sum(losses)))
 
     @jax.jit
@@ -150,9 +146,8 @@ class Lassos(NamedTuple):
         choice, paths = self._tuner(lasso).cross_validate_keeping_paths(lasso.penalties)
         selected = jnp.sum((paths.coef[-1] != 0) & (lasso.factors[-1] > 0), axis=1)
         costs = self._cost(choice.loss)
-        best = jnp.argmin(
-            costs + lasso.entry_margin * (selected > 0) + lasso.term_margin * selected
-        )
+        with_margins = costs + lasso.entry_margin * (selected > 0) + lasso.term_margin * selected
+        best = jnp.argmin(with_margins)
         coefs = paths.coef[:, best] * self.design.training_sets.scale
         status = unless_cut_short(choice.status[best], paths.status)
         return Tuned(coefs, lasso.penalties[best], costs[best], status)
@@ -168,6 +163,5 @@ class Lassos(NamedTuple):
 
 
 def _grid(top: Array, ratio: Array, count: int) -> Float[Array, " count"]:
-    return jnp.append(
-        jnp.full_like(top, jnp.inf), geometric(jnp.where(top > 0, top, 1), ratio, count - 1)
-    )
+    finite = geometric(jnp.where(top > 0, top, 1), ratio, count - 1)
+    return jnp.append(jnp.full_like(top, jnp.inf), finite)

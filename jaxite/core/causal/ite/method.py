@@ -93,9 +93,8 @@ class Method(Pytree):
     def given_main_effect(sample: Sample, main: Float[Array, "subjects visits"]) -> Estimate:
         """Tune the effect's lasso by weighted GLS, given a main effect of `sample.outcome`."""
         by_row = sample.arrays.at_rows(main)
-        return effect_step(
-            sample, MainEffect(by_row, main, *sample.covariance(sample.outcome - by_row))
-        )
+        covariance, status = sample.covariance(sample.outcome - by_row)
+        return effect_step(sample, MainEffect(by_row, main, covariance, status))
 
 
 class MainEffect(NamedTuple):

@@ -9,13 +9,7 @@ from jaxtyping import Float, Int
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.dropout import DROPOUTS
-from jaxite.core.causal.ite.comparisons import (
-    ALearning,
-    Full,
-    OutcomeWeighted,
-    TwoStep,
-    Unaugmented,
-)
+from jaxite.core.causal.ite import comparisons
 from jaxite.core.causal.ite.fused import Fused
 from jaxite.core.causal.ite.joint import Joint
 from jaxite.core.causal.ite.method import Method
@@ -29,12 +23,12 @@ from jaxite.core.solver.path import Solver
 ITE_TOL = 1e-9
 METHODS = {
     "joint": Joint(),
-    "two-step": TwoStep(),
-    "unaugmented": Unaugmented(),
-    "full": Full(),
+    "two-step": comparisons.TwoStep(),
+    "unaugmented": comparisons.Unaugmented(),
+    "full": comparisons.Full(),
     "fused": Fused(),
-    "a-learning": ALearning(),
-    "owl": OutcomeWeighted(),
+    "a-learning": comparisons.ALearning(),
+    "owl": comparisons.OutcomeWeighted(),
 }
 
 
@@ -51,32 +45,28 @@ def _unless_named(name: str, value: Any, choices: Iterable[str]) -> Any:
 
 
 def _conflict(arrays: StudyArrays, method: Method, settings: Settings) -> str | None:
-    given, timed = settings.given_main_effect is not None, arrays.time is not None
-    by_rows = not settings.family.quadratic
-    name = next(
-        (name for name, each in METHODS.items() if type(each) is type(method)),
-        type(method).__name__,
-    )
-    rules = {
-        "An effect function and co-data need method='joint' and the squared loss.": (
-            (settings.function is not None or settings.codata is not None)
-            and (not method.takes_any_effect or by_rows)
-        ),
-        "loss='logistic' needs method='joint' or 'full', with a main effect of its own.": (
-            by_rows and (not method.takes_logistic_loss or given)
-        ),
-        "loss='logistic' and dropout='weight' need covariance='auto' or 'independence'.": (
-            (by_rows or settings.dropout == "weight")
-            and not isinstance(settings.structure, Independence)
-        ),
-        f"method={name!r} has no use for a given main effect.": given
-        and not method.takes_main_effect,
-        "effect='time-varying' needs each visit's time.": settings.time_varying and not timed,
-        "A covariance by visit needs each visit's time.": settings.structure.by_visit and not timed,
-    }
-    return method.objection(arrays, settings) or next(
-        (message for message, broken in rules.items() if broken), None
-    )
+    """Return the first reason why these do not go together, if there is one."""
+    given = settings.given_main_effect is not None
+    logistic = not settings.family.quadratic
+    special = settings.function is not None or settings.codata is not None
+    independent = isinstance(settings.structure, Independence)
+    if objection := method.objection(arrays, settings):
+        return objection
+    if special and (logistic or not method.takes_any_effect):
+        return "An effect function and co-data need method='joint' and the squared loss."
+    if logistic and (given or not method.takes_logistic_loss):
+        return "loss='logistic' needs method='joint' or 'full', with a main effect of its own."
+    if (logistic or settings.dropout == "weight") and not independent:
+        return "loss='logistic' and dropout='weight' need covariance='auto' or 'independence'."
+    if given and not method.takes_main_effect:
+        names = {type(each): name for name, each in METHODS.items()}
+        name = names.get(type(method), type(method).__name__)
+        return f"method={name!r} has no use for a given main effect."
+    if settings.time_varying and arrays.time is None:
+        return "effect='time-varying' needs each visit's time."
+    if settings.structure.by_visit and arrays.time is None:
+        return "A covariance by visit needs each visit's time."
+    return None
 
 
 def stand_in(main_effect: Any) -> str:

@@ -20,7 +20,7 @@ from jaxite.core.mixed.covariance import Covariance
 from jaxite.core.mixed.estimation import Estimated
 from jaxite.core.mixed.gls import Columns, gls_design
 from jaxite.core.mixed.layout import Layout
-from jaxite.core.runtime.deferred import Matrix, beside, by_rows, defer_if_large, materialize
+from jaxite.core.runtime.deferred import Matrix, beside, columns_at, defer_if_large, materialize
 from jaxite.core.runtime.numerics import dot, floats, safe_divide
 from jaxite.core.runtime.pytrees import pytree
 
@@ -141,10 +141,6 @@ class Sample:
         return jnp.sum(self.layout.to_subjects(self.weights))
 
 
-def _columns_at(rows: Array, places: Array) -> Array:
-    return rows[:, places]
-
-
 def prepare(
     arrays: StudyArrays, weights: Float[Array, " units"] | None, settings: Settings
 ) -> Sample:
@@ -155,34 +151,29 @@ def prepare(
     time = arrays.row_times
     row_counts, subject_counts = layout.to_rows(counts), layout.to_subjects(counts)
     by_row = jnp.stack([arrays.outcome, time], axis=1).astype(dtype)
-    by_row, row_means, row_scales = standardize(by_row, row_counts)
-    covariates, means, scales = standardize(
-        defer_if_large(jnp.asarray(arrays.covariates, dtype)), subject_counts
-    )
+    by_row, (outcome_mean, time_mean), row_scales = standardize(by_row, row_counts)
+    covariates = defer_if_large(jnp.asarray(arrays.covariates, dtype))
+    covariates, means, scales = standardize(covariates, subject_counts)
     # A missing outcome must fail the fit, not be filled in like a covariate.
     outcome = jnp.where(jnp.isnan(arrays.outcome), jnp.nan, by_row[:, 0])
-    scaling = Scaling(
-        row_means[0], safe_divide(1, row_scales[0]), row_means[1], row_scales[1], means, scales
-    )
+    outcome_sd = safe_divide(1, row_scales[0])
+    scaling = Scaling(outcome_mean, outcome_sd, time_mean, row_scales[1], means, scales)
     if not settings.family.quadratic:
         outcome = arrays.outcome.astype(dtype)
-        scaling = scaling._replace(outcome_mean=0 * row_means[0], outcome_sd=jnp.ones((), dtype))
-
-    continuous = by_rows(_columns_at, covariates, places=arrays.continuous)
-    main_splines = small_splines(continuous, subject_counts)
+        scaling = scaling._replace(outcome_mean=0 * outcome_mean, outcome_sd=jnp.ones((), dtype))
+    main_splines = small_splines(columns_at(covariates, arrays.continuous), subject_counts)
     basis, effect_splines = None, jnp.zeros((len(covariates), 0), dtype)
     if settings.splines:
         filled = jnp.where(jnp.isnan(arrays.covariates), means, arrays.covariates.astype(dtype))
         basis = SplineBasis.of(filled, arrays.continuous, subject_counts)
         effect_splines = basis.columns(filled)
 
-    features = materialize(
-        beside(covariates, main_splines)
-    )  # Unless a model needs it, XLA drops it.
+    # Unless a model needs these, XLA drops them.
+    features = materialize(beside(covariates, main_splines))
     propensity = fit_propensity(arrays, features, counts, folds, settings.n_folds)
     inverse, status = safe_divide(counts, propensity.of_arm(arrays.arm)), propensity.status
     if settings.dropout == "weight":
-        usual = jnp.full((layout.n_subjects, layout.n_visits, arrays.n_arms), row_means[0])
+        usual = jnp.full((layout.n_subjects, layout.n_visits, arrays.n_arms), outcome_mean)
         scores = score(arrays, usual, propensity.values, counts)
         layout = layout.weighted_by_visit(scores.dropout_weights)
         status = jnp.maximum(status, scores.status)

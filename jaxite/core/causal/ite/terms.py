@@ -81,15 +81,12 @@ def effect_terms(sample: Sample) -> Terms:
 
     by_row, by_subject, slopes, time = base.columns
     code = layout.to_subjects(sample.code)
-    columns = Columns(
-        crossed(by_row, layout.to_rows(sample.code)),
-        by_rows(crossed, by_subject, code),
-        None if slopes is None else by_rows(crossed, slopes, code),
-        time,
-    )
+    by_row = crossed(by_row, layout.to_rows(sample.code))
+    slopes = None if slopes is None else by_rows(crossed, slopes, code)
+    columns = Columns(by_row, by_rows(crossed, by_subject, code), slopes, time)
     group = np.repeat(base.group, code.shape[1])
     # The published methods penalise their slope in time.
-    free = base.free[group] if sample.settings.by_visit else group == by_row.shape[1]
+    free = base.free[group] if sample.settings.by_visit else group == base.columns.widths[0]
     return Terms(columns, group >= 0, free, group < 0, group)
 
 
@@ -107,9 +104,8 @@ def by_effect_column(
 def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> Effect:
     """Undo the scaling of time and the covariates, for coefficients in the order of the terms."""
     scaling, width = sample.scaling, sample.covariates.shape[1]
-    in_time, level, linear, splines, slopes = jnp.split(
-        coef, np.cumsum([sample.in_time.shape[1], 1, width, sample.effect_splines.shape[1]])
-    )
+    widths = [sample.in_time.shape[1], 1, width, sample.effect_splines.shape[1]]
+    in_time, level, linear, splines, slopes = jnp.split(coef, np.cumsum(widths))
     linear = linear * scaling.inverse_sds[:, None]
     level, time = level[0] - dot(scaling.means, linear), jnp.zeros_like(level[0])
     if len(slopes):
@@ -120,9 +116,9 @@ def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> Effect:
         time += in_time[0] * scaling.inverse_time_sd
     level -= scaling.time_mean * time
     effect = LinearEffect(scaling.means, visits, level, time, linear, sample.basis, splines, slopes)
-    return (
-        effect.shifted(dot(replace(sample, time=visits).in_time, in_time)) if by_visit else effect
-    )
+    if by_visit:
+        return effect.shifted(dot(replace(sample, time=visits).in_time, in_time))
+    return effect
 
 
 def linear_effect(sample: Sample, coef: Float[Array, " columns"]) -> Effect:

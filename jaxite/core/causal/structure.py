@@ -1,0 +1,91 @@
+"""The steps of `StudyArrays.of`: what nests in what, the schedule, and checks of the design."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jaxite.core.runtime.choices import check_name
+from jaxite.core.runtime.numerics import namespace
+from jaxite.core.runtime.probe import is_traced
+
+# Past this, distinct times are no schedule, and every table by visit would be huge.
+MOST_DISTINCT_TIMES = 100
+
+
+def check_lengths(kind: str, count: int, **given: Any) -> None:
+    for name, values in given.items():
+        if values is not None and (shape := np.shape(values)) != (count,):
+            raise ValueError(f"{name} needs an entry for each of {count} {kind}s, not {shape}.")
+
+
+def numbered(labels: Any) -> Any:
+    return np.unique(labels, return_inverse=True)[1].astype(np.int32)
+
+
+def nest(arm: Any, cluster: Any, assigned_by_cluster: bool | None) -> tuple[Any, Any, Any, bool]:
+    """Return each subject's unit and block, each block's first subject, and if blocks are units."""
+    each = np.arange(len(arm), dtype=np.int32)
+    if cluster is None:
+        return each, each, each, True
+    unit = numbered(cluster)
+    first = np.unique(unit, return_index=True)[1]
+    if assigned_by_cluster is None:
+        assigned_by_cluster = is_traced(arm) or np.array_equal(arm[first][unit], arm)
+    return (unit, unit, first, True) if assigned_by_cluster else (unit, each, each, False)
+
+
+def schedule(time: np.ndarray | None, visits: Any) -> Any:
+    if time is None or visits is not None:
+        return visits
+    if len(distinct := np.unique(time)) > MOST_DISTINCT_TIMES:
+        raise ValueError(f"There are {len(distinct)} distinct times. Give the schedule as visits=.")
+    return distinct
+
+
+def propensity_table(propensity: Any, n_subjects: int, xp: Any) -> Any:
+    """Return known propensities as subjects by arms."""
+    if isinstance(propensity, str):
+        check_name("A propensity that is text", propensity, ["randomized"])
+    if propensity is None or isinstance(propensity, str):
+        return None
+    values = xp.asarray(propensity)
+    values = values if values.ndim == 2 else xp.stack([1 - values, values], axis=-1)
+    return xp.broadcast_to(values, (n_subjects, values.shape[-1]))
+
+
+def count_arms(given: int | None, arm: Any, propensity: Any) -> int:
+    seen = 0 if is_traced(arm) else int(arm.max()) + 1
+    n_arms = given or max(2 if propensity is None else propensity.shape[1], seen)
+    if propensity is not None and propensity.shape[1] != n_arms:
+        raise ValueError(f"With {n_arms} arms, propensity needs a column for each.")
+    return n_arms
+
+
+def checked_outcome(outcome: Any, arm: Any, arm_of_block: Any, n_arms: int, propensity: Any) -> Any:
+    """Refuse an unsound design; or where it is traced, spoil the outcome so that fits fail."""
+    known_arm = namespace(arm).isin(arm, np.arange(n_arms))
+    rules = [(known_arm, f"Number the arms from 0 to {n_arms - 1}.")]
+    rules.append((arm_of_block == arm, "Arms vary inside a cluster."))
+    if propensity is not None:
+        sound = (propensity.min(axis=1) > 0) & (abs(propensity.sum(axis=1) - 1) < 1e-4)
+        rules.append((sound, "Each subject's propensities must be positive, and add to one."))
+    for sound, message in rules:
+        if is_traced(sound):
+            outcome = jnp.where(sound.all(), outcome, jnp.nan)
+        elif not sound.all():
+            raise ValueError(message)
+    return outcome
+
+
+def is_unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:
+    """Say whether the subjects who have outcomes have them at different times."""
+    return time is not None and len(time) != len(np.unique(subject)) * len(np.unique(time))
+
+
+def is_complete(layout: Any, time: np.ndarray | None) -> bool:
+    if time is None:
+        return len(np.unique(layout.subject)) == layout.n_subjects
+    cells = layout.subject.astype(np.int64) * layout.n_visits + layout.visit
+    once_each = len(time) == layout.n_subjects * layout.n_visits and np.bincount(cells).max() == 1
+    return once_each and np.array_equal(layout.visit_times[layout.visit], time)
