@@ -16,14 +16,25 @@ from jaxite.core.runtime.pytrees import pytree, static
 
 @pytree
 class Grouping:
-    """Groups that may overlap, as pairs of a cell and a group. A cell averages their variances."""
+    """A source of co-data: groups that may overlap. A cell averages its groups' prior variances.
+
+    Attributes:
+        cell, group: Pairs of a cell of `CoData` and a group that it is in, both from zero.
+        size: The number of groups. Each has one parameter, on the scale of a log ridge penalty.
+
+    Example:
+        >>> overlap = Grouping(cell=jnp.array([0, 1, 1]), group=jnp.array([0, 0, 1]), size=2)
+        >>> variances = jnp.exp(-overlap.offsets(-jnp.log(jnp.array([1.0, 3.0])), n_cells=2))
+        >>> variances.round().tolist()
+        [1.0, 2.0]
+    """
 
     cell: Int[Array, " pairs"]
     group: Int[Array, " pairs"]
     size: int = static()
-    """The number of groups."""
 
     def offsets(self, parameters: Float[Array, " size"], n_cells: int) -> Float[Array, " cells"]:
+        """Return what the source adds to each cell's log ridge penalty."""
         variances = jnp.exp(-parameters)[self.group]
         pairs = jnp.stack([variances, jnp.ones_like(variances)], axis=1)
         totals, counts = jax.ops.segment_sum(pairs, self.cell, n_cells).T
@@ -36,7 +47,15 @@ class Grouping:
 
 @pytree
 class Smooth:
-    """Continuous co-data, as a basis that the log ridge penalty is linear in."""
+    """A source of continuous co-data, which adds `basis @ parameters` to the log ridge penalties.
+
+    Attributes:
+        basis: A row for each cell of `CoData`, and a column for each parameter.
+
+    Example:
+        >>> Smooth(jnp.array([[-1.0], [1.0]])).offsets(jnp.array([0.5]), n_cells=2).tolist()
+        [-0.5, 0.5]
+    """
 
     basis: Float[Array, "cells size"]
 
@@ -45,6 +64,7 @@ class Smooth:
         return self.basis.shape[1]
 
     def offsets(self, parameters: Float[Array, " size"], n_cells: int) -> Float[Array, " cells"]:
+        """Return what the source adds to each cell's log ridge penalty."""
         return dot(self.basis.astype(parameters.dtype), parameters)
 
     def doubled(self) -> "Smooth":
@@ -57,6 +77,16 @@ class CoData:
 
     Features that are alike in every source share a *cell*, and so one penalty and one kernel.
     The parameters are the common level, then each source's own.
+
+    Attributes:
+        cell: Each feature's cell, from zero.
+        sources: Each a `Grouping` or a `Smooth` of the cells.
+        n_cells: The number of cells.
+
+    Example:
+        >>> codata = CoData.of_groups(["gene", "clinical", "gene"])
+        >>> codata.cell.tolist(), codata.n_parameters
+        ([1, 0, 1], 3)
     """
 
     cell: Int[Array, " p"]
@@ -87,6 +117,7 @@ class CoData:
     def log_ridge_penalties(
         self, parameters: Float[Array, " parameters"]
     ) -> Float[Array, " cells"]:
+        """Return each cell's log ridge penalty at these parameters."""
         total, start = jnp.full(self.n_cells, parameters[0]), 1
         for source in self.sources:
             total += source.offsets(parameters[start : start + source.size], self.n_cells)

@@ -36,24 +36,36 @@ def log_marginal_likelihood(
     unpenalized: Float[ArrayLike, "n u"] | None = None,
     noise_variance: ArrayLike | None = None,
 ) -> Float[Array, ""]:
-    """Return the Laplace approximation to the log marginal likelihood of group ridge penalties.
+    """Approximate the log marginal likelihood of group ridge penalties, by Laplace's method.
 
-    With `K = sum(kernels / ridge_penalties)`, the mode `eta` and the loss's Hessian `W`, it is
+    With `K = sum(kernels / ridge_penalties)`, the mode `eta` and the loss's Hessian `W`, it is::
 
         loglik(eta) - eta' K⁻¹ eta / 2 - log det(I + W K) / 2
 
     with an intercept and the `unpenalized` columns at their mode. For a Gaussian response it is
-    exact, with covariance `noise_variance (I + K)`. If that variance is None it is estimated, and
-    the unpenalised terms are integrated out (REML), without which p > n has no maximum.
+    exact, with covariance `noise_variance (I + K)`.
 
     Args:
+        log_ridge_penalties: One for each group.
         kernels: `X_g X_g'` for each group's columns `X_g`.
+        y, family: As for `elastic_net`.
         weights: Frequencies. Give a bootstrap draw's units one each: copies look free of noise.
+        unpenalized: Columns that get no penalty.
+        noise_variance: Of a Gaussian response. By default it is estimated, and the unpenalised
+            terms are integrated out (REML), without which p > n has no maximum.
 
-    >>> kernels, y = jnp.ones((1, 1, 1)), jnp.ones(1)
-    >>> value = log_marginal_likelihood(jnp.zeros(1), kernels, y, noise_variance=0.5)
-    >>> round(float(value), 4)  # A normal density of variance one, at its mean.
-    -0.9189
+    Returns:
+        A scalar, differentiable in the penalties; NaN if the mode was not found.
+
+    Example:
+        >>> kernels, y = jnp.ones((1, 1, 1)), jnp.ones(1)
+        >>> value = log_marginal_likelihood(jnp.zeros(1), kernels, y, noise_variance=0.5)
+        >>> round(float(value), 4)  # A normal density of variance one, at its mean.
+        -0.9189
+
+    References:
+        Van Nee, van de Brug and van de Wiel (2021), *Fast marginal likelihood estimation of
+        penalties for group-adaptive elastic net*, arXiv:2101.03875.
     """
     given = log_ridge_penalties, kernels, y, as_family(family), weights, unpenalized, noise_variance
     return _log_marginal_likelihood(*given)
@@ -61,19 +73,13 @@ def log_marginal_likelihood(
 
 @jax.jit
 def _log_marginal_likelihood(
-    log_ridge_penalties: Any,
-    kernels: Any,
-    y: Any,
-    kind: Family,
-    weights: Any,
-    unpenalized: Any,
-    noise_variance: Any,
+    log_penalties: Any, kernels: Any, y: Any, kind: Family, weights: Any, free: Any, noise: Any
 ) -> Array:
     dtype = floats(kernels, y)
     kernels = jnp.asarray(kernels, dtype)
-    variances = jnp.exp(-jnp.asarray(log_ridge_penalties, dtype))
+    variances = jnp.exp(-jnp.asarray(log_penalties, dtype))
     ones = jnp.ones(kernels.shape[-1], dtype)
-    terms = [ones * kind.sums_over_rows, *([] if unpenalized is None else [unpenalized])]
+    terms = [ones * kind.sums_over_rows, *([] if free is None else [free])]
     space = Dual(_combine(variances, kernels), jnp.column_stack(terms).astype(dtype))
     weights = jnp.full_like(ones, 1 if weights is None else weights)
     response: Any = kind.prepare(jnp.asarray(y, dtype))
@@ -81,7 +87,7 @@ def _log_marginal_likelihood(
     if kind.quadratic:
         response -= center_or_zero(response[:, None], weights, True)
     ridge = Ridge(space.centered(weights), response, weights, 0 * ones, jnp.sum(weights), kind)
-    return ridge.laplace_at(ridge.mode(ridge.origin()), noise_variance, space).log_likelihood
+    return ridge.laplace_at(ridge.mode(ridge.origin()), noise, space).log_likelihood
 
 
 def _combine(variances: Array, kernels: Array) -> Array:

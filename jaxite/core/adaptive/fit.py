@@ -36,22 +36,41 @@ TUNINGS = ("marginal-likelihood", "cv")
 
 
 class GroupAdaptiveFit(NamedTuple):
-    """Coefficients and the noise variance are in the data's units; the rest is standardised."""
+    """What `fit_group_adaptive` returns. Penalties and rates are for standardised data.
+
+    Attributes:
+        coef, intercept: The sparse fit, in the data's units.
+        ridge_coef, ridge_intercept: The same for the ridge fit that the penalties came from.
+        cells: The `ridge_penalties`, `rates` and `penalties` of each cell of the co-data. The last
+            include the factor.
+        groups: The same for the common level, and then for each group.
+        factor: What the matched penalties were multiplied by.
+        uses_codata: False where cross-validation gave the sparse fit one penalty for all.
+        noise_variance: In the data's units; one unless the response is Gaussian.
+        response_scale: What a Gaussian response was divided by.
+        log_marginal_likelihood: At the ridge penalties, for the standardised response.
+        status: The worst `Status` of any step.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(60, 11))
+        >>> y = X[:, :5].sum(axis=1) + X[:, 10]
+        >>> codata = CoData.of_groups(np.arange(10) >= 5)
+        >>> fit = fit_group_adaptive(X[:, :10], y, codata, retune=False)
+        >>> useful, useless = fit.cells.penalties
+        >>> bool(useless > 3 * useful), int(fit.status)
+        (True, 0)
+    """
 
     coef: Float[Array, " p"]
     intercept: Float[Array, ""]
     ridge_coef: Float[Array, " p"]
     ridge_intercept: Float[Array, ""]
     cells: Scales
-    """For each cell of the co-data. The penalties include the factor."""
     groups: Scales
-    """The same for the common level, and then for each group."""
     factor: Float[Array, ""]
     uses_codata: Bool[Array, ""]
-    """False where cross-validation gave the sparse fit one penalty for all."""
     noise_variance: Float[Array, ""]
     response_scale: Float[Array, ""]
-    """What a Gaussian response was divided by."""
     log_marginal_likelihood: Float[Array, ""]
     status: Int[Array, ""]
 
@@ -144,12 +163,16 @@ def fit_group_adaptive(
 
     It maximises the marginal likelihood of ridge penalties, gives the elastic net's prior the same
     variances, and fits that elastic net with all penalties times one cross-validated factor.
+    The objective is that of `elastic_net`, with the result's `cells.penalties`.
 
     Args:
+        X, y, weights, family, l1_ratio, offset: As for `elastic_net`.
+        codata: With a cell for each column. By default all share one penalty.
         shrinkage: The precision of a normal prior on each group's log ridge penalty around the
             common level. Zero also frees that level, and is van de Wiel's method. By default
             it is weak, and retuning drops the co-data if they clearly predict worse than none.
         unpenalized: The places of columns that get no penalty.
+        noise_variance: Of a Gaussian response, in its units. By default it is estimated.
         counts: What the marginal likelihood counts each row as. By default a row with any weight
             counts once, since copies would look free of noise.
         tuning: `"cv"` descends the cross-validated loss in place of the marginal likelihood.
@@ -157,6 +180,23 @@ def fit_group_adaptive(
         retune: False keeps the factor at one.
         n_selected: Choose the factor so as to select this many features.
         prior: `Bridge` or `SpikeAndSlab` in place of the elastic net, for a stationary point.
+        n_folds, folds, seed: The number of folds, and each row's fold from zero. By default they
+            are dealt using `seed`.
+
+    Returns:
+        A `GroupAdaptiveFit`.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(60, 11))
+        >>> y = X[:, :5].sum(axis=1) + X[:, 10]
+        >>> codata = CoData.of_groups(np.arange(10) >= 5)
+        >>> fit = fit_group_adaptive(X[:, :10], y, codata, retune=False)
+        >>> abs(fit.coef).round().tolist()
+        [1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+
+    References:
+        Van Nee, van de Brug and van de Wiel (2021), *Fast marginal likelihood estimation of
+        penalties for group-adaptive elastic net*, arXiv:2101.03875.
     """
     check_name("tuning", tuning, TUNINGS)
     if prior is not None and n_selected is not None:

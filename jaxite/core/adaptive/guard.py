@@ -21,6 +21,8 @@ FOLD_SLOPE_TOL = 0.03
 # With more rows than this for each column, the groups' penalties can hardly overfit.
 AMPLE_ROWS = 5
 
+_Rival = tuple[Retuned, Evidence]
+
 
 @jax.jit
 def may_overfit(data: RidgeData) -> Array:
@@ -59,11 +61,7 @@ def _without_codata(data: RidgeData, evidence: Evidence) -> Evidence:
 
 @jax.jit
 def _better(
-    adaptive: tuple[Retuned, Evidence],
-    plain: tuple[Retuned, Evidence],
-    plain_penalty: Array,
-    margin: float,
-    fold_status: Array,
+    adaptive: _Rival, plain: _Rival, plain_penalty: Array, margin: float, fold_status: Array
 ) -> tuple[Retuned, Evidence, Array]:
     # The choice rests on the loser's fits too.
     status = jnp.maximum(jnp.maximum(adaptive[0].status, plain[0].status), jnp.max(fold_status))

@@ -30,8 +30,20 @@ def prior_variance(rate: ArrayLike, l1_ratio: ArrayLike) -> Array:
     for the inverse Mills ratio `M`. That cancels for large `z`, where Laplace's continued fraction
     for `M` turns it into a product.
 
-    >>> [round(float(prior_variance(2.0, l1_ratio)), 6) for l1_ratio in (0.0, 1.0)]
-    [0.5, 0.5]
+    Args:
+        rate: The prior's rate. Infinity gives zero.
+        l1_ratio: From zero for a normal prior to one for Laplace's.
+
+    Returns:
+        The variance, with the arguments broadcast together.
+
+    Example:
+        >>> [round(float(prior_variance(2.0, l1_ratio)), 6) for l1_ratio in (0.0, 1.0)]
+        [0.5, 0.5]
+
+    References:
+        Van Nee, van de Brug and van de Wiel (2021), *Fast marginal likelihood estimation of
+        penalties for group-adaptive elastic net*, arXiv:2101.03875.
     """
     rate, l1_ratio = _both(rate, l1_ratio)
     finite = jnp.where(jnp.isinf(rate), 1, rate)
@@ -53,8 +65,16 @@ def prior_variance(rate: ArrayLike, l1_ratio: ArrayLike) -> Array:
 def rate_from_variance(variance: ArrayLike, l1_ratio: ArrayLike) -> Array:
     """Invert `prior_variance`, differentiably in both arguments.
 
-    >>> round(float(rate_from_variance(1 / 100, 0.5)), 3)
-    24.229
+    Args:
+        variance: A coefficient's prior variance: the noise variance over the ridge penalty.
+        l1_ratio: As for `prior_variance`.
+
+    Returns:
+        The rate, which is infinite for a variance of zero.
+
+    Example:
+        >>> round(float(rate_from_variance(1 / 100, 0.5)), 3)
+        24.229
     """
     variance, l1_ratio = _both(variance, l1_ratio)
     target = jnp.where(variance == 0, 1, variance)
@@ -73,7 +93,20 @@ def rate_from_variance(variance: ArrayLike, l1_ratio: ArrayLike) -> Array:
 def penalty_from_rate(
     rate: ArrayLike, total_weight: ArrayLike, noise_variance: ArrayLike = 1.0
 ) -> Array:
-    """Return the solver's penalty whose fit is the posterior mode under this rate."""
+    """Return the solver's penalty whose fit is the posterior mode under this rate.
+
+    Args:
+        rate: As for `prior_variance`.
+        total_weight: The number of rows, or the sum of their weights.
+        noise_variance: Of a Gaussian response.
+
+    Returns:
+        `rate * noise_variance / total_weight`, for `elastic_net`.
+
+    Example:
+        >>> float(penalty_from_rate(25.0, total_weight=100, noise_variance=2.0))
+        0.5
+    """
     return jnp.multiply(rate, noise_variance) / total_weight
 
 
@@ -89,11 +122,20 @@ class Prior(Protocol):
 
 @pytree
 class Bridge:
-    """The density `exp(-rate |b|^exponent)`, for an exponent in (0, 1]."""
+    """The prior `exp(-rate |b|^exponent)`, for `fit_group_adaptive`.
+
+    Attributes:
+        exponent: In (0, 1]. One is the lasso, and less shrinks large coefficients less.
+
+    Example:
+        >>> round(float(Bridge(1.0).rate(jnp.array(0.5))), 3)  # Laplace's variance is 2 / rate².
+        2.0
+    """
 
     exponent: ArrayLike = 0.5
 
     def rate(self, variance: Array) -> Array:
+        """Return the rate at which the prior has this variance."""
         power = jnp.asarray(self.exponent, variance.dtype)
         return (jnp.exp(gammaln(3 / power) - gammaln(1 / power)) / variance) ** (power / 2)
 
@@ -105,18 +147,29 @@ class Bridge:
 
 @pytree
 class SpikeAndSlab:
-    """Two Laplace densities: a slab with this rate, and a spike `sharpness` times narrower."""
+    """A prior for `fit_group_adaptive`: a mixture of a wide Laplace density and a narrow one.
+
+    Attributes:
+        inclusion: The share of the wide one, the slab, which has the prior's rate.
+        sharpness: How many times narrower the spike is.
+
+    Example:
+        >>> slopes = SpikeAndSlab().slope(jnp.array([0.0, 5.0]), jnp.array(1.0))
+        >>> slopes.round().tolist()  # A small coefficient is penalised ten times as hard.
+        [10.0, 1.0]
+    """
 
     inclusion: ArrayLike = 0.1
-    """The slab's share."""
     sharpness: ArrayLike = 10.0
 
     def rate(self, variance: Array) -> Array:
+        """Return the slab's rate at which the prior has this variance."""
         share = jnp.asarray(self.inclusion, variance.dtype)
         sharpness = jnp.asarray(self.sharpness, variance.dtype)
         return jnp.sqrt(2 * (share + (1 - share) / sharpness**2) / variance)
 
     def slope(self, size: Array, rate: Array) -> Array:
+        """Return the derivative of the negative log density in `|b|`, at `|b| = size`."""
         share = jnp.asarray(self.inclusion, size.dtype)
         sharpness = jnp.asarray(self.sharpness, size.dtype)
         odds_of_spike = jnp.log((1 - share) * sharpness / share) - (sharpness - 1) * rate * size

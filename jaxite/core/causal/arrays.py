@@ -21,42 +21,54 @@ from jaxite.core.runtime.pytrees import pytree, static
 
 @pytree
 class StudyArrays:
-    """Rows lie in subjects, subjects in *blocks*, and blocks in *units*.
+    """A study as `fit_ite` and `fit_ate` take it. Make one with `of`, or with `Study.arrays()`.
 
-    A block is what was assigned a treatment: the cluster where all its members share an arm, and
-    otherwise the subject. A unit is what was sampled, and so what carries a weight: the
-    cluster if there are clusters, and otherwise the subject.
+    Rows lie in subjects, subjects in *blocks*, and blocks in *units*. A block is what was assigned
+    a treatment: the cluster where all its members share an arm, and otherwise the subject. A unit
+    is what was sampled, and so what carries a weight: the cluster if there are clusters, and
+    otherwise the subject.
+
+    Attributes:
+        outcome, time: By row.
+        layout: The `Layout` of rows, subjects and blocks.
+        covariates: NaN where missing, so that each replicate fills them from its own units.
+        continuous: The places of the covariates that may get spline terms.
+        arm, stratum, unit: Each block's, from zero. Arm zero is control.
+        propensity: Each block's known probability of each arm.
+        unit_order: An order for random draws. It comes from the data, so ids do not affect results.
+        unit_arm: Each unit's arm, or zero if arms vary inside units.
+        tuning_unit: What a tuning fold keeps together: the unit. But where the covariates name each
+            site, only other subjects of a site can judge its terms, so there it is the block.
+        tuning_order, tuning_arm: As `unit_order` and `unit_arm`, for those.
+        n_arms: The number of arms.
+        unbalanced: Whether subjects' outcomes are at different times.
+        complete: Whether every subject has an outcome at every visit, and at its very time.
+        randomized: Whether an unknown propensity is the arms' shares within strata.
+
+    Example:
+        >>> arrays = StudyArrays.of(np.arange(4.0), np.eye(4), [0, 0, 1, 1], cluster=[7, 7, 9, 9])
+        >>> arrays.n_units, arrays.unit_arm.tolist()
+        (2, [0, 1])
     """
 
     outcome: Float[Array, " rows"]
     time: Float[Array, " rows"] | None
     layout: Layout
     covariates: Float[Array, "subjects p"]
-    """NaN where missing, so that each replicate fills them from its own units."""
     continuous: Int[Array, " continuous"]
-    """The covariates that may get spline terms."""
     arm: Int[Array, " blocks"]
-    """Zero is control."""
     propensity: Float[Array, "blocks arms"] | None
-    """The known probability of each arm."""
     stratum: Int[Array, " blocks"] | None
     unit: Int[Array, " blocks"]
     unit_order: Int[Array, " units"]
-    """An order for random draws. It comes from the data, so ids do not affect results."""
     unit_arm: Int[Array, " units"]
-    """The unit's arm, or zero if arms vary inside units."""
     tuning_unit: Int[Array, " blocks"]
-    """What a tuning fold keeps together: the unit. But where the covariates name each site, only
-    other subjects of a site can judge its terms, so there it is the block."""
     tuning_order: Int[Array, " tuning_units"]
     tuning_arm: Int[Array, " tuning_units"]
     n_arms: int = static()
     unbalanced: bool = static()
-    """Whether subjects' outcomes are at different times."""
     complete: bool = static()
-    """Whether every subject has an outcome at every visit, and at its very time."""
     randomized: bool = static()
-    """Whether an unknown propensity is the arms' shares within strata, whatever the covariates."""
 
     @staticmethod
     def of(
@@ -158,6 +170,7 @@ class StudyArrays:
 
     @property
     def n_units(self) -> int:
+        """The number of sampling units, which is the length of a vector of weights."""
         return len(self.unit_order)
 
     @property

@@ -28,7 +28,27 @@ def aipw_scores(
 ) -> Float[Any, "*repeats subjects visits arms"]:
     """Return scores whose mean is each arm's mean outcome, if either model is right.
 
-    `seen` weighs each outcome, and is zero where it is missing.
+    The score is `predicted + seen * in_arm / chances * (outcomes - predicted)`.
+
+    Args:
+        outcomes: Subjects by visits.
+        seen: The weight of each outcome, and zero where it is missing.
+        in_arm: Subjects by arms: true for the arm received.
+        predicted: Subjects by visits by arms: the outcome model's predictions.
+        chances: Subjects by arms: the propensities.
+
+    Returns:
+        Scores in the shape of `predicted`, in NumPy if the arguments are.
+
+    Example:
+        >>> outcomes, seen, treated = jnp.array([[5.0]]), jnp.ones((1, 1)), jnp.array([[0, 1]])
+        >>> predicted, chances = jnp.array([[[1.0, 4.0]]]), jnp.full((1, 2), 0.5)
+        >>> aipw_scores(outcomes, seen, treated, predicted, chances).tolist()
+        [[[1.0, 6.0]]]
+
+    References:
+        Chernozhukov et al. (2018), *Double/debiased machine learning for treatment and
+        structural parameters*, The Econometrics Journal 21(1).
     """
     xp = namespace(outcomes, predicted, chances)
     weights = seen[..., None] * (in_arm / chances)[..., None, :]

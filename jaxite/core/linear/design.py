@@ -43,18 +43,32 @@ FEWEST_TILED, MOST_TILED = 2**19, 2**24
 
 @pytree
 class Design:
-    """A linear model's data, split into folds. With an intercept, that is column zero.
+    """A linear model's data, split into folds: what `make_design` and `gls_design` return.
 
-    A training set goes by the number of the fold that it leaves out; `n_folds` leaves out none.
+    With an intercept, that is column zero. A training set goes by the number of the fold that it
+    leaves out; `n_folds` leaves out none.
+
+    Attributes:
+        data: Each fold's Gram matrix, or the centred columns.
+        center, shift: What was subtracted from each column of the data, and from the response.
+        null: About the coefficients of the intercept alone.
+        fold_weights: Each fold's share of the weight.
+        training_sets: Each one's weights on the folds, and its columns' scales and norms.
+        intercept: Whether there is one.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> design = make_design(X, y)
+        >>> coef, intercept = design.in_data_units(jnp.array([0.5, 2.0]))
+        >>> coef.tolist(), float(intercept)
+        ([2.0], 0.5)
     """
 
     data: FoldedGrams | FoldedRows
     center: Float[Array, " p"]
-    """What was subtracted from each column of the data."""
     shift: Float[Array, ""]
-    """What was subtracted from the response."""
     null: Float[Array, " p"]
-    """About the coefficients of the intercept alone."""
     fold_weights: Float[Array, " folds"]
     training_sets: TrainingSet
     intercept: bool = static()
@@ -196,10 +210,25 @@ def make_design(
     intercept: bool = True,
     standardize: bool = False,
 ) -> Design:
-    """Prepare the losses of a linear model. `folds` numbers each row's fold from zero.
+    """Prepare the losses of a linear model for `solve_path`, on all rows or without a fold.
 
-    `standardize` gives each column a weighted variance of one in every training set; with no
-    intercept, a weighted mean square of one.
+    A training set's loss is `sum(weights * loss(offset + X @ coef, y)) / sum(weights)`.
+
+    Args:
+        X, y, family, weights, offset, intercept: As for `elastic_net`.
+        folds, n_folds: Each row's fold from zero, and their number.
+        standardize: Give each column a weighted variance of one in every training set; with no
+            intercept, a weighted mean square of one.
+
+    Returns:
+        A `Design`, whose `training(n_folds)` is the loss on all rows.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> loss = make_design(X, y).training(1)
+        >>> float(loss(jnp.array([0.0, 1.0])))  # At an intercept of zero and a slope of one.
+        0.5
     """
     refuse_if_forked()
     dtype, kind = floats(X.dtype if isinstance(X, Deferred) else X, y), as_family(family)

@@ -17,7 +17,19 @@ from jaxite.core.solver.path import MAX_STEPS, Inner, Solver
 
 
 class Fit(NamedTuple):
-    """One fit, in the units of the data."""
+    """What `elastic_net` returns.
+
+    Attributes:
+        coef, intercept: In the units of the data.
+        status, steps, residual: As for `Solution`.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> fit = elastic_net(X, y + 3, penalty=0.5)
+        >>> float(fit.intercept), int(fit.status)
+        (3.0, 0)
+    """
 
     coef: Float[Array, " p"]
     intercept: Float[Array, ""]
@@ -27,7 +39,22 @@ class Fit(NamedTuple):
 
 
 class CrossValidation(NamedTuple):
-    """The path on all rows with its held-out deviance. `status` covers the folds too."""
+    """What `cv_elastic_net` returns: the path on all rows, with its held-out deviance.
+
+    Attributes:
+        penalties, coef, intercept, steps, residual: As for `Path`.
+        status: The worst `Status` among the folds and the fit on all rows.
+        loss: The mean held-out deviance, twice the loss; infinite where a fit failed.
+        loss_stderr: Its standard error, from the scatter between folds.
+        best_index: The place of the least loss.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> fit = cv_elastic_net(X, y, jnp.array([0, 0, 1, 1]), 2, jnp.array([2.0, 1.0]))
+        >>> fit.loss.tolist(), fit.coef[fit.best_index].tolist()
+        ([4.0, 1.0], [1.0])
+    """
 
     penalties: Float[Array, " path"]
     coef: Float[Array, "path p"]
@@ -41,6 +68,7 @@ class CrossValidation(NamedTuple):
 
     @property
     def best_penalty(self) -> Float[Array, ""]:
+        """The penalty with the least held-out loss."""
         return jnp.take_along_axis(self.penalties, self.best_index[..., None], -1)[..., 0]
 
 
@@ -95,17 +123,27 @@ def elastic_net(
             + sum(penalty * (l1_ratio |coef| + (1 - l1_ratio) coef² / 2))
 
     Args:
+        X, y: A row of features and a response for each observation.
         penalty: A number, or one per coefficient. Zero frees it, and infinity drops it.
-        family: `"gaussian"`, with loss `(y - eta)² / 2`; `"logistic"`; `"poisson"`; or `"cox"`,
-            where `y` has a column of times and one of events, and the intercept only centres `eta`.
+        l1_ratio: From zero for the ridge to one for the lasso.
+        family: `"gaussian"`, with loss `(y - eta)² / 2`; `"logistic"`; `"poisson"`; `"cox"`, where
+            `y` has a column of times and one of events, and the intercept only centres `eta`; or
+            your own `Family`.
+        weights, offset: By row; one and zero by default.
         groups: Integer labels. `|coef|` becomes each group's Euclidean norm. A free or dropped
             coefficient leaves its group, and the others share their largest penalty.
+        intercept: Whether to fit one. It is never penalised.
         standardize: Penalise the coefficients of columns scaled to a weighted variance of one.
         tol, max_steps, max_working_set, inner: As for `Solver`.
 
-    >>> X = jnp.array([[-1.0], [1.0]])
-    >>> elastic_net(X, 2 * X[:, 0], penalty=0.5).coef.tolist()
-    [1.5]
+    Returns:
+        A `Fit`.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> elastic_net(X, y, penalty=0.5).coef.tolist()
+        [1.5]
     """
     model: dict[str, Any] = dict(family=family, intercept=intercept, standardize=standardize)
     design = make_design(X, y, weights=weights, offset=offset, **model)
@@ -148,16 +186,21 @@ def elastic_net_path(
 ) -> Path:
     """Fit `elastic_net` along decreasing penalties, each warm-started from those before it.
 
-    It takes the keywords of `elastic_net`, and these:
-
     Args:
-        penalties: By default `n_penalties` (100) values, from the smallest that selects nothing
-            down to `min_ratio` (0.01) of it, evenly spaced on the log scale.
+        X, y, l1_ratio, family, weights, offset, groups: As for `elastic_net`.
+        penalties, n_penalties, min_ratio: By default, `n_penalties` values from the smallest that
+            selects nothing down to `min_ratio` of it, evenly spaced on the log scale.
         penalty_factors: Multiplies the penalty of each coefficient, with no rescaling.
+        intercept, standardize, tol, max_steps, max_working_set, inner: As for `elastic_net`.
 
-    >>> X = jnp.array([[-1.0], [1.0]])
-    >>> elastic_net_path(X, 2 * X[:, 0], jnp.array([2.0, 1.0])).coef.tolist()
-    [[0.0], [1.0]]
+    Returns:
+        A `Path`.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> elastic_net_path(X, y, jnp.array([2.0, 1.0])).coef.tolist()
+        [[0.0], [1.0]]
     """
     model: dict[str, Any] = dict(family=family, intercept=intercept, standardize=standardize)
     design = make_design(X, y, weights=weights, offset=offset, **model)
@@ -189,15 +232,30 @@ def cv_elastic_net(
     max_working_set: int | None = None,
     inner: Inner = "auto",
 ) -> CrossValidation:
-    """Cross-validate `elastic_net_path`, whose keywords it takes.
+    """Cross-validate `elastic_net_path` by the held-out deviance.
 
-    `folds` numbers each row's fold from zero. A fold is left out by giving it weight zero, so
-    that it has no influence on the fit or on the standardisation.
+    A fold is left out by giving it weight zero, so that it has no influence on the fit or on the
+    standardisation.
+
+    Args:
+        X, y, l1_ratio, family, weights, offset, groups: As for `elastic_net`.
+        folds, n_folds: Each row's fold from zero, and their number.
+        penalties, penalty_factors, n_penalties, min_ratio: As for `elastic_net_path`.
+        intercept, standardize, tol, max_steps, max_working_set, inner: As for `elastic_net`.
+
+    Returns:
+        A `CrossValidation`.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> fit = cv_elastic_net(X, y, jnp.array([0, 0, 1, 1]), 2, jnp.array([2.0, 1.0]))
+        >>> float(fit.best_penalty)
+        1.0
     """
     model: dict[str, Any] = dict(family=family, intercept=intercept, standardize=standardize)
-    design = make_design(
-        X, y, weights=weights, offset=offset, folds=folds, n_folds=n_folds, **model
-    )
+    model.update(folds=folds, n_folds=n_folds)
+    design = make_design(X, y, weights=weights, offset=offset, **model)
     solver = Solver(tol, max_steps, max_working_set, inner)
     tuner = _tuner(design, penalty_factors, l1_ratio, groups, solver)
     needs_null = penalty_factors is not None or offset is not None

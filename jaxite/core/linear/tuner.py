@@ -22,7 +22,21 @@ from jaxite.core.solver.problem import Solution
 
 
 class Path(NamedTuple):
-    """A fit for each penalty, in the units of the data."""
+    """What `elastic_net_path` returns. Every part has a leading entry for each penalty.
+
+    Attributes:
+        penalties: From the largest down.
+        coef, intercept: In the units of the data.
+        status, steps, residual: As for `Solution`.
+
+    Example:
+        >>> from jaxite import core
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> path = core.elastic_net_path(X, y, jnp.array([2.0, 1.0]))
+        >>> path.coef.shape, path.status.tolist()
+        ((2, 1), [0, 0])
+    """
 
     penalties: Float[Array, " path"]
     coef: Float[Array, "path p"]

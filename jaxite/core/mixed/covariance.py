@@ -15,16 +15,22 @@ from jaxite.core.runtime.numerics import dot, floats, safe_divide, safe_sqrt
 class Covariance(NamedTuple):
     """A correlation matrix with three parts, any of which may be absent.
 
-    Two subjects of a cluster have correlation `cluster`. Two rows of a subject, `gap` apart, have
+    Two rows of a subject, `gap` apart, have the correlation::
 
         cluster + subject + (1 - cluster - subject) exp(-gap / timescale)
 
-    `Covariance()` is independence, and one share alone is exchangeable. A `matrix` of visits by
-    visits takes the place of the last term.
+    `Covariance()` is independence, and one share alone is exchangeable.
 
-    >>> layout = Layout.of(subject=[0, 0])
-    >>> round(float(Covariance(subject=0.6).log_determinant(layout)[0]), 4)  # log(1 - 0.6²)
-    -0.4463
+    Attributes:
+        cluster: The correlation between two subjects of a cluster.
+        subject: The share of the variance in a subject's own intercept.
+        timescale: The gap over which serial correlation falls to `1 / e`; zero for none.
+        matrix: Visits by visits, in place of the last term.
+
+    Example:
+        >>> layout = Layout.of(subject=[0, 0])
+        >>> round(float(Covariance(subject=0.6).log_determinant(layout)[0]), 4)  # log(1 - 0.6²)
+        -0.4463
     """
 
     cluster: ArrayLike = 0.0
@@ -52,6 +58,7 @@ class Covariance(NamedTuple):
         return (within + between).reshape(values.shape)
 
     def log_determinant(self, layout: Layout) -> Float[Array, " blocks"]:
+        """Return the log determinant of each block's matrix."""
         whitener = Whitener.of(self, layout, floats(*self))
         of_subjects = 2 * layout.sum_by_subject(jnp.log(whitener.sd))
         of_subjects += jnp.log1p(self.subject * whitener.information)
@@ -154,9 +161,19 @@ def gls_loss(
 ) -> Float[Array, ""]:
     """Return half the weighted mean over blocks of `r' V⁻¹ r`.
 
-    >>> layout = Layout.of(subject=[0, 0])
-    >>> round(float(gls_loss(jnp.ones(2), layout, Covariance(subject=0.25))), 4)
-    0.8
+    Args:
+        residuals: `r`, by row.
+        layout: Which rows belong together.
+        covariance: What gives each block's matrix `V`.
+        weights: How many times each block counts.
+
+    Returns:
+        A scalar, differentiable in the residuals, the covariance and the weights.
+
+    Example:
+        >>> layout = Layout.of(subject=[0, 0])
+        >>> round(float(gls_loss(jnp.ones(2), layout, Covariance(subject=0.25))), 4)
+        0.8
     """
     squares = layout.sum_by_subject(jnp.square(covariance.whiten(layout, residuals)))
     weights = jnp.ones(layout.n_blocks, squares.dtype) if weights is None else weights

@@ -36,16 +36,26 @@ class Columns(NamedTuple):
     """A design in parts, so that covariates are never repeated for each of a subject's rows.
 
     Coefficients list the parts in this order.
+
+    Attributes:
+        by_row: Columns with an entry for each row.
+        by_subject: Columns with an entry for each subject.
+        slopes, time: More columns by subject, and each row's time, which multiplies them.
+
+    Example:
+        >>> columns = Columns(jnp.array([[0.0], [1.0], [0.0]]), jnp.array([[5.0], [7.0]]))
+        >>> columns.dense(Layout.of(subject=[0, 0, 1])).tolist()
+        [[0.0, 5.0], [1.0, 5.0], [0.0, 7.0]]
     """
 
     by_row: Float[Array, "rows q"]
     by_subject: Float[Array, "subjects p"] | Deferred
     slopes: Float[Array, "subjects r"] | Deferred | None = None
-    """These are multiplied by each row's `time`."""
     time: Float[Array, " rows"] | None = None
 
     @property
     def widths(self) -> list[int]:
+        """The number of columns in each part."""
         return [0 if part is None else part.shape[1] for part in self[:3]]
 
     def join(self, other: "Columns") -> "Columns":
@@ -55,6 +65,7 @@ class Columns(NamedTuple):
         return Columns(*joined, time=other.time if self.time is None else self.time)
 
     def times(self, layout: Layout, coef: Float[Array, "terms ..."]) -> Float[Array, "rows ..."]:
+        """Return `dense(layout) @ coef`, without making that matrix."""
         by_row, by_subject, slopes = jnp.split(coef, np.cumsum(self.widths[:2]))
         total = dot(self.by_row, by_row) + product(self.by_subject, by_subject)[layout.subject]
         if self.slopes is None or self.time is None:
@@ -62,6 +73,7 @@ class Columns(NamedTuple):
         return total + (product(self.slopes, slopes)[layout.subject].T * self.time).T
 
     def dense(self, layout: Layout) -> Float[Array, "rows terms"]:
+        """Return the whole matrix, of rows by terms."""
         parts = [self.by_row, materialize(self.by_subject)[layout.subject]]
         if self.slopes is not None and self.time is not None:
             parts.append((materialize(self.slopes)[layout.subject].T * self.time).T)
@@ -119,6 +131,22 @@ def gls_design(
 
     The loss splits into one row of whitened means per subject, and a part within subjects that
     involves only `y` and `by_row`. That part becomes a few more rows in each fold.
+
+    Args:
+        y, columns, layout, covariance, weights: As for `gls`.
+        folds, n_folds: Each block's fold from zero, and their number.
+        standardize: Give each whitened column a norm of one in every training set.
+
+    Returns:
+        A `Design` with no intercept.
+
+    Example:
+        >>> layout = Layout.of(subject=[0, 0, 1])
+        >>> columns = Columns(by_row=jnp.zeros((3, 0)), by_subject=jnp.ones((2, 1)))
+        >>> y = jnp.array([0.0, 0.0, 7.0])
+        >>> loss = gls_design(y, columns, layout, Covariance(subject=0.5), None).training(1)
+        >>> round(float(loss(jnp.array([3.0]))), 3)
+        7.0
     """
     dtype = floats(y, *jax.tree.leaves(columns))
     weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, dtype)
@@ -194,11 +222,22 @@ def gls(
     With no such column, or a penalised one, a column whose variation is lost beside its mean, as a
     calendar year's is in float32, gives the status `UNDETERMINED`.
 
-    >>> layout = Layout.of(subject=[0, 0, 1])
-    >>> columns = Columns(by_row=jnp.zeros((3, 0)), by_subject=jnp.ones((2, 1)))
-    >>> fit = gls(jnp.array([0.0, 0.0, 7.0]), columns, layout, Covariance(subject=0.5))
-    >>> round(float(fit.coef[0]), 4)
-    3.0
+    Args:
+        y: The outcome, by row.
+        columns: The design, as `Columns`.
+        layout, covariance, weights: As for `gls_loss`.
+        penalty, l1_ratio: As for `elastic_net`.
+        tol, max_steps, max_working_set, inner: As for `Solver`.
+
+    Returns:
+        A `Solution`, with its coefficients in the order of `columns`.
+
+    Example:
+        >>> layout = Layout.of(subject=[0, 0, 1])
+        >>> columns = Columns(by_row=jnp.zeros((3, 0)), by_subject=jnp.ones((2, 1)))
+        >>> fit = gls(jnp.array([0.0, 0.0, 7.0]), columns, layout, Covariance(subject=0.5))
+        >>> round(float(fit.coef[0]), 4)
+        3.0
     """
     dtype = floats(y, *jax.tree.leaves(columns))
     by_row, by_subject = (jnp.asarray(materialize(part), dtype) for part in columns[:2])

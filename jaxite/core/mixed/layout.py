@@ -19,22 +19,33 @@ class Layout:
     """Rows within subjects within *blocks*. Outcomes in different blocks are independent.
 
     A block is a cluster, or a subject where there are no clusters. Rows lie flat and in any
-    order, so memory follows their number however unequal the blocks are.
+    order, so memory follows their number however unequal the blocks are. Make one with `of`.
+
+    Attributes:
+        subject: Each row's, from zero.
+        previous: The subject's row before this one in time, or this row where it is the first.
+        gap: The time since that row.
+        cluster: Each subject's, from zero.
+        n_subjects, n_blocks: Their numbers.
+        visit: The visit nearest to each row, or the number of visits for a row that has none.
+        visit_times: The scheduled times.
+        importance: What each row's variance is divided by. For independent rows, that is a weight.
+
+    Example:
+        >>> layout = Layout.of(subject=[0, 1, 0])
+        >>> layout.sum_by_subject(jnp.array([1.0, 2.0, 4.0])).tolist()
+        [5.0, 2.0]
     """
 
     subject: Int[Array, " rows"]
     previous: Int[Array, " rows"]
-    """The subject's row before this one in time, or this row where it is the first."""
     gap: Float[Array, " rows"]
-    """The time since that row."""
     cluster: Int[Array, " subjects"] | None
     n_subjects: int = static()
     n_blocks: int = static()
     visit: Int[Array, " rows"] | None = None
-    """The visit nearest to each row, or the number of visits for a row that belongs to none."""
     visit_times: Float[Array, " visits"] | None = None
     importance: Float[Array, " rows"] | None = None
-    """What each row's variance is divided by. For independent rows, that is a weight."""
 
     @staticmethod
     def of(
@@ -45,13 +56,19 @@ class Layout:
         visits: ArrayLike | None = None,
         stray: ArrayLike = False,
     ) -> "Layout":
-        """Build a layout outside `jit`, from each row's subject and each subject's cluster.
+        """Build a layout, outside `jit`.
 
-        Both are numbered from zero. Without `time`, rows have no serial correlation.
-        `visits` are the scheduled times, in order, and `stray` marks rows that belong to none.
+        Args:
+            subject: Each row's subject, from zero.
+            time: Each row's time. Without it, rows have no serial correlation.
+            cluster: Each subject's cluster, from zero.
+            n_subjects: Needed only if some have no rows.
+            visits: The scheduled times, in order.
+            stray: Marks the rows that belong to no visit.
 
-        >>> Layout.of(subject=[0, 1, 0], time=[5.0, 1.0, 2.0]).gap.tolist()
-        [3.0, 0.0, 0.0]
+        Example:
+            >>> Layout.of(subject=[0, 1, 0], time=[5.0, 1.0, 2.0]).gap.tolist()
+            [3.0, 0.0, 0.0]
         """
         subjects = np.asarray(subject, np.int32)
         times = np.zeros(len(subjects)) if time is None else np.asarray(time, float)
@@ -127,15 +144,19 @@ class Layout:
         return safe_divide(self.sum_by_block(values), members)
 
     def sum_by_subject(self, values: Float[Array, "rows ..."]) -> Float[Array, "subjects ..."]:
+        """Add up values by row within each subject."""
         return jax.ops.segment_sum(values, self.subject, self.n_subjects)
 
     def sum_by_block(self, values: Float[Array, "subjects ..."]) -> Float[Array, "blocks ..."]:
+        """Add up values by subject within each block."""
         if self.cluster is None:
             return values
         return jax.ops.segment_sum(values, self.cluster, self.n_blocks)
 
     def to_subjects(self, values: Float[Array, "blocks ..."]) -> Float[Array, "subjects ..."]:
+        """Give each subject their block's value."""
         return values if self.cluster is None else jnp.asarray(values)[self.cluster]
 
     def to_rows(self, values: Float[Array, "blocks ..."]) -> Float[Array, "rows ..."]:
+        """Give each row its block's value."""
         return jnp.asarray(self.to_subjects(values))[self.subject]

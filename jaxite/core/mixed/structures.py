@@ -177,15 +177,22 @@ def estimate_covariance(
     structure: str | CovarianceStructure = "auto",
     weights: Float[Array, " blocks"] | None = None,
 ) -> Covariance:
-    """Maximise the Gaussian likelihood of residuals with mean zero. Weights are frequencies.
+    """Maximise the Gaussian likelihood of residuals with mean zero, over a form of covariance.
 
     Args:
+        residuals, layout, weights: As for `gls_loss`. Weights are frequencies.
         structure: `"independence"`; `"exchangeable"`, over the rows of a block; `"ar1"`, within a
             subject; `"nested"`; or `"unstructured"`, over a subject's scheduled visits. `"auto"` is
             nested where there are clusters, and otherwise exchangeable unless AR(1) is clearly
             more likely. Or your own `CovarianceStructure`.
 
     Returns:
-        The covariance. Its parts are NaN if they did not converge.
+        A `Covariance`, scaled to a mean variance of one. Its parts are NaN if they did not
+        converge.
+
+    Example:
+        >>> residuals, layout = jnp.array([1.0, 3.0, -1.0, -3.0]), Layout.of(subject=[0, 0, 1, 1])
+        >>> round(float(estimate_covariance(residuals, layout, "exchangeable").subject), 2)
+        0.6
     """
     return _estimate(as_structure(structure), residuals, layout, weights)

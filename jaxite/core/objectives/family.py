@@ -48,9 +48,11 @@ class Family(Pytree):
         raise NotImplementedError(f"{type(self).__name__} needs a method loss(predictor, y).")
 
     def slope(self, predictor: Array, y: Array) -> Array:
+        """Return the derivative of each row's loss in its predictor."""
         return jax.jvp(lambda at: self.loss(at, y), (predictor,), (jnp.ones_like(predictor),))[1]
 
     def curvature(self, predictor: Array, y: Array) -> Array:
+        """Return the second derivative."""
         return jax.jvp(lambda at: self.slope(at, y), (predictor,), (jnp.ones_like(predictor),))[1]
 
     def intercept(self, y: Any, weights: Array, offset: Array) -> Array:
@@ -66,10 +68,11 @@ class Family(Pytree):
 
             return jnp.sinh(lax.fori_loop(0, BISECTIONS, halve, zero))
 
+        def solve_line(line: Callable[[Array], Array], value: Array) -> Array:
+            return value * safe_divide(1, line(zero + 1))
+
         zero = jnp.zeros((), weights.dtype)
-        return lax.custom_root(
-            slope, zero, bisect, lambda line, y: y * safe_divide(1, line(zero + 1))
-        )
+        return lax.custom_root(slope, zero, bisect, solve_line)
 
     def escape(self, y: Array) -> Array:
         # The direction in which a row's predictor can run off with no loss, or zero.

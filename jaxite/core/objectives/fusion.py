@@ -40,13 +40,21 @@ def _denoise(values: Float[Array, "length blocks"], cut: Float[Array, " blocks"]
 
 @pytree
 class FusedLasso:
-    """The sum over blocks of `strength * (sum(|b|) + fusion * sum(|diff(b)|))`.
+    """The sum over blocks of `strength * (sum(|b|) + fusion * sum(|diff(b)|))`, as a `Penalty`.
 
-    Coefficients form `length` equal runs, and a block takes the same place in each. Its members
-    share one strength.
+    Attributes:
+        fusion: The cost of a jump between neighbours, relative to that of a coefficient's size.
+        length: Coefficients form this many equal runs, such as visits, and a block takes the same
+            place in each. Its members share one strength.
 
-    >>> FusedLasso(1.0, length=2).prox(jnp.array([3.0, 4.0]), 1.0).tolist()
-    [2.5, 2.5]
+    Example:
+        >>> FusedLasso(1.0, length=2).prox(jnp.array([3.0, 4.0]), 1.0).tolist()
+        [2.5, 2.5]
+
+    References:
+        Huling et al. (2019), as described in:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
 
     fusion: ArrayLike

@@ -22,15 +22,26 @@ from jaxite.core.runtime.pytrees import pytree
 
 @pytree
 class GramLoss:
-    """Least squares by its moments: `coef' gram coef / 2 - cross' coef + square / 2`."""
+    """Least squares by its moments: `coef' gram coef / 2 - cross' coef + square / 2`.
+
+    Call it on a vector of coefficients, or pass it to `solve_path`. `make_design` builds one.
+
+    Attributes:
+        gram, cross, square: The weighted means of `x x'`, `x y` and `y²` over rows.
+        rows: How many rows with weight the moments sum.
+        norms: The square root of the Gram matrix's diagonal.
+
+    Example:
+        >>> loss = GramLoss(jnp.eye(1), jnp.array([2.0]), square=4.0, rows=4, norms=jnp.ones(1))
+        >>> float(loss(jnp.ones(1)))
+        0.5
+    """
 
     gram: Float[Array, "p p"]
     cross: Float[Array, " p"]
     square: Float[Array, ""]
     rows: Float[Array, ""]
-    """How many rows with weight the moments sum."""
     norms: Float[Array, " p"]
-    """The square root of the Gram matrix's diagonal."""
 
     quadratic, line_search = True, False
 
@@ -53,18 +64,30 @@ class GramLoss:
 class RowLoss:
     """A family's weighted loss at the predictor `offset + (scale * coef) @ columns`.
 
-    `columns` is the transposed design, so that a working set is a gather of whole rows.
-    `scale` lets folds standardise differently while they share one design.
+    Call it on a vector of coefficients, or pass it to `solve_path`. `make_design` builds one.
+
+    Attributes:
+        columns: The transposed design, so that a working set is a gather of whole rows.
+        y: The response, as the family prepared it.
+        weights, offset: By row. The loss is a weighted sum, so weights of total one give a mean.
+        scale: By column. It lets folds standardise differently while they share one design.
+        norms: The scaled columns' weighted norms.
+        family: The `Family`.
+
+    Example:
+        >>> from jaxite import core
+        >>> X, y = jnp.array([[-1.0], [1.0]]), jnp.array([0.0, 1.0])
+        >>> loss = core.make_design(X, y, family="logistic").training(1)
+        >>> type(loss).__name__, round(float(loss(jnp.zeros(2))), 3)  # log(2)
+        ('RowLoss', 0.693)
     """
 
     columns: Float[Array, "p n"]
     y: Any
-    """The response, as the family prepared it."""
     weights: Float[Array, " n"]
     offset: Float[Array, " n"]
     scale: Float[Array, " p"]
     norms: Float[Array, " p"]
-    """The scaled columns' weighted norms."""
     family: Family
 
     @property

@@ -1,6 +1,5 @@
 """Penalties: each is a shape, which a strength per coefficient multiplies.
 
-A strength of zero leaves a coefficient free, and an infinite one holds it at zero.
 `prox(point, strength, step)` has the signature that jaxopt's solvers expect.
 """
 
@@ -21,12 +20,24 @@ SMALLEST_L1_RATIO = 1e-3
 
 
 class Penalty(Protocol):
-    """What the solver needs of a penalty. Every array has one entry per coefficient."""
+    """What the solver needs of a penalty. Any pytree with these members will do.
+
+    Every array has one entry per coefficient. A *block* is a set of coefficients that are selected
+    together. A strength of zero leaves a coefficient free, and an infinite one holds it at zero.
+
+    Attributes:
+        separable: Whether every block is one coefficient, so that the methods also work on scalars.
+        divisible: Whether `take` works, so that the solver can work on a part of the coefficients.
+
+    Example:
+        >>> penalty: Penalty = ElasticNet()
+        >>> coef, gradient = jnp.array([1.0, 0.0]), jnp.array([-0.5, 2.0])
+        >>> penalty.residual(coef, gradient, 0.5).tolist()  # The second should not be at zero.
+        [0.0, 1.5]
+    """
 
     separable: ClassVar[bool]
-    """Whether every block is one coefficient, so that the methods also work on scalars."""
     divisible: ClassVar[bool]
-    """Whether `take` works, so that the solver can work on a part of the coefficients."""
 
     def value(self, coef: Array, strength: ArrayLike) -> Array:
         """Return the penalty, summed."""
@@ -94,10 +105,14 @@ class _NormPenalty(ABC):
 
 @pytree
 class ElasticNet(_NormPenalty):
-    """The sum of `strength * (l1_ratio |coef| + (1 - l1_ratio) coef² / 2)`.
+    """The sum of `strength * (l1_ratio |coef| + (1 - l1_ratio) coef² / 2)`, as a `Penalty`.
 
-    >>> ElasticNet().prox(jnp.array([3.0, 0.5]), 1.0).tolist()
-    [2.0, 0.0]
+    Attributes:
+        l1_ratio: From zero for the ridge to one for the lasso.
+
+    Example:
+        >>> ElasticNet().prox(jnp.array([3.0, 0.5]), 1.0).tolist()
+        [2.0, 0.0]
     """
 
     l1_ratio: ArrayLike = 1.0
@@ -118,13 +133,17 @@ class ElasticNet(_NormPenalty):
 
 @pytree
 class GroupLasso(_NormPenalty):
-    """The elastic net with each group's Euclidean norm in place of `|coef|`.
+    """The `ElasticNet` with each group's Euclidean norm in place of `|coef|`.
 
-    `groups` numbers each coefficient's group, from zero to less than the number of coefficients.
     A group's members share one strength, which is not scaled by the group's size.
 
-    >>> GroupLasso(jnp.array([0, 0, 1])).prox(jnp.array([0.0, 4.0, 1.0]), 2.5).tolist()
-    [0.0, 1.5, 0.0]
+    Attributes:
+        groups: Each coefficient's group, from zero to less than the number of coefficients.
+        l1_ratio: As for `ElasticNet`.
+
+    Example:
+        >>> GroupLasso(jnp.array([0, 0, 1])).prox(jnp.array([0.0, 4.0, 1.0]), 2.5).tolist()
+        [0.0, 1.5, 0.0]
     """
 
     groups: Int[Array, " p"]

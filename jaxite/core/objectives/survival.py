@@ -114,7 +114,25 @@ class Cox(Family):
 def log_baseline_hazard(
     predictor: Array, y: Float[Array, "n 2"], weights: Array
 ) -> Float[Array, " n"]:
-    """Return the log of Breslow's cumulative hazard at each row's time, for a predictor of zero."""
+    """Compute Breslow's estimate of the cumulative hazard, for a predictor of zero.
+
+    At a time, it is the sum over the events so far of each one's weight divided by the total of
+    `weights * exp(predictor)` among those then at risk.
+
+    Args:
+        predictor: Each row's log hazard ratio.
+        y: A column of times and one of events.
+        weights: How many times each row counts.
+
+    Returns:
+        Its logarithm at each row's time; minus infinity before the first event.
+
+    Example:
+        >>> y = jnp.array([[1.0, 1.0], [2.0, 1.0]])
+        >>> hazard = jnp.exp(log_baseline_hazard(jnp.zeros(2), y, jnp.ones(2)))
+        >>> [round(value, 3) for value in hazard.tolist()]
+        [0.5, 1.5]
+    """
     sets = Cox().prepare(y)
     risk = _Risk.of(predictor[:, None], sets, weights)
     return (jnp.log(risk.cumulative_hazard(sets)) - risk.shift)[sets.rank, 0]

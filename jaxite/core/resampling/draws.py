@@ -1,8 +1,4 @@
-"""Weight vectors for bootstrap draws, splits and folds, each within strata such as the arms.
-
-A replicate's weights depend only on the key and its own number. So `replicates` may be a count,
-or the numbers of some replicates out of a long run.
-"""
+"""Weight vectors for bootstrap draws, splits and folds, each within strata such as the arms."""
 
 from collections.abc import Callable
 from functools import partial
@@ -94,10 +90,17 @@ def bootstrap_weights(
     """Count how often each unit is drawn with replacement. Every stratum keeps its size.
 
     Args:
+        key: A key of `jax.random`.
         units: The number of units, or each one's stratum, such as `study.arrays().unit_arm`.
+        replicates: How many to draw; or the numbers of some out of a long run, since a replicate
+            depends only on the key and its own number.
 
-    >>> bootstrap_weights(jax.random.key(0), 5, 2).sum(axis=1).tolist()
-    [5.0, 5.0]
+    Returns:
+        Weights, as replicates by units.
+
+    Example:
+        >>> bootstrap_weights(jax.random.key(0), 5, 2).sum(axis=1).tolist()
+        [5.0, 5.0]
     """
     return _bootstrap(key, *_read(units, replicates))
 
@@ -110,8 +113,16 @@ def split_weights(
 ) -> Float[Array, "replicates units"]:
     """Give one to a random share of each stratum, and zero to the rest, who are held out.
 
-    >>> split_weights(jax.random.key(0), 6, 2).sum(axis=1).tolist()
-    [3.0, 3.0]
+    Args:
+        key, units, replicates: As for `bootstrap_weights`.
+        training_share: The share that gets one. A stratum of two or more has some on each side.
+
+    Returns:
+        Weights, as replicates by units.
+
+    Example:
+        >>> split_weights(jax.random.key(0), 6, 2).sum(axis=1).tolist()
+        [3.0, 3.0]
     """
     return _split(key, *_read(units, replicates), training_share)
 
@@ -122,9 +133,18 @@ def fold_weights(
     n_folds: int,
     repeats: int | Int[ArrayLike, " repeats"] = 1,
 ) -> Float[Array, "repeats*folds units"]:
-    """Give zero to each fold in turn, and one to the rest. A repeat's folds follow one another.
+    """Give zero to each fold in turn, and one to the rest. Folds are balanced within strata.
 
-    >>> fold_weights(jax.random.key(0), 4, n_folds=2).sum(axis=0).tolist()
-    [1.0, 1.0, 1.0, 1.0]
+    Args:
+        key, units: As for `bootstrap_weights`.
+        n_folds: The number of folds.
+        repeats: How many times to deal them; or the numbers of some repeats.
+
+    Returns:
+        A row of weights for each fold of each repeat. A repeat's folds follow one another.
+
+    Example:
+        >>> fold_weights(jax.random.key(0), 4, n_folds=2).sum(axis=0).tolist()
+        [1.0, 1.0, 1.0, 1.0]
     """
     return _fold(key, *_read(units, repeats), n_folds)

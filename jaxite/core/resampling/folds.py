@@ -23,15 +23,24 @@ def deal_folds(
     seed: ArrayLike | None = 0,
     n_groups: int = 2,
 ) -> Int[Array, " units"]:
-    """Deal units to folds in turn, taking them in `order` and each group separately.
+    """Deal units to folds in turn, so that the folds are balanced. A unit's copies share its fold.
 
-    Every round of the deal starts at a random fold; or at the first if `seed` is None, for an
-    order that is random already. Units of weight zero are passed over, so the others get the folds
-    they would have without them. A unit's copies share its fold.
+    Args:
+        weights: Units of weight zero are passed over, so the others get the folds that they would
+            have without them.
+        order: The units' places, in the order to deal them.
+        group: Each unit's group from zero, such as its arm. Each group is dealt separately.
+        n_folds, n_groups: Their numbers.
+        seed: Every round of the deal starts at a random fold; or at the first if this is None, for
+            an order that is random already.
 
-    >>> folds = deal_folds(jnp.ones(6), jnp.arange(6), jnp.array([0, 0, 0, 1, 1, 1]), 3)
-    >>> sorted(folds[:3].tolist())
-    [0, 1, 2]
+    Returns:
+        Each unit's fold, from zero.
+
+    Example:
+        >>> folds = deal_folds(jnp.ones(6), jnp.arange(6), jnp.array([0, 0, 0, 1, 1, 1]), 3)
+        >>> sorted(folds[:3].tolist())
+        [0, 1, 2]
     """
     xp = namespace(weights, order, group) if seed is None else jnp
     member = xp.asarray(group)[order, None] == xp.arange(n_groups)

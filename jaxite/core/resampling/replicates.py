@@ -21,7 +21,18 @@ Result = TypeVar("Result")
 
 
 def failed_replicates(results: Any) -> Bool[Array, " replicates"]:
-    """Say which failed: by the results' `status` if they have one, and otherwise by any NaN."""
+    """Say which replicates failed: by their `status` if they have one, and otherwise by any NaN.
+
+    Args:
+        results: What `map_replicates` returned. The status may be an attribute or a key.
+
+    Returns:
+        True for each that failed.
+
+    Example:
+        >>> failed_replicates(np.array([[1.0, 2.0], [np.nan, 2.0]])).tolist()
+        [False, True]
+    """
     xp = namespace(results)
     named = isinstance(results, dict)
     status = results.get("status") if named else getattr(results, "status", None)
@@ -98,9 +109,13 @@ def map_replicates(
         jit: False runs the function as it is, so that it may call NumPy or scikit-learn.
         progress: Whether to show progress. By default, after two seconds on a terminal.
 
-    >>> weights = np.array([[1.0, 1.0], [0.0, 2.0]])
-    >>> map_replicates(lambda w: w @ np.array([2.0, 4.0]) / w.sum(), weights).tolist()
-    [3.0, 4.0]
+    Returns:
+        What the function returns, with a leading entry for each replicate in every array.
+
+    Example:
+        >>> weights = np.array([[1.0, 1.0], [0.0, 2.0]])
+        >>> map_replicates(lambda w: w @ np.array([2.0, 4.0]) / w.sum(), weights).tolist()
+        [3.0, 4.0]
     """
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     if jit and transforming():

@@ -106,9 +106,11 @@ def by_tile(summarize: Callable[[Array, Array], Array], matrix: Matrix, weights:
     """Stack `summarize(rows, their weights)` over tiles, for the caller to combine."""
     if not isinstance(matrix, Deferred):
         return summarize(matrix, weights)[None]
-    return _map_tiles(
-        lambda tile, rows: summarize(tile, jnp.take(weights, rows, 0, fill_value=0)), matrix
-    )
+
+    def of_tile(tile: Array, rows: Array) -> Array:
+        return summarize(tile, jnp.take(weights, rows, 0, fill_value=0))
+
+    return _map_tiles(of_tile, matrix)
 
 
 def product(matrix: Matrix, right: Array) -> Array:

@@ -7,7 +7,21 @@ from jax import Array
 
 
 class Status(IntEnum):
-    """Codes that results carry as integer arrays. Larger is worse, so `max` combines them."""
+    """How a fit ended. Results carry these as integer arrays; `max` combines them.
+
+    Attributes:
+        CONVERGED: It succeeded.
+        STEP_LIMIT: An iteration reached its cap.
+        WORKING_SET_FULL: The support outgrew `max_working_set`.
+        UNDETERMINED: The data cannot settle it, as with more unpenalised terms than rows.
+        SEPARATED: Unpenalised terms separate the outcomes.
+        NOT_FINITE: A value is NaN, infinite or out of its range.
+        CUT_SHORT: The exact path ended early under `Solver(homotopy="only")`.
+
+    Example:
+        >>> Status(5).explanation
+        'a value is missing, infinite or out of its range'
+    """
 
     CONVERGED = 0
     STEP_LIMIT = 1
@@ -19,6 +33,7 @@ class Status(IntEnum):
 
     @property
     def explanation(self) -> str:
+        """What happened and what may help, as a phrase for a message."""
         return _EXPLANATIONS[self]
 
 

@@ -66,15 +66,15 @@ def _pivot(gram: Array, state: _State, index: Array, fixed: Array, rate: Array) 
     sign = jnp.where(enters, jnp.where(jnp.where(strength > 0, level, -drift) < 0, -1, 1), old)
     speed = (jnp.where(enters, sign * rate, 0) - drift) / size
     row = jnp.where(here, size - jnp.where(enters, 1, -1), _swept_row(gram, state, index))
-    return _State(
-        state.scale,
-        jnp.where(here, jnp.where(enters, 0, sign * strength), state.level),
-        jnp.where(here, jnp.where(enters, -speed, sign * rate + speed), state.drift + row * speed),
-        jnp.where(here, jnp.where(enters, sign, 0), state.sign),
-        jnp.where(here, -1 / size, state.diagonal - row * row / size),
-        state.steps + 1,
-        _put(state.updates, state.steps, row),
-        _put(state.pivots, state.steps, size),
+    own_drift = jnp.where(enters, -speed, sign * rate + speed)
+    return state._replace(
+        level=jnp.where(here, jnp.where(enters, 0, sign * strength), state.level),
+        drift=jnp.where(here, own_drift, state.drift + row * speed),
+        sign=jnp.where(here, jnp.where(enters, sign, 0), state.sign),
+        diagonal=jnp.where(here, -1 / size, state.diagonal - row * row / size),
+        steps=state.steps + 1,
+        updates=_put(state.updates, state.steps, row),
+        pivots=_put(state.pivots, state.steps, size),
     )
 
 
@@ -101,8 +101,8 @@ def _path(
             ahead = _distances(state, fixed, factors, smallest_pivot)
             left = jnp.maximum(state.scale - scale, 0)
             distance = jnp.minimum(jnp.min(ahead), left)
-            state = state._replace(scale=state.scale - distance)
-            state = state._replace(level=state.level - distance * state.drift)
+            level = state.level - distance * state.drift
+            state = state._replace(scale=state.scale - distance, level=level)
             index = jnp.max(jnp.where(ahead == distance, jnp.arange(len(gram), dtype=jnp.int32), 0))
             changes = (distance < left) & (state.steps < room)
             own_fixed, rate = item(fixed, index), _finite(item(factors, index))
@@ -116,10 +116,9 @@ def _path(
 
         entry_scale = safe_divide(jnp.abs(state.level) - fixed, _finite(factors))
         entry_scale = jnp.where(state.sign == 0, entry_scale, 0)
-        state = state._replace(
-            scale=jnp.where(number < 2, 2 * jnp.maximum(jnp.max(entry_scale), 0), state.scale),
-            drift=jnp.where(number < 2, 0, state.drift),
-        )
+        # Each pass begins above the scale at which anything enters.
+        top = jnp.where(number < 2, 2 * jnp.maximum(jnp.max(entry_scale), 0), state.scale)
+        state = state._replace(scale=top, drift=jnp.where(number < 2, 0, state.drift))
         state, _ = lax.while_loop(lambda carry: carry[1], step, (state, jnp.asarray(True)))
         return state, jnp.where(state.sign == 0, 0, state.level)
 

@@ -60,6 +60,14 @@ class Solver:
             penalty on a CPU.
         homotopy: On a CPU, try the exact path of a lasso first, where the loss is a Gram matrix.
             `"only"` compiles nothing else for that case, and flags any rest as `CUT_SHORT`.
+
+    Example:
+        >>> from jaxite import core
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> loss, scales = core.make_design(X, y).training(1), jnp.array([2.0, 1.0])
+        >>> solve_path(loss, core.ElasticNet(), scales, solver=Solver(tol=1e-6)).status.tolist()
+        [0, 0]
     """
 
     tol: ArrayLike | None = None
@@ -236,10 +244,27 @@ def solve_path(
 ) -> Solution:
     """Minimise `loss(coef) + penalty.value(coef, fixed + scale * factors)` for each scale.
 
-    `loss` may be any smooth convex function of the coefficients, if `start` is given.
-    `scales` must not increase. `start` is the fit at an infinite scale, zero by default; the
-    gradient there sets the unit of the tolerance. The result is differentiable in the loss, the
-    penalty and the strengths, and the derivative of a failed entry is NaN.
+    Args:
+        loss: A `GramLoss` or a `RowLoss`, as from `Design.training`; or, if `start` is given, any
+            smooth convex function of the coefficients.
+        penalty: A `Penalty`.
+        scales: They must not increase.
+        factors, fixed: A number, or one per coefficient. Infinity holds a coefficient at zero.
+        start: The fit at an infinite scale, zero by default. The gradient there sets the unit of
+            the tolerance.
+        solver: The `Solver`'s settings.
+
+    Returns:
+        A `Solution` with an entry for each scale. It is differentiable in the loss, the penalty
+        and the strengths, and the derivative of a failed entry is NaN.
+
+    Example:
+        >>> from jaxite import core
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> loss = core.make_design(X, y).training(1)
+        >>> solve_path(loss, core.ElasticNet(), jnp.array([2.0, 1.0])).coef[:, 1].tolist()
+        [0.0, 1.0]
     """
     if not isinstance(loss, Loss):
         if start is None:

@@ -16,14 +16,27 @@ TIGHTEN_BELOW = 0.01
 
 
 class Solution(NamedTuple):
-    """Coefficients with how their solve ended. A path has one leading entry per penalty."""
+    """Coefficients with how their solve ended. A path has one leading entry per penalty.
+
+    Attributes:
+        coef: The minimiser, or the last point if the solve failed.
+        status: A `Status` code; zero means converged.
+        steps: How many outer steps it took.
+        residual: The largest violation of the optimality conditions.
+
+    Example:
+        >>> from jaxite import core
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> loss = core.make_design(X, y).training(1)
+        >>> core.solve_path(loss, core.ElasticNet(), jnp.array([2.0, 1.0])).status.tolist()
+        [0, 0]
+    """
 
     coef: Float[Array, "*path p"]
     status: Int[Array, "*path"]
-    """A `Status` code; zero means converged."""
     steps: Int[Array, "*path"]
     residual: Float[Array, "*path"]
-    """The largest violation of the optimality conditions."""
 
 
 def strengths_at(scales: Array, factors: Array, fixed: Array) -> Array:

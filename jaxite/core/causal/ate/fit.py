@@ -22,10 +22,29 @@ from jaxite.core.runtime.status import Status
 
 
 class ATEFit(NamedTuple):
+    """What `fit_ate` returns.
+
+    Attributes:
+        estimate: Each other arm minus control, averaged over visits and subjects. For two arms it
+            is a scalar.
+        stderr: Its standard error by sampling unit, with no small-sample correction.
+        scores: The `aipw_scores`, as subjects by visits by arms.
+        status: The worst `Status` of any step.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxite import core
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 100))
+        >>> arm = np.arange(100) % 2
+        >>> y = arm * (3 + 2 * x) + noise / 10
+        >>> arrays = core.StudyArrays.of(y, x[:, None], arm, propensity=0.5)
+        >>> fit = fit_ate(arrays, n_folds=2)
+        >>> fit.scores.shape, round(float(fit.stderr), 1)
+        ((100, 1, 2), 0.2)
+    """
+
     estimate: Float[Array, "*contrasts"]
-    """Each other arm minus control, averaged over visits and subjects; a scalar for two arms."""
     stderr: Float[Array, "*contrasts"]
-    """By sampling unit, with no small-sample correction."""
     scores: Float[Array, "subjects visits arms"]
     status: Int[Array, ""]
 
@@ -86,15 +105,39 @@ def fit_ate(
     l1_ratio: ArrayLike = 0.9,
     seed: ArrayLike = 0,
 ) -> ATEFit:
-    """Estimate the average effect from `Study.arrays()`, by one round of cross-fitting.
+    """Estimate the average effect by one round of cross-fitted AIPW.
+
+    It is the weighted mean, over subjects and visits, of the differences between arms in
+    `aipw_scores`. Each unit's scores come from `fit_group_adaptive` on the other folds.
 
     Args:
+        arrays: The study, from `Study.arrays()` or `StudyArrays.of`.
         weights: How many times each sampling unit counts.
-        folds: Each unit's fold, from zero to `n_folds - 1`; any other fails the fit. By default
-            they are dealt using `seed`.
+        n_folds, folds: The number of folds, and each unit's fold from zero; one out of range fails
+            the fit. By default they are dealt using `seed`.
         dropout, coupling, l1_ratio, seed: As for `jaxite.ATE`.
         binary: Fit logistic models, for a 0/1 outcome.
         codata: With a cell for each covariate.
+
+    Returns:
+        An `ATEFit`.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxite import core
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 100))
+        >>> arm = np.arange(100) % 2
+        >>> y = arm * (3 + 2 * x) + noise / 10
+        >>> arrays = core.StudyArrays.of(y, x[:, None], arm, propensity=0.5)
+        >>> round(float(fit_ate(arrays, n_folds=2).estimate))
+        3
+
+    References:
+        Chernozhukov et al. (2018), *Double/debiased machine learning for treatment and
+        structural parameters*, The Econometrics Journal 21(1).
+
+        Van de Wiel (2021), *Improving prediction, variable selection and treatment effect
+        estimation by the adaptive, multi-penalty elastic net* (talk).
     """
     check_name("coupling", coupling, COUPLINGS)
     check_name("dropout", dropout, DROPOUTS)

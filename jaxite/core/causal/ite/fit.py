@@ -22,24 +22,44 @@ from jaxite.core.mixed.structures import CovarianceStructure
 
 
 class ITEFit(NamedTuple):
+    """What `fit_ite` returns, in the data's units. A contrast is an arm minus control.
+
+    Attributes:
+        coef: The intercept, time if the study has it, the covariates, then any spline or
+            covariate-by-time terms. Several arms get a column for each contrast. None for an
+            `EffectFunction`.
+        effect: Its `predict(covariates, time=None)` gives the contrasts for new subjects.
+        fitted: The outcome expected under the arm received, for rows of weight zero too.
+        effects: Rows by contrasts: the effect at each row's own time.
+        averages: Subjects by contrasts: the effect averaged over visits.
+        by_visit: Visits by contrasts: the effect averaged over subjects.
+        predicted: Subjects by visits by arms: the expected outcome.
+        penalty, adaptive: The modifiers' penalty, and whether their lasso was the adaptive one.
+        covariance: The working `Covariance`.
+        propensity, clipped: Blocks by arms, and whether each block's was raised to its floor.
+        dropout_weights: By row, if `dropout="weight"`.
+        status: The worst `Status` of any step.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxite import core
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 100))
+        >>> arm = np.arange(100) % 2
+        >>> y = arm * (3 + 2 * x) + noise / 10
+        >>> arrays = core.StudyArrays.of(y, x[:, None], arm, propensity=0.5)
+        >>> fit_ite(arrays).effect.predict(np.array([[-1.0], [1.0]])).round().tolist()
+        [[1.0], [5.0]]
+    """
+
     coef: Float[Array, " terms"] | Float[Array, "terms contrasts"] | None
-    """In the data's units: the intercept, time if the study has it, the covariates, then any
-    spline or covariate-by-time terms. Several arms get a column for each contrast with control."""
     effect: Effect
-    """Its `predict` gives the effect for new subjects."""
     fitted: Float[Array, " rows"]
-    """The outcome expected under the arm received, for rows of weight zero too."""
     effects: Float[Array, "rows contrasts"]
-    """The effect at each row's own time."""
     averages: Float[Array, "subjects contrasts"]
-    """Each subject's effect, averaged over visits."""
     by_visit: Float[Array, "visits contrasts"]
-    """The effect at each visit, averaged over subjects."""
     predicted: Float[Array, "subjects visits arms"]
-    """The outcome expected at every visit under every arm."""
     penalty: Float[Array, ""]
     adaptive: Bool[Array, ""]
-    """Whether the modifiers' lasso was the adaptive one."""
     covariance: Covariance
     propensity: Float[Array, "blocks arms"]
     clipped: Bool[Array, " blocks"]
@@ -108,7 +128,7 @@ def fit_ite(
     seed: ArrayLike = 0,
     tol: float = ITE_TOL,
 ) -> ITEFit:
-    """Estimate an individual effect `d`, tuning included, from `Study.arrays()`.
+    """Estimate an individual effect `d`, tuning included.
 
     With `T = ±1` and `r = y - m - T d / 2`, it minimises half the mean over blocks of
     `r' V⁻¹ r / P(T | X)`, plus a lasso on the modifiers. With more arms, `T / 2` is a vertex of a
@@ -116,15 +136,35 @@ def fit_ite(
     average of `d` at each visit to the mean of the doubly robust scores.
 
     Args:
+        arrays: The study, from `Study.arrays()` or `StudyArrays.of`.
         weights: How many times each sampling unit counts. A unit of weight zero has no influence.
-        method, effect, loss, dropout, fusion, seed: As for `jaxite.ITE`.
-        covariance: A structure that `estimate_covariance` knows, or a `Covariance`.
+        method, loss, dropout, fusion, seed: As for `jaxite.ITE`.
+        effect: `"linear"`, `"spline"`, `"time-varying"`, or an `EffectFunction`.
+        covariance: A structure that `estimate_covariance` takes, or a `Covariance`.
         penalty: `"auto"`, or the strength of a plain lasso on the modifiers, with the outcome
             scaled to variance one and the whitened columns to norm one.
         main_effect: `"auto"`, `"linear"`, or its value at each row.
         codata: A `CoData` with a cell for each covariate.
         n_folds, folds: The number of tuning folds, and each unit's fold from zero. By default
             they are dealt using `seed`.
+        tol: As for `Solver`.
+
+    Returns:
+        An `ITEFit`.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxite import core
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 100))
+        >>> arm = np.arange(100) % 2
+        >>> y = arm * (3 + 2 * x) + noise / 10
+        >>> arrays = core.StudyArrays.of(y, x[:, None], arm, propensity=0.5)
+        >>> fit_ite(arrays).coef.round().tolist()
+        [3.0, 2.0]
+
+    References:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
     if not isinstance(arrays, StudyArrays):
         raise TypeError(f"fit_ite takes study.arrays(), not {type(arrays).__name__}.")

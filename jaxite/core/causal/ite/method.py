@@ -27,6 +27,17 @@ class Estimate(NamedTuple):
         covariance: The working covariance that was used.
         status: The worst `Status` of the method's steps.
         penalty, adaptive: The modifiers' penalty, and whether their lasso was adaptive.
+
+    Example:
+        >>> class NoEffect(Method):
+        ...     def estimate(self, sample):
+        ...         effect = self.effect(sample, jnp.zeros(sum(self.columns(sample).widths)))
+        ...         shape = sample.layout.n_subjects, sample.layout.n_visits
+        ...         return Estimate(effect, sample.scaling.outcome(jnp.zeros(shape)))
+        >>> from jaxite import core
+        >>> arrays = StudyArrays.of([1.0, 3.0], [[0.0], [1.0]], [0, 1], propensity=0.5)
+        >>> core.fit_ite(arrays, method=NoEffect()).fitted.round().tolist()
+        [2.0, 2.0]
     """
 
     effect: Effect
@@ -58,6 +69,14 @@ class Method(Pytree):
         ...         counts = sample.layout.to_subjects(sample.weights)[:, None] * seen
         ...         means = jnp.sum(counts * table, axis=0) / counts.sum(axis=0)
         ...         return self.given_main_effect(sample, jnp.broadcast_to(means, table.shape))
+        >>> import numpy as np
+        >>> from jaxite import core
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 100))
+        >>> arm = np.arange(100) % 2
+        >>> y = arm * (3 + 2 * x) + noise / 10
+        >>> arrays = core.StudyArrays.of(y, x[:, None], arm, propensity=0.5)
+        >>> core.fit_ite(arrays, method=VisitMeans(), penalty=0.0).coef.round().tolist()
+        [3.0, 2.0]
     """
 
     gives_size = True

@@ -56,6 +56,21 @@ class Sample:
         weights: Those over the propensity of the arm received, scaled to the same total.
         folds: Each block's tuning fold, of `settings.n_folds`.
         propensity: Its `values` are blocks by arms.
+        covariates: Standardised. A large matrix is not held whole, so read it as `features`.
+        main_splines, basis, effect_splines: The spline terms of the main effect and the effect.
+        settings, scaling: The options of `fit_ite`, and the means and scales that were taken out.
+        status: The worst `Status` of these preparations.
+
+    Example:
+        >>> from jaxite import core
+        >>> class Peek(core.Method):
+        ...     def estimate(self, sample):
+        ...         print(sample.outcome.shape, sample.features.shape, sample.code.shape)
+        ...         effect = self.effect(sample, jnp.zeros(sum(self.columns(sample).widths)))
+        ...         return core.Estimate(effect, expected=jnp.zeros((2, 1)))
+        >>> arrays = StudyArrays.of([1.0, 3.0], [[0.0], [1.0]], [0, 1], propensity=0.5)
+        >>> fit = core.fit_ite(arrays, method=Peek())
+        (2,) (2, 1) (2, 1)
     """
 
     arrays: StudyArrays
@@ -81,12 +96,10 @@ class Sample:
         return materialize(self.covariates)
 
     def design(self, outcome: Array, columns: Columns, covariance: Covariance) -> Design:
-        layout, n_folds = self.layout, self.settings.n_folds
         if not self.settings.family.quadratic:
-            return self.row_design(outcome, columns.dense(layout))
-        return gls_design(
-            outcome, columns, layout, covariance, self.weights, self.folds, n_folds, True
-        )
+            return self.row_design(outcome, columns.dense(self.layout))
+        by_block = self.weights, self.folds, self.settings.n_folds
+        return gls_design(outcome, columns, self.layout, covariance, *by_block, standardize=True)
 
     def row_design(self, outcome: Array, columns: Float[Array, "rows p"]) -> Design:
         """For models that need a row for each outcome, with the rows taken as independent."""

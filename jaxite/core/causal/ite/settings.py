@@ -30,6 +30,20 @@ class EffectFunction:
         optimizer: An optax optimiser. The default is L-BFGS, run until it converges.
         steps: The most steps, each on all the data.
         weight_decay: Adds this times half the sum of the squared parameters.
+
+    Example:
+        >>> import numpy as np
+        >>> from jaxite import core
+        >>> x, noise = np.random.default_rng(0).normal(size=(2, 100))
+        >>> arm = np.arange(100) % 2
+        >>> y = arm * (3 + 2 * x) + noise / 10
+        >>> arrays = core.StudyArrays.of(y, x[:, None], arm, propensity=0.5)
+        >>> def line(params, covariates, time):
+        ...     return params[0] + params[1] * covariates[0]
+        >>> effect = EffectFunction(line, params=np.zeros(2))
+        >>> fit = core.fit_ite(arrays, effect=effect, main_effect="linear", penalty=0.0)
+        >>> fit.effect.params.round().tolist()
+        [3.0, 2.0]
     """
 
     function: Callable[[Any, Array, Array], Array] = static()
