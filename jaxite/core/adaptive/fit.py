@@ -11,6 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
+from jaxite.core.adaptive import steps
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at
 from jaxite.core.adaptive.final_fit import Sparse
@@ -19,12 +20,6 @@ from jaxite.core.adaptive.held_out import descend_held_out_loss
 from jaxite.core.adaptive.matching import Matched, Scales, match
 from jaxite.core.adaptive.priors import Prior
 from jaxite.core.adaptive.rows import Rows, prepare_rows
-from jaxite.core.adaptive.steps import (
-    choose_factor,
-    fit_sparse,
-    learn_penalties,
-    tune_without_codata,
-)
 from jaxite.core.linear.design import Design, make_design
 from jaxite.core.linear.tuner import Tuner
 from jaxite.core.objectives.families import as_family
@@ -41,22 +36,41 @@ TUNINGS = ("marginal-likelihood", "cv")
 
 
 class GroupAdaptiveFit(NamedTuple):
-    """Coefficients and the noise variance are in the data's units; the rest is standardised."""
+    """What `fit_group_adaptive` returns. Penalties and rates are for standardised data.
+
+    Attributes:
+        coef, intercept: The sparse fit, in the data's units.
+        ridge_coef, ridge_intercept: The same for the ridge fit that the penalties came from.
+        cells: The `ridge_penalties`, `rates` and `penalties` of each cell of the co-data. The last
+            include the factor.
+        groups: The same for the common level, and then for each group.
+        factor: What the matched penalties were multiplied by.
+        uses_codata: False where cross-validation gave the sparse fit one penalty for all.
+        noise_variance: In the data's units; one unless the response is Gaussian.
+        response_scale: What a Gaussian response was divided by.
+        log_marginal_likelihood: At the ridge penalties, for the standardised response.
+        status: The worst `Status` of any step.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(60, 11))
+        >>> y = X[:, :5].sum(axis=1) + X[:, 10]
+        >>> codata = CoData.of_groups(np.arange(10) >= 5)
+        >>> fit = fit_group_adaptive(X[:, :10], y, codata, retune=False)
+        >>> useful, useless = fit.cells.penalties
+        >>> bool(useless > 3 * useful), int(fit.status)
+        (True, 0)
+    """
 
     coef: Float[Array, " p"]
     intercept: Float[Array, ""]
     ridge_coef: Float[Array, " p"]
     ridge_intercept: Float[Array, ""]
     cells: Scales
-    """For each cell of the co-data. The penalties include the factor."""
     groups: Scales
-    """The same for the common level, and then for each group."""
     factor: Float[Array, ""]
     uses_codata: Bool[Array, ""]
-    """False where cross-validation gave the sparse fit one penalty for all."""
     noise_variance: Float[Array, ""]
     response_scale: Float[Array, ""]
-    """What a Gaussian response was divided by."""
     log_marginal_likelihood: Float[Array, ""]
     status: Int[Array, ""]
 
@@ -103,22 +117,17 @@ def _result(
     uses_codata: Array,
     statuses: list,
 ) -> GroupAdaptiveFit:
-    (coef, ridge_coef), intercepts = design.in_data_units(
-        jnp.stack([fit.coef, evidence.ridge_coef])
-    )
+    both = jnp.stack([fit.coef, evidence.ridge_coef])
+    (coef, ridge_coef), intercepts = design.in_data_units(both)
     intercept, ridge_intercept = rows.y_mean + rows.y_scale * intercepts
-    cells, groups = (
-        own._replace(penalties=factor * used.penalties)
-        for own, used in zip(matched[:2], final[:2], strict=True)
-    )
     status = jnp.max(jnp.stack([evidence.status, fit.status, *statuses]))
     return GroupAdaptiveFit(
         coef=rows.y_scale * coef,
         intercept=intercept,
         ridge_coef=rows.y_scale * ridge_coef,
         ridge_intercept=ridge_intercept,
-        cells=cells,
-        groups=groups,
+        cells=matched.cells._replace(penalties=factor * final.cells.penalties),
+        groups=matched.groups._replace(penalties=factor * final.groups.penalties),
         factor=factor,
         uses_codata=uses_codata,
         noise_variance=evidence.noise_variance * rows.y_scale**2,
@@ -154,12 +163,16 @@ def fit_group_adaptive(
 
     It maximises the marginal likelihood of ridge penalties, gives the elastic net's prior the same
     variances, and fits that elastic net with all penalties times one cross-validated factor.
+    The objective is that of `elastic_net`, with the result's `cells.penalties`.
 
     Args:
+        X, y, weights, family, l1_ratio, offset: As for `elastic_net`.
+        codata: With a cell for each column. By default all share one penalty.
         shrinkage: The precision of a normal prior on each group's log ridge penalty around the
             common level. Zero also frees that level, and is van de Wiel's method. By default
             it is weak, and retuning drops the co-data if they clearly predict worse than none.
         unpenalized: The places of columns that get no penalty.
+        noise_variance: Of a Gaussian response, in its units. By default it is estimated.
         counts: What the marginal likelihood counts each row as. By default a row with any weight
             counts once, since copies would look free of noise.
         tuning: `"cv"` descends the cross-validated loss in place of the marginal likelihood.
@@ -167,6 +180,23 @@ def fit_group_adaptive(
         retune: False keeps the factor at one.
         n_selected: Choose the factor so as to select this many features.
         prior: `Bridge` or `SpikeAndSlab` in place of the elastic net, for a stationary point.
+        n_folds, folds, seed: The number of folds, and each row's fold from zero. By default they
+            are dealt using `seed`.
+
+    Returns:
+        A `GroupAdaptiveFit`.
+
+    Example:
+        >>> X = np.random.default_rng(0).normal(size=(60, 11))
+        >>> y = X[:, :5].sum(axis=1) + X[:, 10]
+        >>> codata = CoData.of_groups(np.arange(10) >= 5)
+        >>> fit = fit_group_adaptive(X[:, :10], y, codata, retune=False)
+        >>> abs(fit.coef).round().tolist()
+        [1.0, 1.0, 1.0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0]
+
+    References:
+        Van Nee, van de Brug and van de Wiel (2021), *Fast marginal likelihood estimation of
+        penalties for group-adaptive elastic net*, arXiv:2101.03875.
     """
     check_name("tuning", tuning, TUNINGS)
     if prior is not None and n_selected is not None:
@@ -195,16 +225,12 @@ def fit_group_adaptive(
     guarded = guarded and may_overfit(data)
     plain = Tuner(design, ElasticNet(ratio), data.penalized(), Solver(), design.null)
     free_terms = unpenalized is not None or offset is not None
-    learnt, (tuner, status, without) = side_by_side(
-        data,
-        [
-            partial(learn_penalties, data, rows, ratio, tuning == "cv", aic),
-            partial(tune_without_codata, plain, data, free_terms, guarded),
-        ],
-    )
+    learn = partial(steps.learn_penalties, data, rows, ratio, tuning == "cv", aic)
+    tune = partial(steps.tune_without_codata, plain, data, free_terms, guarded)
+    learnt, (tuner, status, without) = side_by_side(data, [learn, tune])
     tuner = replace(tuner, factors=learnt.matched.factors)
     wanted = retune and (n_selected is None or tuning == "cv")
-    choice = choose_factor(tuner, data, rows, learnt.evidence, without, guarded, wanted)
+    choice = steps.choose_factor(tuner, data, rows, learnt.evidence, without, guarded, wanted)
     evidence, statuses = learnt.evidence, [status, choice.retuned.status]
     factor, sparse = choice.retuned.factor, choice.evidence
     if tuning == "cv":
@@ -212,8 +238,7 @@ def fit_group_adaptive(
         sparse = evidence._replace(parameters=parameters)
         evidence = evidence_at(data, learnt.found._replace(parameters=parameters), rows.weights)
         statuses.append(status)
-    fit, factor, final = fit_sparse(tuner, data, sparse, factor, n_selected, prior, retune)
+    fit, factor, final = steps.fit_sparse(tuner, data, sparse, factor, n_selected, prior, retune)
     matched = final if sparse is evidence else match(data, evidence, ratio, prior)
-    return _result(
-        design, rows, evidence, matched, final, factor, fit, choice.uses_codata, statuses
-    )
+    uses_codata = choice.uses_codata
+    return _result(design, rows, evidence, matched, final, factor, fit, uses_codata, statuses)

@@ -21,6 +21,8 @@ FOLD_SLOPE_TOL = 0.03
 # With more rows than this for each column, the groups' penalties can hardly overfit.
 AMPLE_ROWS = 5
 
+_Rival = tuple[Retuned, Evidence]
+
 
 @jax.jit
 def may_overfit(data: RidgeData) -> Array:
@@ -59,11 +61,7 @@ def _without_codata(data: RidgeData, evidence: Evidence) -> Evidence:
 
 @jax.jit
 def _better(
-    adaptive: tuple[Retuned, Evidence],
-    plain: tuple[Retuned, Evidence],
-    plain_penalty: Array,
-    margin: float,
-    fold_status: Array,
+    adaptive: _Rival, plain: _Rival, plain_penalty: Array, margin: float, fold_status: Array
 ) -> tuple[Retuned, Evidence, Array]:
     # The choice rests on the loser's fits too.
     status = jnp.maximum(jnp.maximum(adaptive[0].status, plain[0].status), jnp.max(fold_status))
@@ -74,12 +72,7 @@ def _better(
 
 
 def retune_guarded(
-    tuner: Tuner,
-    data: RidgeData,
-    evidence: Evidence,
-    folds: Array,
-    l1_ratio: Array,
-    plain: Retuned,
+    tuner: Tuner, data: RidgeData, evidence: Evidence, folds: Array, l1_ratio: Array, plain: Retuned
 ) -> tuple[Retuned, Evidence, Array]:
     """Retune with the co-data; return that or the `plain` result, and whether the co-data won.
 
@@ -90,10 +83,6 @@ def retune_guarded(
     of_all = match(data, evidence, l1_ratio, None).factors
     adaptive = retune(replace(tuner, factors=jnp.vstack([by_fold, of_all])), data)
     alike = _without_codata(data, evidence)
-    return _better(
-        (adaptive, evidence),
-        (plain, alike),
-        match(data, alike, l1_ratio, None).cells.penalties,
-        0.0 if data.family.quadratic else BENEFIT_OF_DOUBT,
-        fold_status,
-    )
+    plain_penalty = match(data, alike, l1_ratio, None).cells.penalties
+    margin = 0.0 if data.family.quadratic else BENEFIT_OF_DOUBT
+    return _better((adaptive, evidence), (plain, alike), plain_penalty, margin, fold_status)

@@ -11,15 +11,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxite.core.linear.columns import (
-    center_or_zero,
-    centered,
-    columns_from_host,
-    columns_on_device,
-    grams_from_host,
-    sums_of_squares,
-    transposed,
-)
+from jaxite.core.linear import columns
 from jaxite.core.linear.folded import (
     FoldedGrams,
     FoldedRows,
@@ -51,18 +43,32 @@ FEWEST_TILED, MOST_TILED = 2**19, 2**24
 
 @pytree
 class Design:
-    """A linear model's data, split into folds. With an intercept, that is column zero.
+    """A linear model's data, split into folds: what `make_design` and `gls_design` return.
 
-    A training set goes by the number of the fold that it leaves out; `n_folds` leaves out none.
+    With an intercept, that is column zero. A training set goes by the number of the fold that it
+    leaves out; `n_folds` leaves out none.
+
+    Attributes:
+        data: Each fold's Gram matrix, or the centred columns.
+        center, shift: What was subtracted from each column of the data, and from the response.
+        null: About the coefficients of the intercept alone.
+        fold_weights: Each fold's share of the weight.
+        training_sets: Each one's weights on the folds, and its columns' scales and norms.
+        intercept: Whether there is one.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> design = make_design(X, y)
+        >>> coef, intercept = design.in_data_units(jnp.array([0.5, 2.0]))
+        >>> coef.tolist(), float(intercept)
+        ([2.0], 0.5)
     """
 
     data: FoldedGrams | FoldedRows
     center: Float[Array, " p"]
-    """What was subtracted from each column of the data."""
     shift: Float[Array, ""]
-    """What was subtracted from the response."""
     null: Float[Array, " p"]
-    """About the coefficients of the intercept alone."""
     fold_weights: Float[Array, " folds"]
     training_sets: TrainingSet
     intercept: bool = static()
@@ -101,7 +107,7 @@ class Design:
         """Return the centred columns as rows, given the matrix that the design was made from."""
         if isinstance(self.data, FoldedRows):
             return self.data.columns
-        return transposed(X, self.center, self.intercept)
+        return columns.transposed(X, self.center, self.intercept)
 
 
 def _prefers_grams(n_rows: int, n_columns: int, n_folds: int) -> bool:
@@ -133,7 +139,7 @@ def _by_row(
     weights, folds = pin(weights), pin(folds)
     y, shift = family.prepare(y.astype(dtype)), jnp.zeros((), dtype)
     if family.quadratic:
-        shift = center_or_zero((y - offset)[:, None], weights, intercept)[0]
+        shift = columns.center_or_zero((y - offset)[:, None], weights, intercept)[0]
         y, offset = y - offset - shift, 0 * ones
     return y, weights, offset, folds, shift
 
@@ -144,10 +150,10 @@ def _grams_on_device(
 ) -> tuple[Array, Array]:
     center = jnp.zeros(X.shape[1], form.dtype)
     if form.intercept:
-        center = center_or_zero(X.astype(form.dtype), weights, True)
+        center = columns.center_or_zero(X.astype(form.dtype), weights, True)
 
     def tile_of(rows: Array) -> Array:
-        return jnp.column_stack([centered(X[rows], center, form.intercept), y[rows]])
+        return jnp.column_stack([columns.centered(X[rows], center, form.intercept), y[rows]])
 
     return grams_by_fold(tile_of, make_tiles(folds, form.n_folds, weights), form.n_folds), center
 
@@ -171,7 +177,7 @@ def _summarize(
         tiles = make_tiles(folds, n_folds, weights, each=1) if tiled else None
         data = FoldedRows(source[:0], y, weights, offset, folds, tiles, family)
         by_fold = member * weights[:, None]
-        sums, squares = dot(source, by_fold).T, sums_of_squares(source, by_fold).T
+        sums, squares = dot(source, by_fold).T, columns.sums_of_squares(source, by_fold).T
 
     fold_weights = dot(weights, member)
     kept = 1 - jnp.eye(n_folds + 1, n_folds, dtype=dtype)
@@ -204,10 +210,25 @@ def make_design(
     intercept: bool = True,
     standardize: bool = False,
 ) -> Design:
-    """Prepare the losses of a linear model. `folds` numbers each row's fold from zero.
+    """Prepare the losses of a linear model for `solve_path`, on all rows or without a fold.
 
-    `standardize` gives each column a weighted variance of one in every training set; with no
-    intercept, a weighted mean square of one.
+    A training set's loss is `sum(weights * loss(offset + X @ coef, y)) / sum(weights)`.
+
+    Args:
+        X, y, family, weights, offset, intercept: As for `elastic_net`.
+        folds, n_folds: Each row's fold from zero, and their number.
+        standardize: Give each column a weighted variance of one in every training set; with no
+            intercept, a weighted mean square of one.
+
+    Returns:
+        A `Design`, whose `training(n_folds)` is the loss on all rows.
+
+    Example:
+        >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
+        >>> y = 2 * X[:, 0]
+        >>> loss = make_design(X, y).training(1)
+        >>> float(loss(jnp.array([0.0, 1.0])))  # At an intercept of zero and a slope of one.
+        0.5
     """
     refuse_if_forked()
     dtype, kind = floats(X.dtype if isinstance(X, Deferred) else X, y), as_family(family)
@@ -219,20 +240,15 @@ def make_design(
     form = _Form(n_folds, intercept, standardize, grams, dtype)
     X = X if grams and not intercept else materialize(X)
     by_row = y, weights, _, folds, _ = _by_row(y, weights, offset, folds, kind, form)
-    on_host = (
-        isinstance(X, np.ndarray)
-        and X.dtype == dtype
-        and intercept
-        and shares_host_memory()
-        and not is_traced(by_row)
-    )
+    shareable = isinstance(X, np.ndarray) and X.dtype == dtype and shares_host_memory()
+    on_host = shareable and intercept and not is_traced(by_row)
     if grams and on_host:
-        source, center = grams_from_host(n_folds, *map(np.asarray, (X, y, weights, folds)))
+        source, center = columns.grams_from_host(n_folds, *map(np.asarray, (X, y, weights, folds)))
     elif grams:
         source, center = _grams_on_device(X, y, weights, folds, form)
     elif on_host:
-        source, center = columns_from_host(np.asarray(X), np.asarray(weights))
+        source, center = columns.columns_from_host(np.asarray(X), np.asarray(weights))
     else:
-        source, center = columns_on_device(X, weights, dtype, intercept)
+        source, center = columns.columns_on_device(X, weights, dtype, intercept)
     design = _summarize(source, center, by_row, kind, form)
     return replace(design, data=replace(design.data, **{"grams" if grams else "columns": source}))

@@ -27,9 +27,8 @@ def _denoise(values: Float[Array, "length blocks"], cut: Float[Array, " blocks"]
     def narrow(first: Array, ends: Array) -> Array:
         run, total = counts - 1 - first, totals - sums[first]
         count = jnp.maximum(run, 1)
-        return jnp.where(
-            run > 0, jnp.clip(ends, (total - cut) / count, (total + cut) / count), ends
-        )
+        narrowed = jnp.clip(ends, (total - cut) / count, (total + cut) / count)
+        return jnp.where(run > 0, narrowed, ends)
 
     def clip(later: Array, ends: Array) -> tuple[Array, Array]:
         entry = jnp.clip(later, ends[0], ends[1])
@@ -41,13 +40,21 @@ def _denoise(values: Float[Array, "length blocks"], cut: Float[Array, " blocks"]
 
 @pytree
 class FusedLasso:
-    """The sum over blocks of `strength * (sum(|b|) + fusion * sum(|diff(b)|))`.
+    """The sum over blocks of `strength * (sum(|b|) + fusion * sum(|diff(b)|))`, as a `Penalty`.
 
-    Coefficients form `length` equal runs, and a block takes the same place in each. Its members
-    share one strength.
+    Attributes:
+        fusion: The cost of a jump between neighbours, relative to that of a coefficient's size.
+        length: Coefficients form this many equal runs, such as visits, and a block takes the same
+            place in each. Its members share one strength.
 
-    >>> FusedLasso(1.0, length=2).prox(jnp.array([3.0, 4.0]), 1.0).tolist()
-    [2.5, 2.5]
+    Example:
+        >>> FusedLasso(1.0, length=2).prox(jnp.array([3.0, 4.0]), 1.0).tolist()
+        [2.5, 2.5]
+
+    References:
+        Huling et al. (2019), as described in:
+        Quan (2023), *Novel Statistical Methods on Identifying Subgroups and Predicting
+        Individualized Treatment Effects with Clustered/Longitudinal Data* (talk).
     """
 
     fusion: ArrayLike
@@ -75,9 +82,8 @@ class FusedLasso:
     def entry_strength(self, gradient: Array) -> Array:
         """A block leaves zero by a run of neighbouring visits."""
         first, last = np.triu_indices(self.length)
-        runs = (first[:, None] <= np.arange(self.length)) & (
-            np.arange(self.length) <= last[:, None]
-        )
+        visits = np.arange(self.length)
+        runs = (first[:, None] <= visits) & (visits <= last[:, None])
         ends = ((first > 0).astype(int) + (last < self.length - 1)).astype(gradient.dtype)
         costs = runs.sum(axis=1).astype(gradient.dtype) + self.fusion * ends
         slopes = jnp.abs(jnp.sum(runs[:, :, None] * self._runs(gradient, gradient), axis=1))

@@ -42,9 +42,8 @@ class _Risk(NamedTuple):
         shifted = jnp.where((weights > 0) | (predictors < shift), predictors - shift, 0)
         risks = weights * jnp.exp(shifted)
         running = jnp.cumsum(risks, axis=0)
-        return _Risk(
-            weights * sets.event[:, None], shifted, shift, risks, running, running[sets.last]
-        )
+        deaths = weights * sets.event[:, None]
+        return _Risk(deaths, shifted, shift, risks, running, at_risk=running[sets.last])
 
     def cumulative_hazard(self, sets: RiskSets) -> Array:
         return lax.cumsum(safe_divide(self.deaths, self.at_risk), reverse=True)[sets.first]
@@ -65,9 +64,8 @@ class Cox(Family):
         key = -y[order, 0]
         rank = placed(jnp.arange(len(y)), order)
         event = jnp.where(jnp.isnan(key) | (jnp.abs(y[order, 1] - 0.5) > 0.5), jnp.nan, y[order, 1])
-        return RiskSets(
-            order, rank, event, jnp.searchsorted(key, key), jnp.searchsorted(key, key, "right") - 1
-        )
+        first, last = jnp.searchsorted(key, key), jnp.searchsorted(key, key, "right") - 1
+        return RiskSets(order, rank, event, first, last)
 
     def intercept(self, y: RiskSets, weights: Array, offset: Array) -> Array:
         return jnp.zeros((), weights.dtype)
@@ -116,7 +114,25 @@ class Cox(Family):
 def log_baseline_hazard(
     predictor: Array, y: Float[Array, "n 2"], weights: Array
 ) -> Float[Array, " n"]:
-    """Return the log of Breslow's cumulative hazard at each row's time, for a predictor of zero."""
+    """Compute Breslow's estimate of the cumulative hazard, for a predictor of zero.
+
+    At a time, it is the sum over the events so far of each one's weight divided by the total of
+    `weights * exp(predictor)` among those then at risk.
+
+    Args:
+        predictor: Each row's log hazard ratio.
+        y: A column of times and one of events.
+        weights: How many times each row counts.
+
+    Returns:
+        Its logarithm at each row's time; minus infinity before the first event.
+
+    Example:
+        >>> y = jnp.array([[1.0, 1.0], [2.0, 1.0]])
+        >>> hazard = jnp.exp(log_baseline_hazard(jnp.zeros(2), y, jnp.ones(2)))
+        >>> [round(value, 3) for value in hazard.tolist()]
+        [0.5, 1.5]
+    """
     sets = Cox().prepare(y)
     risk = _Risk.of(predictor[:, None], sets, weights)
     return (jnp.log(risk.cumulative_hazard(sets)) - risk.shift)[sets.rank, 0]

@@ -21,19 +21,27 @@ Result = TypeVar("Result")
 
 
 def failed_replicates(results: Any) -> Bool[Array, " replicates"]:
-    """Say which failed: by the results' `status` if they have one, and otherwise by any NaN."""
-    status = (
-        results.get("status") if isinstance(results, dict) else getattr(results, "status", None)
-    )
+    """Say which replicates failed: by their `status` if they have one, and otherwise by any NaN.
+
+    Args:
+        results: What `map_replicates` returned. The status may be an attribute or a key.
+
+    Returns:
+        True for each that failed.
+
+    Example:
+        >>> failed_replicates(np.array([[1.0, 2.0], [np.nan, 2.0]])).tolist()
+        [False, True]
+    """
     xp = namespace(results)
-    faults = (
-        [status != 0]
-        if status is not None
-        else [xp.isnan(leaf) for leaf in jax.tree.leaves(results) if leaf.dtype != object]
-    )
-    return xp.any(
-        xp.stack([fault.any(axis=tuple(range(1, fault.ndim))) for fault in faults]), axis=0
-    )
+    named = isinstance(results, dict)
+    status = results.get("status") if named else getattr(results, "status", None)
+    if status is None:
+        faults = [xp.isnan(leaf) for leaf in jax.tree.leaves(results) if leaf.dtype != object]
+    else:
+        faults = [status != 0]
+    by_replicate = [fault.any(axis=tuple(range(1, fault.ndim))) for fault in faults]
+    return xp.any(xp.stack(by_replicate), axis=0)
 
 
 def replicate_chunks(
@@ -101,9 +109,13 @@ def map_replicates(
         jit: False runs the function as it is, so that it may call NumPy or scikit-learn.
         progress: Whether to show progress. By default, after two seconds on a terminal.
 
-    >>> weights = np.array([[1.0, 1.0], [0.0, 2.0]])
-    >>> map_replicates(lambda w: w @ np.array([2.0, 4.0]) / w.sum(), weights).tolist()
-    [3.0, 4.0]
+    Returns:
+        What the function returns, with a leading entry for each replicate in every array.
+
+    Example:
+        >>> weights = np.array([[1.0, 1.0], [0.0, 2.0]])
+        >>> map_replicates(lambda w: w @ np.array([2.0, 4.0]) / w.sum(), weights).tolist()
+        [3.0, 4.0]
     """
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     if jit and transforming():
