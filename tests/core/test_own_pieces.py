@@ -113,6 +113,33 @@ def test_any_function_is_a_loss():
     assert_allclose(moved.coef[0][coef != 0], expected, atol=1e-7)
 
 
+def test_a_function_may_be_straight_at_the_start():
+    centre = np.array([30.0, -20.0])
+
+    def loss(coef):
+        return jnp.sum(jnp.logaddexp(coef - centre, centre - coef))
+
+    found = core.solve_path(loss, core.ElasticNet(), jnp.array([0.1]), start=jnp.zeros(2))
+    assert found.status == 0
+    assert_allclose(found.coef[0], centre - np.sign(centre) * np.arctanh(0.1), atol=1e-8)
+
+
+@pytest.mark.slow
+def test_an_overflow_in_a_row_of_weight_zero_has_no_influence():
+    wild, y = np.vstack([np.full(12, -1e5), X[1:]]), np.exp(X[:, 0] + X[:, 1] ** 2 / 4)
+    weights = 1.0 * (np.arange(60) > 0)
+    fits = [core.elastic_net(each, y, 0.05, family=Gamma(), weights=weights) for each in (X, wild)]
+    assert fits[1].status == 0
+    assert wild[0] @ fits[0].coef < -1000
+    assert_allclose(fits[1].coef, fits[0].coef, atol=1e-8)
+
+
+@pytest.mark.slow
+def test_an_own_family_is_flagged_when_it_separates():
+    fit = core.elastic_net(X, 1.0 * (X[:, 0] > 0), 0.0, family=Bernoulli())
+    assert fit.status == core.Status.SEPARATED
+
+
 def test_mistakes_are_named():
     with pytest.raises(ValueError, match=r"write Huber\(\)"):
         core.elastic_net(X, Y, 0.1, family=Huber)

@@ -71,6 +71,7 @@ def test_derivatives_reach_the_simulation():
     [
         (dict(arm=2 * (CLUSTER % 2) - 1), "Number the arms from 0 to 1"),
         (dict(arm=np.arange(60) % 2, cluster=CLUSTER, assigned_by_cluster=True), "Arms vary"),
+        (dict(propensity=np.linspace(0.2, 0.8, 60), cluster=CLUSTER), "Propensities vary"),
         (dict(propensity=1.0), "must be positive"),
         (dict(propensity=np.full((60, 2), 0.4)), "add to one"),
     ],
@@ -95,6 +96,12 @@ def test_bad_values_raise_or_if_traced_spoil_the_outcome(changes, message):
         (dict(covariates=np.ones(60)), "subjects by terms"),
         (dict(time=np.arange(180)), "Give the schedule"),
         (dict(arm=CLUSTER % 3, propensity=0.3), "a column for each"),
+        (dict(propensity=np.full(180, 0.5)), "propensity needs an entry for each of 60"),
+        (dict(time=TIME, visits=[4, 1, 2]), "visits must rise"),
+        (dict(visits=[1, 2, 4]), "needs each row's time"),
+        (dict(time=np.where(TIME > 2, np.nan, TIME)), "A time is missing"),
+        (dict(subject=SUBJECT + 1), "subject takes whole numbers from 0 to 59"),
+        (dict(continuous=[True, False]), "continuous takes whole numbers"),
         (dict(propensity="random"), "'randomized'"),
     ],
 )

@@ -105,7 +105,7 @@ class StudyArrays:
             assigned_by_cluster: Whether a cluster's subjects share an arm. If the arms are traced,
                 the default is that they do.
             visits: The scheduled times, in order. By default, the distinct values of `time`.
-            stratum: Each subject's stratum of allocation.
+            stratum: Each subject's stratum of allocation. An assigned cluster has its first's.
             continuous: The places of the covariates that may get spline terms; by default, all.
             folds_keep_clusters: False lets tuning folds split clusters that have several arms.
 
@@ -128,7 +128,7 @@ class StudyArrays:
         xp: Any = jnp if is_traced((outcome, covariates, arm, propensity)) else np
         y, X = xp.asarray(outcome), xp.asarray(covariates)
         arms: Any = (jnp if is_traced(arm) else np).asarray(arm)
-        subjects = np.arange(len(X)) if subject is None else np.asarray(subject)
+        subjects = structure.places("subject", subject, len(X))
         times: Any = None if time is None else np.asarray(time, float)
         if X.ndim != 2:
             raise ValueError(f"covariates must be subjects by terms, but its shape is {X.shape}.")
@@ -140,19 +140,18 @@ class StudyArrays:
         layout = Layout.of(subjects, times, clusters, len(X), structure.schedule(times, visits))
         known = structure.propensity_table(propensity, len(X), xp)
         n_arms = structure.count_arms(n_arms, arms, known)
-        y = structure.checked_outcome(y, arms, arms[lead][block], n_arms, known)
+        y = structure.checked_outcome(y, arms, lead[block], n_arms, known)
 
         block_arm = arms[lead].astype(np.int32)
         unit_order = order_units(y, times, X, unit[subjects], unit)
         unit_arm: Any = block_arm if by_unit else np.zeros(len(unit_order), np.int32)
         splits_units = not (by_unit or folds_keep_clusters)
-        places: Any = np.asarray(range(X.shape[1]) if continuous is None else continuous, np.int32)
         return StudyArrays(
             outcome=y,
             time=times,
             layout=layout,
             covariates=X,
-            continuous=places,
+            continuous=structure.places("continuous", continuous, X.shape[1]),
             arm=block_arm,
             propensity=None if known is None else known[lead],
             stratum=None if stratum is None else structure.numbered(stratum)[lead],

@@ -36,6 +36,10 @@ def nest(arm: Any, cluster: Any, assigned_by_cluster: bool | None) -> tuple[Any,
 
 
 def schedule(time: np.ndarray | None, visits: Any) -> Any:
+    if time is not None and not np.isfinite(time).all():
+        raise ValueError("A time is missing. Leave out the rows of missed visits.")
+    if visits is not None and (time is None or not (np.diff(visits) > 0).all()):
+        raise ValueError("visits must rise, and needs each row's time.")
     if time is None or visits is not None:
         return visits
     if len(distinct := np.unique(time)) > MOST_DISTINCT_TIMES:
@@ -50,6 +54,7 @@ def propensity_table(propensity: Any, n_subjects: int, xp: Any) -> Any:
     if propensity is None or isinstance(propensity, str):
         return None
     values = xp.asarray(propensity)
+    check_lengths("subject", n_subjects, propensity=values if values.ndim == 1 else None)
     values = values if values.ndim == 2 else xp.stack([1 - values, values], axis=-1)
     return xp.broadcast_to(values, (n_subjects, values.shape[-1]))
 
@@ -62,20 +67,32 @@ def count_arms(given: int | None, arm: Any, propensity: Any) -> int:
     return n_arms
 
 
-def checked_outcome(outcome: Any, arm: Any, arm_of_block: Any, n_arms: int, propensity: Any) -> Any:
-    """Refuse an unsound design; or where it is traced, spoil the outcome so that fits fail."""
+def checked_outcome(outcome: Any, arm: Any, peer: Any, n_arms: int, propensity: Any) -> Any:
+    """Refuse an unsound design; or where it is traced, spoil the outcome so that fits fail.
+
+    `peer` is the first subject of each subject's block.
+    """
     known_arm = namespace(arm).isin(arm, np.arange(n_arms))
     rules = [(known_arm, f"Number the arms from 0 to {n_arms - 1}.")]
-    rules.append((arm_of_block == arm, "Arms vary inside a cluster."))
+    rules.append((arm[peer] == arm, "Arms vary inside a cluster."))
     if propensity is not None:
         sound = (propensity.min(axis=1) > 0) & (abs(propensity.sum(axis=1) - 1) < 1e-4)
         rules.append((sound, "Each subject's propensities must be positive, and add to one."))
+        rules.append((propensity[peer] == propensity, "Propensities vary inside a cluster."))
     for sound, message in rules:
         if is_traced(sound):
             outcome = jnp.where(sound.all(), outcome, jnp.nan)
         elif not sound.all():
             raise ValueError(message)
     return outcome
+
+
+def places(name: str, given: Any, count: int) -> Any:
+    """Return places among `count` entries; by default, each in turn."""
+    values = np.arange(count) if given is None else np.asarray(given)
+    if values.dtype == bool or not np.isin(values, np.arange(count)).all():
+        raise ValueError(f"{name} takes whole numbers from 0 to {count - 1}.")
+    return values.astype(np.int32)
 
 
 def is_unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:

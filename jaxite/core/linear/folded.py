@@ -121,7 +121,8 @@ class FoldedRows:
 
         def tile_loss(rows: Array, weights: Array) -> Array:
             predictors = self.offset[rows] + dot(coefs, self.columns[:, rows])
-            return dot(family.loss(predictors, self.y[rows]), weights)
+            y = self.y[rows]
+            return dot(family.loss(family.tamed(predictors, y, weights), y), weights)
 
         def add(total: Array, tile: Tiles) -> tuple[Array, None]:
             more = partial(tile_loss, tile.rows, tile.weights)

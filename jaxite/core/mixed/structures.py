@@ -20,6 +20,7 @@ from jaxite.core.mixed.estimation import (
 )
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.runtime.choices import chosen
+from jaxite.core.runtime.numerics import floats
 from jaxite.core.runtime.pytrees import Pytree
 from jaxite.core.solver.minimize import minimize
 
@@ -166,6 +167,7 @@ def as_structure(given: str | CovarianceStructure | Covariance) -> CovarianceStr
 def _estimate(
     structure: CovarianceStructure, residuals: Array, layout: Layout, weights: Any
 ) -> Covariance:
+    residuals = residuals.astype(floats(residuals))
     weights = jnp.full(layout.n_blocks, 1 if weights is None else weights, residuals.dtype)
     covariance, status = structure.fit(residuals, layout, weights)
     return jax.tree.map(lambda part: jnp.where(status == 0, part, jnp.nan), covariance)

@@ -25,6 +25,9 @@ class Exponential(Family):
     def slope(self, predictor: Array, y: Array) -> Array:
         return self.mean(predictor) - y
 
+    def tamed(self, predictors: Array, y: Array, weights: Array) -> Array:
+        return predictors  # None of these losses overflows.
+
     def prepare(self, y: Array) -> Array:
         if y.ndim != 1:
             raise ValueError(f"y must be a vector, but its shape is {y.shape}.")
@@ -64,9 +67,6 @@ class Logistic(Exponential):
     def intercept(self, y: Array, weights: Array, offset: Array) -> Array:
         return logit(jnp.clip(dot(weights, y), 1e-6, 1 - 1e-6)) - dot(weights, offset)
 
-    def escape(self, y: Array) -> Array:
-        return (y == 1).astype(y.dtype) - (y == 0)
-
 
 class Poisson(Exponential):
     """The loss `exp(predictor) - y predictor`, less its least value."""
@@ -85,9 +85,6 @@ class Poisson(Exponential):
 
     def intercept(self, y: Array, weights: Array, offset: Array) -> Array:
         return jnp.log(jnp.maximum(dot(weights, y), 1e-12)) - jax.nn.logsumexp(offset, b=weights)
-
-    def escape(self, y: Array) -> Array:
-        return -(y == 0).astype(y.dtype)
 
     def saturated(self, y: Array, weights: Array) -> Array:
         return dot(weights, gammaln(y + 1) + y * (1 - jnp.log(jnp.where(y == 0, 1, y))))

@@ -13,6 +13,8 @@ from jaxite.core.runtime.pytrees import Pytree
 
 # Enough halvings to find a number anywhere in float64's useful range, to rounding error.
 BISECTIONS, LARGEST_ASINH = 64, 40.0
+# A predictor at which any slope has reached its limit.
+FAR = 1e30
 # To steer the steps, a straight piece gets this share of the curvature of the parabola that
 # touches it and bottoms at zero. Solutions and derivatives do not depend on it.
 STRAIGHT_SHARE = 0.003
@@ -76,7 +78,12 @@ class Family(Pytree):
 
     def escape(self, y: Array) -> Array:
         # The direction in which a row's predictor can run off with no loss, or zero.
-        return jnp.zeros(len(y), y.dtype)
+        far = jnp.full(len(y), FAR, y.dtype)
+        return (self.slope(far, y) == 0).astype(y.dtype) - (self.slope(-far, y) == 0)
+
+    def tamed(self, predictors: Array, y: Array, weights: Array) -> Array:
+        # An overflow in a row of weight zero would turn the whole sum into NaN.
+        return jnp.where((weights != 0) | jnp.isfinite(self.loss(predictors, y)), predictors, 0)
 
     def saturated(self, y: Any, weights: Array) -> Array:
         # What `total` lacks of the negative log likelihood.
@@ -86,6 +93,7 @@ class Family(Pytree):
         return y
 
     def total(self, predictors: Float[Array, "n m"], y: Any, weights: Array) -> Float[Array, " m"]:
+        predictors = self.tamed(predictors, y[:, None], weights[:, None])
         return dot(weights, self.loss(predictors, y[:, None]))
 
     def held_out(self, predictors: Array, y: Any, weights: Array, inside: Array) -> Array:
@@ -95,12 +103,14 @@ class Family(Pytree):
     def slopes(
         self, predictors: Float[Array, "n m"], y: Any, weights: Array
     ) -> Float[Array, "n m"]:
+        predictors = self.tamed(predictors, y[:, None], weights[:, None])
         return weights[:, None] * self.slope(predictors, y[:, None])
 
     def hessian_factor(
         self, columns: Float[Array, "p n"], predictor: Array, y: Any, weights: Array
     ) -> Float[Array, "p n"]:
         # `A`, such that the Hessian in the columns' coefficients is `A A'`.
+        predictor = self.tamed(predictor, y, weights)
         curvature = self.curvature(predictor, y)
         if self.line_search:
             parabola = safe_divide(self.slope(predictor, y) ** 2, 2 * abs(self.loss(predictor, y)))

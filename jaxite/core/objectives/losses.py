@@ -16,7 +16,7 @@ from jaxtyping import Float
 
 from jaxite.core.objectives.family import Family
 from jaxite.core.runtime.hardware import pin
-from jaxite.core.runtime.numerics import dot, epsilon, safe_sqrt
+from jaxite.core.runtime.numerics import dot, epsilon, safe_divide, safe_sqrt
 from jaxite.core.runtime.pytrees import pytree
 
 
@@ -156,8 +156,11 @@ class FunctionLoss:
         if not isinstance(function, Partial):  # Derivatives must reach what it closes over.
             closed, held = jax.closure_convert(function, start)
             function = Partial(lambda held, coef: closed(coef, *held), held)
-        norms = safe_sqrt(jnp.diagonal(jax.hessian(function)(start)))
-        units = jnp.where(norms > 0, norms, 1), jnp.sqrt(2 * jnp.abs(function(start)))
+        value, slope = jax.value_and_grad(function)(start)
+        # Where it is straight, the parabola that touches it and bottoms at zero stands in.
+        parabola = safe_divide(slope**2, 2 * abs(value))
+        norms = safe_sqrt(jnp.maximum(jnp.diagonal(jax.hessian(function)(start)), parabola))
+        units = jnp.where(norms > 0, norms, 1), jnp.sqrt(2 * abs(value))
         return FunctionLoss(function, *lax.stop_gradient(units))
 
     def __call__(self, coef: Float[Array, " p"]) -> Float[Array, ""]:

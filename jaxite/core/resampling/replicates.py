@@ -118,7 +118,7 @@ def map_replicates(
         [3.0, 4.0]
     """
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
-    if jit and transforming():
+    if jit and transforming(if_unknown=mesh is None):
         size = chunk_size or LARGEST_CHUNK
         return lax.map(function, weights, batch_size=size if batching.vectorized else None)
     results = concatenate(replicate_chunks(function, weights, batching))

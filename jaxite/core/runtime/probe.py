@@ -28,12 +28,12 @@ def is_traced(tree: Any) -> bool:
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(tree))  # pyright: ignore[reportAttributeAccessIssue]
 
 
-def transforming() -> bool:
+def transforming(if_unknown: bool = True) -> bool:
     """Say whether this code may be inside a transform. What is safe there is safe outside too."""
     state = _find("jax.extend.core", "get_opaque_trace_state")
     outside = _find("jax.core", "eval_context")
     if state is None or outside is None:
-        return True
+        return if_unknown
     here = state()
     with outside():
         return here != state()
