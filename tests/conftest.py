@@ -24,6 +24,22 @@ def room_to_compile():
     release_compiled_code()
 
 
+@pytest.fixture
+def compiles(caplog):
+    """Say whether a call compiles anything, even from the cache on disk, after another has run."""
+    import jax
+
+    def detect(call, after):
+        after()
+        after()  # The first may end by releasing all compiled code, if memory maps are scarce.
+        caplog.clear()
+        with jax.log_compiles():
+            call()
+        return "Compiling" in caplog.text
+
+    return detect
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Read one of the real studies, which cannot be shipped with the project."""

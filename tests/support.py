@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import lsq_linear
 from scipy.special import expit
+from scipy.stats import chi2
 
 import jaxite
 
@@ -78,6 +79,28 @@ def small_trial(seed=0, subjects=80):
     visits = np.array([1, 2, 4])
     outcome = mean.to_numpy()[:, None] + 0.2 * visits + 0.4 * random.normal(size=(subjects, 3))
     return long_trial(subjects, table, outcome, visits)
+
+
+def oracle_stderr(table, treated="drug", control="placebo"):
+    """The standard errors of the effect's terms in a `small_trial`, by GLS with the true model."""
+    table = table[table.arm.isin([treated, control])]
+    terms = table[["visit", "x", "z"]].assign(
+        intercept=1, **{f"site[{site}]": table.site == site for site in "bc"}
+    )
+    half, main = (table.arm == treated).to_numpy() - 0.5, terms.to_numpy(float)
+    X = np.hstack([half[:, None] * main, main]).reshape(-1, 3, 12)
+    information = np.einsum("sva,vw,swb->ab", X, np.linalg.inv(0.4**2 * (1 + np.eye(3))), X)
+    return pd.Series(np.sqrt(np.diag(np.linalg.inv(information)))[:6], terms.columns)
+
+
+def assert_nearly_as_precise_as_the_oracle(errors):
+    """Take the errors of independent trials (rows), each in units of its `oracle_stderr`.
+
+    Chance gives a mean square of 1, and a lasso that shrinks by a standard error adds 1 more.
+    A term of that precision fails less than once in a thousand runs.
+    """
+    mean_square = (pd.DataFrame(errors) ** 2).mean(skipna=False)
+    assert (mean_square < 2 * chi2.ppf(0.999, len(errors)) / len(errors)).all(), mean_square
 
 
 def study_of(table, **changes):

@@ -132,6 +132,7 @@ def test_tall_data_never_meets_an_n_by_n_matrix():
     )
     program = str(traced(X, y))
     assert search.__name__ in program
+    assert "[100000,60]" in program  # This is how a shape is written.
     assert "100000,100000" not in program
 
 

@@ -65,6 +65,8 @@ def test_it_compiles_once_for_all_chunks_and_data():
     for data, chunk_size in (X, 4), (2 * X, 9):
         core.map_replicates(Partial(procedure, data), WEIGHTS, chunk_size=chunk_size)
     assert len(traces) == 1
+    core.map_replicates(Partial(procedure, X[:, :3]), WEIGHTS)
+    assert len(traces) == 2  # Another shape does count.
 
 
 @pytest.mark.parametrize("vectorize", [False, True])

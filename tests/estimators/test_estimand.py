@@ -37,12 +37,12 @@ def by_earlier_visits(table):
 
 
 def test_dropout_that_follows_the_outcome_costs_no_more_than_in_a_mixed_model():
-    tables = [designs.worse_controls_leave(seed) for seed in range(60)]
+    tables = [designs.worse_controls_leave(seed) for seed in range(200)]
     ours = pd.DataFrame([ATE(repeats=1).fit(study(each)).by_visit().loc[4] for each in tables])
     theirs = [by_earlier_visits(each) for each in tables]
     assert abs(np.mean(ours.estimate - theirs)) < 0.05
     assert np.std(ours.estimate - theirs) < 0.6 * np.std(theirs)
-    assert np.sum((ours.low < -1) & (ours.high > -1)) >= binom.ppf(0.001, 60, 0.95)
+    assert np.sum((ours.low < -1) & (ours.high > -1)) >= binom.ppf(0.001, 200, 0.95)
     ignored = [ATE(repeats=1, dropout="ignore").fit(study(each)) for each in tables[:15]]
     assert np.mean([fit.by_visit().estimate[4] for fit in ignored]) > -0.8
 
@@ -115,13 +115,13 @@ def test_subjects_count_equally_in_unequal_clusters(covariance):
 
 
 def test_a_plateau_is_no_line_and_makes_no_modifier():
-    studies = [study(designs.plateau(seed)) for seed in range(20)]
+    studies = [study(designs.plateau(seed)) for seed in range(100)]
     fits = [ITE().fit(each) for each in studies]
     assert within_chance([fit.by_visit_ for fit in fits], [0, 3, 4, 4])
     assert within_chance([fit.mean_effect_ for fit in fits], 2.75)
     assert abs(np.mean([fit.coef_["x1"] for fit in fits])) < 0.03
     found = [jaxite.intervals(ITE(), each, repeats=1) for each in studies]
-    assert sum(each.coef.p_value["x1"] < 0.05 for each in found) <= binom.ppf(0.999, 20, 0.05)
+    assert sum(each.coef.p_value["x1"] < 0.05 for each in found) <= binom.ppf(0.999, 100, 0.05)
     new = pd.DataFrame({"x1": 0.0, "x2": 0.0, "x3": 0.0, "visit": [1, 2, 3, None]})
     assert within_chance([each.predict(new).estimate for each in found], [0, 3, 3.5, 2.75])
     # Without a time, the coefficients alone give the prediction.

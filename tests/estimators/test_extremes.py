@@ -79,16 +79,17 @@ def test_no_events_among_a_few_treated_prove_nothing(none, event):
     assert ate.n_failed_ == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("risk", [0.05, 0.13])
 def test_intervals_cover_with_rare_events(risk):
     covered = []
-    for seed in range(150):
+    for seed in range(1000):
         y = 1 * (np.random.default_rng(seed).random(200) < np.where(ONCE.arm, risk, 0.05))
         low, high = (
             ATE(outcome_model=DummyRegressor(), repeats=1).fit(once(ONCE.assign(y=y))).conf_int()
         )
         covered.append(low < risk - 0.05 < high)
-    assert sum(covered) >= binom.ppf(0.001, 150, 0.95)
+    assert sum(covered) >= binom.ppf(0.001, 1000, 0.95)
 
 
 def test_common_events_keep_their_standard_error():

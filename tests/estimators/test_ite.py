@@ -1,22 +1,33 @@
 """`ITE` on the tables that users really bring."""
 
+import json
+import os
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_array_less
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import jaxite
 from jaxite import ITE, InputError
 from jaxite.core.solver import path
-from tests.support import small_trial, study_of
+from tests.support import (
+    assert_nearly_as_precise_as_the_oracle,
+    oracle_stderr,
+    small_trial,
+    study_of,
+)
 
 TABLE = small_trial()
+TRUTH = pd.Series({"intercept": 1, "visit": 0, "x": 2, "z": 0, "site[b]": 0, "site[c]": -1.5})
 
 
 def fit(table=TABLE, **roles):
@@ -33,10 +44,43 @@ def model():
 
 
 def test_it_recovers_the_effect_in_the_datas_units(model):
-    truth = {"intercept": 1, "visit": 0, "x": 2, "z": 0, "site[b]": 0, "site[c]": -1.5}
-    assert list(model.coef_.index) == list(truth)
-    assert_allclose(model.coef_, list(truth.values()), atol=0.5)
+    assert list(model.coef_.index) == list(TRUTH.index)
+    assert_nearly_as_precise_as_the_oracle(
+        [
+            (fit(table).coef_ - TRUTH) / oracle_stderr(table)
+            for table in map(small_trial, range(100))
+        ]
+    )
     assert not jax.config.jax_enable_x64
+
+
+def test_a_large_trial_gives_the_effect_closely():
+    """Four standard errors allow for chance and one for shrinkage: at most 0.12 in all."""
+    table = small_trial(subjects=10_000)
+    allowed = 5 * oracle_stderr(table)[TRUTH.index]
+    assert allowed.max() < 0.12
+    assert_array_less(abs(fit(table).coef_ - TRUTH), allowed)
+
+
+AS_SHIPPED = """
+import json, jaxite
+from tests.support import small_trial, study_of
+
+model = jaxite.ITE().fit(study_of(table := small_trial()))
+print(json.dumps([model.coef_.tolist(), model.predict(table).tolist(), float(model.mean_effect_)]))
+"""
+
+
+def test_the_optimisation_level_that_ships_gives_the_same_fit(model):
+    """The other tests compile with no optimisation, and their flags override the package's."""
+    plain = {
+        name: value for name, value in os.environ.items() if not name.startswith(("XLA_", "JAX_"))
+    }
+    command, root = [sys.executable, "-c", AS_SHIPPED], Path(__file__).parents[2]
+    coef, effects, mean = json.loads(subprocess.check_output(command, env=plain, cwd=root))
+    assert_allclose(coef, model.coef_, rtol=0, atol=1e-8)
+    assert_allclose(effects, model.predict(TABLE), rtol=0, atol=1e-8)
+    assert mean == pytest.approx(model.mean_effect_, abs=1e-8)
 
 
 ARMS = {"0/1": (0, 1, None), "±1": (-1, 1, None), "bool": (False, True, None), "1/2": (1.0, 2.0, 2)}
@@ -211,10 +255,11 @@ def test_seeds_cloning_and_pickling(model):
         clone(model).predict(TABLE)
 
 
-def test_a_study_of_similar_size_compiles_nothing(model, caplog):
-    with jax.log_compiles():
-        fit(small_trial(1, subjects=70).iloc[3:], covariates=["x", "site"])
-    assert "Compiling" not in caplog.text
+def test_a_study_of_similar_size_compiles_nothing(compiles):
+    similar = small_trial(1, subjects=70).iloc[3:]
+    assert not compiles(lambda: fit(similar, covariates=["x", "site"]), after=fit)
+    # The detector does fire, for a size that no other test may use.
+    assert compiles(lambda: fit(small_trial(subjects=1500)), after=fit)
 
 
 def test_labels_stay_text_in_the_summary():
@@ -247,10 +292,17 @@ def test_bad_settings(settings, message):
 def test_a_path_cut_short_is_finished_by_the_whole_solver(model, monkeypatch):
     """The shortcut is made to stop at its fifth penalty, in the fit and in its replicates."""
     exact, expected = path.lasso_path, jaxite.bootstrap(model, study_of(TABLE), 3).coef
-    monkeypatch.setattr(path, "lasso_path", lambda *given: exact(*given).at[5:].set(0))
+    cut = []
+
+    def cut_short(*given):
+        cut.append(True)
+        return exact(*given).at[5:].set(0)
+
+    monkeypatch.setattr(path, "lasso_path", cut_short)
     jax.clear_caches()
     try:
         assert_allclose(fit(TABLE).coef_, model.coef_, atol=1e-6)
         assert_allclose(jaxite.bootstrap(model, study_of(TABLE), 3).coef, expected, atol=1e-6)
+        assert cut
     finally:
         jax.clear_caches()

@@ -12,7 +12,14 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import jaxite
 from jaxite import ITE, Study
 from jaxite.core import Covariance
-from tests.support import long_trial, study_of, three_arm_study, three_arm_trial
+from tests.support import (
+    assert_nearly_as_precise_as_the_oracle,
+    long_trial,
+    oracle_stderr,
+    study_of,
+    three_arm_study,
+    three_arm_trial,
+)
 
 TABLE = three_arm_trial()
 
@@ -33,6 +40,19 @@ def test_three_arms_are_recovered_whichever_is_control():
     ]
     assert np.mean(fit.recommend(TABLE) == truth) > 0.9
     assert "'high', 'low' minus 'placebo'" in str(fit.summary())
+
+
+def test_three_arms_are_recovered_over_many_trials():
+    truth = {"low": {"intercept": 0, "x": 2, "z": 0}, "high": {"intercept": 1, "x": 0, "z": -2}}
+    tables = [three_arm_trial(seed) for seed in range(50)]
+    coefs = [ITE().fit(three_arm_study(table)).coef_ for table in tables]
+    for arm, terms in truth.items():
+        assert_nearly_as_precise_as_the_oracle(
+            [
+                ((coef[arm] - pd.Series(terms)) / oracle_stderr(table, arm))[list(terms)]
+                for coef, table in zip(coefs, tables, strict=True)
+            ]
+        )
 
 
 def test_an_unpenalised_contrast_is_the_two_arm_answer():
@@ -155,4 +175,5 @@ def test_one_huge_cluster_costs_memory_in_proportion_to_its_rows():
     found = jaxite.intervals(ITE(), study).coef
     peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
     assert found.low["x"] < 1 < found.high["x"]
+    assert peak > 8 * 11_000  # Arrays are seen.
     assert peak < 8 * 3000 * 5000 / 3  # A third of one table of clusters by the largest.

@@ -12,7 +12,13 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import jaxite
 from jaxite import ITE, EffectFunction, InputError, Study
-from tests.support import generalized_lasso, small_trial, study_of
+from tests.support import (
+    assert_nearly_as_precise_as_the_oracle,
+    generalized_lasso,
+    oracle_stderr,
+    small_trial,
+    study_of,
+)
 
 TABLE = small_trial().assign(p=lambda t: expit(0.2 * t.x))
 STUDY = study_of(TABLE, covariates=["x", "z"], propensity="p")
@@ -138,6 +144,11 @@ def test_learners_stand_in_for_both_nuisances():
     assert_allclose(ite.fit(study).coef_[["x", "site[c]"]], [2, -1.5], atol=0.4)
     assert ite.n_folds_ == 4
     assert jaxite.bootstrap(ite, study, 4).selection_frequency["x"] == 1
+    terms, errors = ["x", "site[c]"], []
+    for table in map(small_trial, range(30)):
+        coef = ite.fit(study_of(table, propensity=None)).coef_
+        errors.append((coef[terms] - [2, -1.5]) / oracle_stderr(table)[terms])
+    assert_nearly_as_precise_as_the_oracle(errors)
 
 
 def test_codata_help_to_find_many_weak_modifiers():

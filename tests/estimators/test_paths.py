@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import jax
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -187,11 +186,16 @@ def test_bad_input(options, message):
         path(**options)
 
 
-def test_data_of_similar_size_compile_nothing(caplog):
-    cv_elastic_net(X, Y)
-    with jax.log_compiles():
+def test_data_of_similar_size_compile_nothing(compiles):
+    def usual():
+        cv_elastic_net(X, Y)
+
+    def similar():
         assert cv_elastic_net(X[:-7, :-2], Y[:-7]).coef.shape == (100, 10)
-    assert "Compiling" not in caplog.text
+
+    assert not compiles(similar, after=usual)
+    # The detector does fire, for a size that no other test may use.
+    assert compiles(lambda: cv_elastic_net(*regression(0, n=2900)), after=usual)
 
 
 @pytest.mark.parametrize("options", [{}, dict(y=BINARY, family="logistic")], ids=["grams", "rows"])
