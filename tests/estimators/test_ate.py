@@ -234,7 +234,7 @@ def test_clipping_is_counted():
 
 REFUSED = {
     "coupling must be": (dict(coupling="joint"), cohort()),
-    "no predictions for 1": (dict(outcome_model={0: COHORT.y0}), cohort()),
+    "no predictions for 1": (dict(outcome_model={0: COHORT.y0}), cohort(propensity="p")),
     "each of the table's 240 rows": (dict(outcome_model={0: [1], 1: [1]}, folds=[0, 1]), cohort()),
     "has none in the rows 3": (
         dict(outcome_model={0: COHORT.y0.mask(COHORT.index == 3), 1: COHORT.y1}),
