@@ -225,6 +225,7 @@ def test_the_adaptive_net_matches_samples_and_codata_by_name():
     assert_allclose(predicted.predicted, model.predict(X), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_fit_that_failed_has_its_own_exit_code():
     result = analyse(
         "ite --loss logistic --penalty 0 --json", TABLE.assign(y=1 * (TABLE.arm == "drug"))

@@ -14,6 +14,7 @@ def number_before(words, text):
     return float(re.search(rf"([\d.]+) {words}", text)[1])
 
 
+@pytest.mark.slow
 def test_the_real_trial_and_its_cache(tmp_path):
     output = subprocess.check_output(
         [sys.executable, "-m", "jaxite", "demo"], env=os.environ, text=True

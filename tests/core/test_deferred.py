@@ -13,6 +13,7 @@ TABLE = small_trial(subjects=4200)
 GAPS = TABLE.assign(z=TABLE.z.mask(TABLE.id % 7 == 0), y=TABLE.y.mask(TABLE.index % 10 == 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("roles", [{}, dict(cluster="litter")], ids=["subjects", "clusters"])
 def test_a_tall_study_gives_the_same_fit(monkeypatch, roles):
     arrays = study_of(GAPS.assign(litter=GAPS.arm + (GAPS.id % 300).astype(str)), **roles).arrays()

@@ -106,7 +106,10 @@ def test_squeezys_values_on_the_colon_data(real_data):
             assert_allclose(-gradient, point["gradient_in_log_penalties"], rtol=0, atol=allowed)
 
 
-@pytest.mark.parametrize(("family", "rows"), [("gaussian", 200), ("cox", 200), ("gaussian", 40)])
+@pytest.mark.parametrize(
+    ("family", "rows"),
+    [("gaussian", 200), pytest.param("cox", 200, marks=pytest.mark.slow), ("gaussian", 40)],
+)
 def test_the_fit_reaches_the_maximum_in_either_form(family, rows):
     X, y = regression(2, n=rows, p=60)
     X, y = stats.zscore(X), response(family, X, stats.zscore(y))
@@ -136,6 +139,7 @@ def test_tall_data_never_meets_an_n_by_n_matrix():
     assert "100000,100000" not in program
 
 
+@pytest.mark.slow
 def test_the_whole_fit_under_jit_vmap_and_grad():
     X, y = regression(3, n=40, p=60)
     random, codata = np.random.default_rng(3), core.CoData.of_groups(GROUPS)
@@ -153,6 +157,7 @@ def test_the_whole_fit_under_jit_vmap_and_grad():
     assert not gradients[0][weights[0] == 0].any()
 
 
+@pytest.mark.slow
 def test_float32():
     X, y = regression(4, n=40, p=60, family="logistic")
     options = dict(codata=core.CoData.of_groups(GROUPS), family="logistic", retune=False)

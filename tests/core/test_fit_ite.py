@@ -32,6 +32,7 @@ def copies(table, counts):
     ), chosen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "propensity"), [("joint", None), ("two-step", "randomized")])
 @settings(max_examples=8)
 @given(seeds)
@@ -56,6 +57,7 @@ def test_a_unit_of_weight_zero_does_not_even_move_the_folds():
     assert_allclose(fit.coef, expected, atol=1e-6)
 
 
+@pytest.mark.slow
 @METHODS
 def test_jit_vmap_and_grad(method):
     arrays = study_of(trial_with_gaps(1)).arrays()
@@ -76,6 +78,7 @@ def test_jit_vmap_and_grad(method):
     assert_allclose(by_outcome[0] @ direction, expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_float32():
     arrays = study_of(trial_with_gaps(2), propensity=None).arrays()
     exact = core.fit_ite(arrays, penalty=0.02)

@@ -140,6 +140,7 @@ def test_estimates_stay_positive_definite(structure):
         assert np.linalg.eigvalsh(case.covariance(estimate)).min() > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("structure", ["ar1", "nested"])
 def test_feasible_gls_is_differentiable_and_runs_in_float32(structure):
     case = Case(3, COVARIANCES[structure])

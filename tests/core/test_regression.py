@@ -124,7 +124,9 @@ def test_tol_bounds_the_residual_along_a_path(shape, family, seed, tol):
     assert max(optimality(X, y, *fit, family=family) for fit in fits) <= tol * path.penalties[0]
 
 
-@SHAPES
+@pytest.mark.parametrize(
+    "shape", [{}, pytest.param(WIDE, marks=pytest.mark.slow)], ids=["tall", "wide"]
+)
 @pytest.mark.parametrize("family", FAMILIES)
 @given(seeds, st.sampled_from([0, 0.95, 0.999]), st.sampled_from([0.05, 1.0]))
 def test_skewed_collinear_and_separable_data_converge(shape, family, seed, correlation, l1_ratio):

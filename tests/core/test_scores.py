@@ -78,6 +78,7 @@ def test_smaller_weights_mean_less_data(average):
     assert small > 5 * half
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_padding_changes_no_individual_effect_under_dropout(seed):
     table = TABLE.assign(y=TABLE.y + np.random.default_rng(seed).normal(size=len(TABLE)))
@@ -97,6 +98,7 @@ def test_an_iteration_that_does_not_settle_says_so(monkeypatch):
     assert np.isnan(found.matrix).all()
 
 
+@pytest.mark.slow
 def test_a_failed_search_of_the_modifiers_codata_fails_the_fit(monkeypatch):
     search = modifier_codata.search
     monkeypatch.setattr(
@@ -119,6 +121,7 @@ def test_a_matrix_needs_a_layout_with_its_visits():
     assert core.gls(np.ones(12), columns, crowded, covariance).status == core.Status.NOT_FINITE
 
 
+@pytest.mark.slow
 def test_gls_in_float32_with_a_calendar_year():
     random, subject = np.random.default_rng(0), np.arange(300) // 3
     year, age = 2010.0 + random.integers(6, size=300), 5000 + random.normal(size=100)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 SCRIPT = """
@@ -28,6 +29,7 @@ np.save(path, core.map_replicates(function, weights, mesh=mesh, chunk_size=6 if 
 """
 
 
+@pytest.mark.slow
 def test_devices_and_hosts_give_the_results_of_one_device(tmp_path):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -96,13 +96,20 @@ ite_run.caller = lambda _: endless
 @pytest.mark.parametrize(
     ("call", "code"),
     [
-        ("jaxite.cv_elastic_net(*regression(0))", -signal.SIGINT),
+        pytest.param(
+            "jaxite.cv_elastic_net(*regression(0))", -signal.SIGINT, marks=pytest.mark.slow
+        ),
         ("jaxite.ITE().fit(study_of(small_trial()))", -signal.SIGINT),
-        ("jaxite.core.map_replicates(endless, np.ones((3, 1)), jit=False)", -signal.SIGINT),
-        (
+        pytest.param(
+            "jaxite.core.map_replicates(endless, np.ones((3, 1)), jit=False)",
+            -signal.SIGINT,
+            marks=pytest.mark.slow,
+        ),
+        pytest.param(
             "from jaxite.cli.main import app; small_trial()[['x', 'y']].to_csv('{0}', index=False);"
             "app(['adaptive-net', '{0}', '--outcome', 'y'])",
             130,
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["net", "ite", "replicates", "command"],

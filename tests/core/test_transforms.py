@@ -7,7 +7,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxite import core
-from tests.support import FAMILIES, finite_difference, regression
+from tests.support import finite_difference, regression
+
+FAMILIES = ["gaussian", pytest.param("logistic", marks=pytest.mark.slow)]
 
 
 def inputs(family, **shape):
@@ -82,6 +84,7 @@ def test_compositions_of_transforms_agree(family):
     assert_allclose(total, np.array(gradients), atol=1e-9)
 
 
+@pytest.mark.slow
 def test_a_jitted_wide_path_grows_its_working_set():
     X, y = regression(4, n=40, p=500)
 
@@ -124,7 +127,7 @@ def test_gradients_are_finite_for_awkward_columns_and_nan_for_a_failed_solve():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("x64", [False, True])
+@pytest.mark.parametrize("x64", [False, pytest.param(True, marks=pytest.mark.slow)])
 def test_float32_stays_float32(family, x64):
     X, y = regression(7, n=40, p=500, family=family)
 
@@ -144,6 +147,7 @@ def test_float32_stays_float32(family, x64):
     assert_allclose(np.asarray(gradient), exact_gradient, atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_long_sums_do_not_stall_a_logistic_fit(dtype):
     X, y = (part.astype(dtype) for part in regression(8, n=50_000, family="logistic"))

@@ -15,7 +15,6 @@ from jaxite.report.adaptive import adaptive_page
 from tests.support import regression
 
 SEEDS = st.integers(0, 10**6)
-FAMILIES = pytest.mark.parametrize("family", ["gaussian", "logistic", "poisson", "cox"])
 GROUPS = np.arange(12) // 4
 
 
@@ -46,6 +45,7 @@ def estimator(family):
 
 
 # Twelve columns are guarded with 50 rows, and not with 100. The padded shapes say otherwise.
+@pytest.mark.slow
 @pytest.mark.parametrize(("rows", "shape"), [(100, (128, 32)), (50, (200, 12))])
 @settings(max_examples=8)
 @given(SEEDS)
@@ -64,7 +64,13 @@ def test_the_core_padded_and_the_estimator_agree_with_the_bare_core(rows, shape,
     assert_allclose(estimator("gaussian").fit(X, y).coef_, by_folds.coef, atol=1e-6)
 
 
-@FAMILIES
+@pytest.mark.parametrize(
+    "family",
+    [
+        "gaussian",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("logistic", "poisson", "cox")),
+    ],
+)
 @settings(max_examples=6)
 @given(SEEDS, st.integers(40, 64))
 def test_every_attribute_of_an_estimator(family, seed, rows):
@@ -75,7 +81,7 @@ def test_every_attribute_of_an_estimator(family, seed, rows):
         assert_allclose(found[name], expected[name], rtol=1e-5, atol=1e-7, err_msg=name)
 
 
-@FAMILIES
+@pytest.mark.parametrize("family", ["gaussian", "logistic", "poisson", "cox"])
 @settings(max_examples=6)
 @given(SEEDS, st.integers(40, 64))
 def test_a_cross_validated_path(family, seed, rows):

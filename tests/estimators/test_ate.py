@@ -40,6 +40,7 @@ def test_it_matches_doubleml_given_its_predictions_or_learners():
     assert_allclose([ate.estimate_, ate.stderr_], DOUBLEML["learners"], atol=1e-8)
 
 
+@pytest.mark.slow
 def test_nhefs(real_data):
     codes = ["education", "exercise", "active"]
     covariates = ["sex", "race", "age", "smokeintensity", "smokeyrs", "wt71", *codes]
@@ -101,6 +102,7 @@ def test_subjects_or_clusters_count_equally():
     assert_allclose([fit.fit(study).estimate_ for fit in fits], [9, 5], atol=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("coupling", ["homogeneous", "control-prior", "separate", "interaction"])
 def test_couplings_with_three_arms_visits_and_codata(coupling):
     groups = {"x": "lab", "z": "lab", "site": "design"}
@@ -136,6 +138,7 @@ def test_weights_undo_dropout_that_follows_the_outcome():
     assert abs(weighted.estimate - 1) < 3 * weighted.stderr
 
 
+@pytest.mark.slow
 def test_a_binary_outcome_on_the_real_trial(real_data):
     roles = dict(treated="A", subject=["center", "id"], time="visit", propensity="randomized")
     table = real_data("respiratory.csv")
@@ -145,6 +148,7 @@ def test_a_binary_outcome_on_the_real_trial(real_data):
     assert ate.p_value_ < 0.01
 
 
+@pytest.mark.slow
 def test_the_core_gives_the_estimators_answer_and_its_derivative():
     table = cohort_with_predictions(n=60)
     study = cohort(table, propensity="p")
@@ -163,7 +167,9 @@ def test_the_core_gives_the_estimators_answer_and_its_derivative():
     assert_allclose(slope @ direction, expected, rtol=1e-2)
 
 
-@pytest.mark.parametrize("propensity_model", [None, LogisticRegression()])
+@pytest.mark.parametrize(
+    "propensity_model", [pytest.param(None, marks=pytest.mark.slow), LogisticRegression()]
+)
 def test_a_held_out_site_keeps_its_own_allocation(propensity_model):
     random, site = np.random.default_rng(0), np.arange(240) // 20
     arm = 1 * (np.arange(240) % 4 < np.where(site % 2, 3, 1))

@@ -36,6 +36,7 @@ def by_earlier_visits(table):
     return np.linalg.lstsq(X, y[:, -1])[0][1]
 
 
+@pytest.mark.slow
 def test_dropout_that_follows_the_outcome_costs_no_more_than_in_a_mixed_model():
     tables = [designs.worse_controls_leave(seed) for seed in range(200)]
     ours = pd.DataFrame([ATE(repeats=1).fit(study(each)).by_visit().loc[4] for each in tables])
@@ -53,6 +54,7 @@ def antidepressant(table):
     return jaxite.Study(table, "CHANGE", "THERAPY", ["BASVAL", "GENDER"], **roles)
 
 
+@pytest.mark.slow
 def test_the_antidepressant_trial_agrees_with_nlme(real_data):
     table = real_data("antidepressant.csv")
     real, (expected, stderr) = antidepressant(table), np.array([MMRM["effect"], MMRM["stderr"]])
@@ -68,6 +70,7 @@ def test_the_antidepressant_trial_agrees_with_nlme(real_data):
     assert real.facts.counts.loc["outcomes missing"].sum() == 4 * 172 - len(table)
 
 
+@pytest.mark.slow
 def test_real_patients_who_leave_when_they_do_badly(real_data):
     """Completers are resampled and given an effect of -3. Controls who do badly then leave."""
     table = real_data("antidepressant.csv").groupby("PATIENT").filter(lambda rows: len(rows) == 4)
@@ -86,7 +89,10 @@ def test_real_patients_who_leave_when_they_do_badly(real_data):
     assert within_chance(errors, 0)
 
 
-@pytest.mark.parametrize("covariance", COVARIANCES)
+@pytest.mark.parametrize(
+    "covariance",
+    ["auto", *(pytest.param(each, marks=pytest.mark.slow) for each in COVARIANCES[1:])],
+)
 @settings(max_examples=10)
 @given(st.integers(0, 10**6))
 def test_the_mean_effect_is_the_average_effect_whatever_the_design(covariance, seed):
@@ -106,7 +112,14 @@ def test_the_mean_effect_is_the_average_effect_whatever_the_design(covariance, s
         assert fit.predict(design).mean() == pytest.approx(fit.mean_effect_)
 
 
-@pytest.mark.parametrize("covariance", ["auto", "independence", "exchangeable", "nested"])
+@pytest.mark.parametrize(
+    "covariance",
+    [
+        "auto",
+        "nested",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("independence", "exchangeable")),
+    ],
+)
 def test_subjects_count_equally_in_unequal_clusters(covariance):
     clustered = [study(designs.unequal_clusters(seed), cluster="cluster") for seed in range(20)]
     fits = [ITE(covariance=covariance).fit(each) for each in clustered]
@@ -114,6 +127,7 @@ def test_subjects_count_equally_in_unequal_clusters(covariance):
     assert np.mean([fit.recommend(each) for fit, each in zip(fits, clustered, strict=True)]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_plateau_is_no_line_and_makes_no_modifier():
     studies = [study(designs.plateau(seed)) for seed in range(100)]
     fits = [ITE().fit(each) for each in studies]
@@ -159,6 +173,7 @@ def test_only_visits_with_both_arms_count():
     assert late == pytest.approx(fit.predict(table[5:6].assign(visit=4.25)))
 
 
+@pytest.mark.slow
 def test_an_arm_that_comes_late_gains_nothing_by_it():
     studies = [study(designs.late_arm(seed)) for seed in range(30)]
     fits = [quick_ate().fit(each) for each in studies]
@@ -173,6 +188,7 @@ def test_an_arm_that_comes_late_gains_nothing_by_it():
     assert quick_ate().fit(punctual).estimate_ == pytest.approx(expected, abs=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", ["outcome", "dropout"])
 def test_one_right_model_of_dropout_is_enough(wrong):
     random, n = np.random.default_rng(0), 12_000
@@ -191,6 +207,7 @@ def test_one_right_model_of_dropout_is_enough(wrong):
     assert abs(ours.estimate - everyone) < 2.5 * ours.stderr < abs(ignored.estimate - everyone) / 2
 
 
+@pytest.mark.slow
 def test_a_regressor_or_a_function_has_the_same_average():
     design = study(designs.worse_controls_leave(0))
     ate, line = quick_ate().fit(design).by_visit(), lambda params, x, time: params @ x
@@ -200,6 +217,7 @@ def test_a_regressor_or_a_function_has_the_same_average():
         assert fit.predict(design).mean() == pytest.approx(fit.mean_effect_)
 
 
+@pytest.mark.slow
 def test_those_who_come_early_because_they_do_badly_bring_no_bias():
     errors = []
     for seed in range(30):

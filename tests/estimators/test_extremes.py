@@ -69,7 +69,14 @@ def test_a_new_patient_far_outside_the_study_is_pointed_out_and_not_extrapolated
         assert jaxite.intervals(ITE(), design, repeats=1).predict(new).estimate.min() > -15
 
 
-@pytest.mark.parametrize(("none", "event"), [(0, 1), (1, 0), (1, 2)])
+@pytest.mark.parametrize(
+    ("none", "event"),
+    [
+        (0, 1),
+        pytest.param(1, 0, marks=pytest.mark.slow),
+        pytest.param(1, 2, marks=pytest.mark.slow),
+    ],
+)
 def test_no_events_among_a_few_treated_prove_nothing(none, event):
     """It is 0 of 20 against 9 of 180, for which Fisher's test gives 0.60."""
     had = (ONCE.arm == 0) & (ONCE.groupby("arm").cumcount() < 9)
@@ -119,7 +126,9 @@ def test_a_column_that_varies_only_by_rounding_is_constant():
     assert ATE(repeats=1).fit(design).balance_.loc["x3"].tolist() == [0, 0]
 
 
-@pytest.mark.parametrize("model", [None, LogisticRegression()])
+@pytest.mark.parametrize(
+    "model", [pytest.param(None, marks=pytest.mark.slow), LogisticRegression()]
+)
 def test_a_matched_partner_does_not_set_the_propensity(model):
     table = trial(0, visits=[1])
     table["pair"] = table.groupby("arm").cumcount()
@@ -129,7 +138,9 @@ def test_a_matched_partner_does_not_set_the_propensity(model):
     assert ate.stderr_ == pytest.approx(unmatched.stderr_, rel=0.08)
 
 
-@pytest.mark.parametrize("model", [None, LogisticRegression()])
+@pytest.mark.parametrize(
+    "model", [pytest.param(None, marks=pytest.mark.slow), LogisticRegression()]
+)
 def test_a_held_out_subjects_own_arm_does_not_move_its_propensity(model):
     table = trial(0, visits=[1]).assign(site=lambda t: t.id % 2)
     chances = [

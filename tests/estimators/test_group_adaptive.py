@@ -67,6 +67,7 @@ def test_units_and_the_order_of_rows_do_not_matter(model):
     assert_allclose(other.predict(NEW * units + 5), 1000 * model.predict(NEW) - 3, atol=0.05)
 
 
+@pytest.mark.slow
 def test_group_variances_and_noise_are_recovered_on_bootstrap_draws_too():
     variances, groups, estimates = np.array([0.04, 0.004]), np.arange(400) // 200, []
     for seed in range(12):
@@ -247,6 +248,7 @@ def test_concordance_counts_pairs():
     assert concordance(time, event, risk, weights) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_the_colon_data(real_data):
     X, samples = real_data("colon_X.csv.gz"), real_data("colon_samples.csv")
     groups, y = (
@@ -268,7 +270,9 @@ def test_the_colon_data(real_data):
 
 
 @pytest.mark.filterwarnings("ignore::jaxite.errors.DataWarning", "ignore:Skipping check")
-@pytest.mark.parametrize("estimator", [Regressor(), Classifier()], ids=str)
+@pytest.mark.parametrize(
+    "estimator", [Regressor(), pytest.param(Classifier(), marks=pytest.mark.slow)], ids=str
+)
 def test_scikit_learns_checks(estimator):
     results = check_estimator(estimator, on_fail=None)
     assert len(results) > 40

@@ -214,6 +214,7 @@ def test_missing_values_are_filled_or_left_out_and_counted(model):
     assert_allclose(filled, model.predict(table.fillna({"x": TABLE.x.mean()})))
 
 
+@pytest.mark.slow
 def test_rows_copied_under_their_clusters_id_add_no_information():
     once, roles = TABLE[TABLE.visit == 1], dict(subject=None, time=None, cluster="id")
     first, copied = (study_of(table, **roles) for table in (once, pd.concat([once] * 5)))
@@ -289,6 +290,7 @@ def test_bad_settings(settings, message):
         ITE(**settings).fit(study_of(TABLE))
 
 
+@pytest.mark.slow
 def test_a_path_cut_short_is_finished_by_the_whole_solver(model, monkeypatch):
     """The shortcut is made to stop at its fifth penalty, in the fit and in its replicates."""
     exact, expected = path.lasso_path, jaxite.bootstrap(model, study_of(TABLE), 3).coef

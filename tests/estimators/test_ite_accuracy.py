@@ -100,6 +100,7 @@ def average_prediction_error(coef, table):
     return np.linalg.norm((terms_of(table) @ (coef - EFFECT)).reshape(-1, 5), axis=1).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::jaxite.errors.DataWarning")
 def test_a_right_main_effect_rescues_a_wrong_propensity():
     table = confounded_trial(20_000, lambda X: 2 / (2 + np.exp(X[:, 0] + X[:, 5] + X[:, 6])))
@@ -107,6 +108,7 @@ def test_a_right_main_effect_rescues_a_wrong_propensity():
     assert average_prediction_error(fit_default(table, 0.5, method="two-step"), table) > 3
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::jaxite.errors.DataWarning")
 def test_a_right_propensity_rescues_a_wrong_main_effect():
     table = confounded_trial(20_000, lambda X: expit(X[:, 0]), lambda X: 3 * X[:, 0] * X[:, 1])
@@ -126,6 +128,7 @@ def test_a_right_propensity_rescues_a_wrong_main_effect():
     assert worst_z(0.5) > 4
 
 
+@pytest.mark.slow
 def test_allocation_that_differs_by_stratum():
     def chance(X):
         return np.where(X[:, 5] == 1, 0.8, 0.2)
@@ -140,6 +143,7 @@ def test_allocation_that_differs_by_stratum():
         assert average_prediction_error(jaxite.ITE().fit(study).coef_, table) < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("covariates", [["x", "site"], ["x"]])
 def test_sites_that_allocate_differently_are_adjusted_for(covariates):
     random = np.random.default_rng(0)
@@ -163,6 +167,7 @@ def test_a_skewed_confounder_and_one_that_another_term_dwarfs():
     assert fit.mean_effect_ == pytest.approx(1, abs=0.22)  # Three standard errors.
 
 
+@pytest.mark.slow
 def test_more_covariates_than_subjects():
     table = small_trial(subjects=60)
     noise = np.random.default_rng(1).normal(size=(60, 150))[table.id]
@@ -191,6 +196,7 @@ def test_opt_trial_shows_the_depth_and_clinic_effects(real_data):
     assert coef["Clinic[MN]"] == pytest.approx(-0.27, abs=0.05)
 
 
+@pytest.mark.slow
 def test_multi_site_trial_with_a_binary_outcome(real_data):
     table = real_data("respiratory.csv")
     roles = dict(treated="A", time="visit", propensity="randomized")

@@ -42,6 +42,7 @@ def test_three_arms_are_recovered_whichever_is_control():
     assert "'high', 'low' minus 'placebo'" in str(fit.summary())
 
 
+@pytest.mark.slow
 def test_three_arms_are_recovered_over_many_trials():
     truth = {"low": {"intercept": 0, "x": 2, "z": 0}, "high": {"intercept": 1, "x": 0, "z": -2}}
     tables = [three_arm_trial(seed) for seed in range(50)]
@@ -98,11 +99,13 @@ def dropout_study(leaves):
     )
 
 
+@pytest.mark.slow
 def test_dropout_by_arm_and_covariate_does_not_bias_the_default():
     fit = ITE().fit(dropout_study(lambda x, _: x))
     assert_allclose(fit.predict(pd.DataFrame({"x": 0.0, "visit": [1, 2]})), 1, atol=0.08)
 
 
+@pytest.mark.slow
 def test_weights_undo_dropout_that_follows_the_outcome():
     study, last = (
         dropout_study(lambda _, first: 0.7 * first),
@@ -147,7 +150,10 @@ REAL = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize("name", REAL)
+@pytest.mark.parametrize(
+    "name",
+    [name if name == "btheb" else pytest.param(name, marks=pytest.mark.slow) for name in REAL],
+)
 def test_every_tool_works_on_each_real_design(real_data, name):
     *columns, roles = REAL[name](real_data)
     study = Study(*columns, **roles, propensity="randomized", higher_is_better=True)
@@ -161,6 +167,7 @@ def test_every_tool_works_on_each_real_design(real_data, name):
     assert resampled.coef.iloc[:, 0].std() > 0
 
 
+@pytest.mark.slow
 def test_one_huge_cluster_costs_memory_in_proportion_to_its_rows():
     random, litter = (
         np.random.default_rng(0),

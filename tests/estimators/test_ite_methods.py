@@ -110,6 +110,7 @@ def test_a_linear_function_or_regressor_finds_the_linear_fit():
     assert_allclose(fit.effect_.models[0].coef_, slopes, atol=1e-7)
 
 
+@pytest.mark.slow
 def test_flexible_effects_beat_a_linear_one_on_a_curved_truth():
     study = jaxite.simulate(n=200, effect="nonlinear-continuous").study(
         covariates=["x1", "x2", "x3", "x8", "x10"]
@@ -151,6 +152,7 @@ def test_learners_stand_in_for_both_nuisances():
     assert_nearly_as_precise_as_the_oracle(errors)
 
 
+@pytest.mark.slow
 def test_codata_help_to_find_many_weak_modifiers():
     errors, names = np.zeros(2), [f"g{i}" for i in range(60)]
     for seed in range(10):
@@ -187,6 +189,7 @@ def test_settings_that_do_not_go_together(message):
         ITE(**REFUSED[message]).fit(STUDY)
 
 
+@pytest.mark.slow
 def test_a_spline_continues_as_a_line_and_leaves_a_binary_column_alone():
     table = small_trial()
     table = table.assign(y=table.y + 2 * (table.arm == "drug") * table.x**2, z=1 * (table.z > 0))

@@ -26,7 +26,14 @@ def mistyped(X, row, column, value=999):
     return X
 
 
-@pytest.mark.parametrize("kind", ["Regressor", "Classifier", "Cox"])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "Regressor",
+        pytest.param("Classifier", marks=pytest.mark.slow),
+        pytest.param("Cox", marks=pytest.mark.slow),
+    ],
+)
 def test_one_999_leaves_the_true_coefficients(kind):
     model, clean, found = getattr(jaxite, f"GroupAdaptive{kind}")(GROUPS), [], []
     for seed in range(8):

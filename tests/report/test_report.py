@@ -56,6 +56,7 @@ def test_no_direction_is_guessed(tmp_path):
     assert "so no arm is recommended" in text
 
 
+@pytest.mark.slow
 def test_a_study_too_small_to_check_says_so(tmp_path):
     kept = TABLE.groupby("arm").id.transform("rank", "dense") <= 3
     _, text = page(tmp_path, jaxite.ITE(), study_of(TABLE[kept]))
@@ -112,6 +113,7 @@ def test_results_from_another_study_or_model_are_refused(tmp_path):
     assert not (tmp_path / "b.html").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*were clipped")
 def test_an_observational_study_with_poor_overlap_says_so_first(tmp_path):
     covariates = ["age", "educ", "race", "married", "nodegree", "re74", "re75"]
@@ -144,6 +146,7 @@ def test_a_trial_gets_risks_counts_visits_subgroups_and_a_baseline_table(tmp_pat
     )
 
 
+@pytest.mark.slow
 def test_log_odds_and_risks_are_told_apart(tmp_path):
     study = study_of(TABLE.assign(y=1 * (TABLE.y > 0)))
     model = jaxite.ITE(loss="logistic").fit(study)

@@ -32,7 +32,15 @@ def test_stored_models_answer_as_when_they_were_saved(name, version, tmp_path):
     assert not hasattr(model, "summary") or len(str(model.summary())) > 200
 
 
-@pytest.mark.parametrize("name", ["ite", "ate", "classifier", "cv"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ite",
+        pytest.param("ate", marks=pytest.mark.slow),
+        pytest.param("classifier", marks=pytest.mark.slow),
+        "cv",
+    ],
+)
 def test_a_new_process_with_float64_off_gives_the_same_numbers(name, tmp_path):
     jaxite.save(model := MODELS[name](), path := tmp_path / "model")
     script = "import jaxite, sys; from tests.saving.examples import answers; "
