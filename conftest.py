@@ -5,7 +5,6 @@ import os
 import time
 from collections.abc import Iterator
 from importlib.metadata import version
-from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -27,14 +26,7 @@ SHORTEST_COMPILATION = 0.1
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """Let workers and subprocesses share compiled code, in a folder that ends with the run."""
-    if hasattr(config, "workerinput"):
-        return
-    folder = TemporaryDirectory(prefix="jaxite-compiled-", ignore_cleanup_errors=True)
-    config.add_cleanup(folder.cleanup)
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = folder.name
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
-    # Otherwise xdist keeps the files with few tests for last, and some of those are the longest.
+    """Stop xdist from keeping the files with few tests for last: some of those are long."""
     config.option.loadscopereorder = False
 
 

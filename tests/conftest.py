@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
 from hypothesis import settings
@@ -11,8 +12,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture
 def compiles(caplog):
-    """Say whether a call compiles anything, even from the cache on disk, after another has run."""
-    import jax
+    """Say whether a call compiles anything, after another has run."""
 
     def detect(call, after):
         after()
