@@ -87,6 +87,7 @@ def test_padding_changes_no_individual_effect_under_dropout(seed):
     assert_allclose(padded.by_visit_, bare.by_visit[:, 0], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_an_iteration_that_does_not_settle_says_so(monkeypatch):
     assert until_settled(lambda x: (x / 2, None), jnp.ones(1), 40)[2] == core.Status.CONVERGED
     assert until_settled(lambda x: (-x, None), jnp.ones(1), 40)[2] == core.Status.STEP_LIMIT
@@ -108,6 +109,7 @@ def test_a_failed_search_of_the_modifiers_codata_fails_the_fit(monkeypatch):
     assert core.fit_ite(ARRAYS, codata=codata, n_folds=2).status == core.Status.STEP_LIMIT
 
 
+@pytest.mark.slow
 def test_a_matrix_needs_a_layout_with_its_visits():
     subject, time = np.divmod(np.arange(12), 3)
     columns, covariance = (

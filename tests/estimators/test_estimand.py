@@ -142,7 +142,7 @@ def test_a_plateau_is_no_line_and_makes_no_modifier():
     assert fits[0].predict(new)[3] == pytest.approx(fits[0].coef_[:2] @ [1, 4.75])
 
 
-@pytest.mark.parametrize("jitter", [0, 3])
+@pytest.mark.parametrize("jitter", [0, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_stray_time_is_left_out_and_counted(jitter):
     table = trial(0, visits=(20, 40, 80, 120), course=np.array([0.5, 1, 2, 3]))
     table["visit"] += np.random.default_rng(0).integers(-jitter, jitter + 1, 800)

@@ -69,14 +69,8 @@ def test_a_new_patient_far_outside_the_study_is_pointed_out_and_not_extrapolated
         assert jaxite.intervals(ITE(), design, repeats=1).predict(new).estimate.min() > -15
 
 
-@pytest.mark.parametrize(
-    ("none", "event"),
-    [
-        (0, 1),
-        pytest.param(1, 0, marks=pytest.mark.slow),
-        pytest.param(1, 2, marks=pytest.mark.slow),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("none", "event"), [(0, 1), (1, 0), (1, 2)])
 def test_no_events_among_a_few_treated_prove_nothing(none, event):
     """It is 0 of 20 against 9 of 180, for which Fisher's test gives 0.60."""
     had = (ONCE.arm == 0) & (ONCE.groupby("arm").cumcount() < 9)
@@ -107,7 +101,7 @@ def test_common_events_keep_their_standard_error():
     assert plain < ours < 1.015 * plain
 
 
-@pytest.mark.parametrize("method", ["joint", "two-step"])
+@pytest.mark.parametrize("method", ["joint", pytest.param("two-step", marks=pytest.mark.slow)])
 def test_a_difference_of_risks_lies_between_minus_one_and_one(method):
     table = trial(0, visits=[1])
     y = np.random.default_rng(1).random(200) < expit(3 * table.x1 * (2 * table.arm - 1))
@@ -120,15 +114,15 @@ def test_a_difference_of_risks_lies_between_minus_one_and_one(method):
         assert found.predict(table)[["estimate", "low", "high"]].abs().max(axis=None) == 1
 
 
+@pytest.mark.slow
 def test_a_column_that_varies_only_by_rounding_is_constant():
     design = study(TABLE.assign(x3=np.where(TABLE.id % 2, 0.3, 0.1 + 0.2)))
     assert ITE(penalty=0, main_effect="linear").fit(design).coef_["x3"] == 0
     assert ATE(repeats=1).fit(design).balance_.loc["x3"].tolist() == [0, 0]
 
 
-@pytest.mark.parametrize(
-    "model", [pytest.param(None, marks=pytest.mark.slow), LogisticRegression()]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [None, LogisticRegression()])
 def test_a_matched_partner_does_not_set_the_propensity(model):
     table = trial(0, visits=[1])
     table["pair"] = table.groupby("arm").cumcount()
@@ -138,9 +132,8 @@ def test_a_matched_partner_does_not_set_the_propensity(model):
     assert ate.stderr_ == pytest.approx(unmatched.stderr_, rel=0.08)
 
 
-@pytest.mark.parametrize(
-    "model", [pytest.param(None, marks=pytest.mark.slow), LogisticRegression()]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [None, LogisticRegression()])
 def test_a_held_out_subjects_own_arm_does_not_move_its_propensity(model):
     table = trial(0, visits=[1]).assign(site=lambda t: t.id % 2)
     chances = [

@@ -279,6 +279,7 @@ def test_scikit_learns_checks(estimator):
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
 
 
+@pytest.mark.slow
 def test_pipeline_and_grid_search():
     named = pd.Series(GROUPS, FRAME.columns)[::-1]
     pipeline = make_pipeline(StandardScaler().set_output(transform="pandas"), Regressor(named))

@@ -140,6 +140,7 @@ def test_other_units_give_the_same_model(model):
     assert_allclose(fit(table).predict(table), 1000 * model.predict(TABLE), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_constant_duplicate_and_offset_columns(model):
     table = TABLE.assign(flat=0.1, twin=TABLE.z, x=1e9 + TABLE.x)
     other = fit(table, covariates=["x", "z", "site", "flat"])

@@ -56,6 +56,7 @@ def test_three_arms_are_recovered_over_many_trials():
         )
 
 
+@pytest.mark.slow
 def test_an_unpenalised_contrast_is_the_two_arm_answer():
     ite = ITE(covariance=Covariance(subject=0.4), penalty=0, main_effect="linear")
     every = ite.fit(three_arm_study()).coef_
@@ -150,10 +151,8 @@ REAL = {
 }  # fmt: skip
 
 
-@pytest.mark.parametrize(
-    "name",
-    [name if name == "btheb" else pytest.param(name, marks=pytest.mark.slow) for name in REAL],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", REAL)
 def test_every_tool_works_on_each_real_design(real_data, name):
     *columns, roles = REAL[name](real_data)
     study = Study(*columns, **roles, propensity="randomized", higher_is_better=True)

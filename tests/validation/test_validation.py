@@ -140,6 +140,7 @@ def test_refusals(message):
         REFUSED[message]()
 
 
+@pytest.mark.slow
 def test_a_gain_is_the_difference_of_its_values():
     """In this trial of epilepsy, most splits give everyone the same arm."""
     roles = dict(treated="progabide", subject="subject", time="period", propensity=0.5)
