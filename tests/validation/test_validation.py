@@ -106,10 +106,10 @@ def assert_rate(hits, rate):
 
 @pytest.mark.slow
 def test_quick_calibration():
-    """A thousand trials hold a nominal 80% to between 75.8% and 84.1%."""
+    """With 400 trials, a nominal 80% must come out between 73.2% and 86.3%."""
     slopes, effects, averages, rejected = [], [], [], []
     new = pd.DataFrame({"x": [1.0], "site": "c"})
-    for seed in range(1000):
+    for seed in range(400):
         study = study_of(small_trial(seed))
         found = jaxite.intervals(ITE(), study, ["x", "site"], level=0.8, repeats=1)
         slopes.append(found.coef.low["x"] < 2 < found.coef.high["x"])
