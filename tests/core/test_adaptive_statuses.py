@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from jaxite import core
-from jaxite.core.adaptive import concave, final_fit, fit, guard, retuning
+from jaxite.core.adaptive import concave, final_fit, guard, retuning, steps
 from jaxite.core.linear.tuner import Tuner
 from tests.support import regression
 
@@ -35,7 +35,7 @@ def spoil(monkeypatch, owner, name, when=lambda *_: True):
         (guard, "search", {}),
         (guard, "retune", {}),
         (retuning, "retune", {}),
-        (fit, "_one_group", dict(aic=True, retune=False)),
+        (steps, "_one_group", dict(aic=True, retune=False)),
         (concave, "fit_at", dict(prior=core.Bridge(), retune=False)),
         (concave, "_pilot", dict(prior=core.Bridge(), shrinkage=0.25)),
     ],

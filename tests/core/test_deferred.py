@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from jaxite.core.causal.ite.fit import estimate
-from jaxite.core.causal.ite.options import make_settings
+from jaxite.core.causal.ite import fit
 from jaxite.core.runtime import deferred
 from tests.support import small_trial, study_of
 
@@ -14,14 +13,15 @@ TABLE = small_trial(subjects=4200)
 GAPS = TABLE.assign(z=TABLE.z.mask(TABLE.id % 7 == 0), y=TABLE.y.mask(TABLE.index % 10 == 0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("roles", [{}, dict(cluster="litter")], ids=["subjects", "clusters"])
 def test_a_tall_study_gives_the_same_fit(monkeypatch, roles):
     arrays = study_of(GAPS.assign(litter=GAPS.arm + (GAPS.id % 300).astype(str)), **roles).arrays()
-    settings = make_settings(arrays, main_effect="auto", penalty=0.01)
     weights, fits = 1.0 * (np.arange(arrays.n_units) % 3), []
     for most in np.inf, 0:
         monkeypatch.setattr(deferred, "MOST_HELD", most)
-        fits.append(jax.jit(lambda *given: estimate(*given))(arrays, settings, weights))
+        monkeypatch.setattr(fit, "_estimate", jax.jit(lambda *given: fit.estimate(*given)))
+        fits.append(fit.fit_ite(arrays, weights, penalty=0.01))
     assert isinstance(deferred.defer_if_large(arrays.covariates), deferred.Deferred)
     assert fits[1].status == 0
     assert_allclose(fits[1].coef, fits[0].coef, atol=1e-9)

@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from jaxite import core
-from jaxite.core.runtime import probe
+from jaxite.core.runtime import hardware, probe
 from tests.support import regression, small_trial, study_of
 
 X, Y = regression(0, n=40, p=300, family="logistic")
@@ -95,3 +95,14 @@ def test_a_jax_without_those_gives_the_same_results():
 def test_an_unknown_compiler_option_is_done_without(monkeypatch):
     monkeypatch.setattr(probe, "BRIEF_OPTIONS", {"xla_no_such_option": 1})
     assert probe.known_brief_options.__wrapped__() == {}
+
+
+@pytest.mark.skipif(not hardware.MAPS.exists(), reason="only Linux limits the memory maps")
+@pytest.mark.parametrize(("room", "cleared"), [(1.2, True), (2.0, False)])
+def test_compiled_code_is_released_only_near_the_limit(monkeypatch, tmp_path, room, cleared):
+    calls, limit = [], tmp_path / "limit"
+    limit.write_text(str(int(room * len(hardware.MAPS.read_bytes().splitlines()))))
+    monkeypatch.setattr(hardware, "MAP_LIMIT", limit)
+    monkeypatch.setattr(jax, "clear_caches", lambda: calls.append(True))
+    hardware.release_compiled_code()
+    assert bool(calls) == cleared

@@ -11,6 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from jaxite import core
 from jaxite.core.resampling.replicates import replicate_chunks
+from jaxite.core.runtime.chunks import Batching
 from tests.support import regression
 
 KEY = jax.random.key(0)
@@ -65,12 +66,14 @@ def test_it_compiles_once_for_all_chunks_and_data():
     for data, chunk_size in (X, 4), (2 * X, 9):
         core.map_replicates(Partial(procedure, data), WEIGHTS, chunk_size=chunk_size)
     assert len(traces) == 1
+    core.map_replicates(Partial(procedure, X[:, :3]), WEIGHTS)
+    assert len(traces) == 2  # Another shape does count.
 
 
 @pytest.mark.parametrize("vectorize", [False, True])
 def test_the_memory_budget_bounds_the_chunks(vectorize):
     chunks = replicate_chunks(
-        lambda w: jnp.outer(w, w), WEIGHTS, memory_budget=60_000, vectorize=vectorize
+        lambda w: jnp.outer(w, w), WEIGHTS, Batching(memory_budget=60_000, vectorize=vectorize)
     )
     sizes = [chunk.nbytes for chunk in chunks]
     assert max(sizes) <= 60_000 < sum(sizes) == 23 * 30 * 30 * 8

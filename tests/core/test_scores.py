@@ -42,7 +42,7 @@ def test_a_weight_is_a_count_of_subjects():
 @pytest.mark.parametrize("gap", [True, False])
 def test_the_linearization_is_the_derivative_through_the_regressions(gap, monkeypatch):
     """With the chance of staying held fixed, a weight acts only through the coefficients."""
-    monkeypatch.setattr(dropout, "chance_of_staying", lambda _, stays, *__: (stays**0, 0))
+    monkeypatch.setattr(dropout, "probability_of_staying", lambda _, stays, *__: (stays**0, 0))
     table = designs.trial(0, 2000)
     high = (table.x1 + table.y).groupby(table.id).transform("first") > 1
     missed = high & ((table.visit == 2) if gap else (table.visit >= 2))
@@ -78,6 +78,7 @@ def test_smaller_weights_mean_less_data(average):
     assert small > 5 * half
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_padding_changes_no_individual_effect_under_dropout(seed):
     table = TABLE.assign(y=TABLE.y + np.random.default_rng(seed).normal(size=len(TABLE)))
@@ -86,6 +87,7 @@ def test_padding_changes_no_individual_effect_under_dropout(seed):
     assert_allclose(padded.by_visit_, bare.by_visit[:, 0], atol=1e-7)
 
 
+@pytest.mark.slow
 def test_an_iteration_that_does_not_settle_says_so(monkeypatch):
     assert until_settled(lambda x: (x / 2, None), jnp.ones(1), 40)[2] == core.Status.CONVERGED
     assert until_settled(lambda x: (-x, None), jnp.ones(1), 40)[2] == core.Status.STEP_LIMIT
@@ -97,6 +99,7 @@ def test_an_iteration_that_does_not_settle_says_so(monkeypatch):
     assert np.isnan(found.matrix).all()
 
 
+@pytest.mark.slow
 def test_a_failed_search_of_the_modifiers_codata_fails_the_fit(monkeypatch):
     search = modifier_codata.search
     monkeypatch.setattr(
@@ -106,6 +109,7 @@ def test_a_failed_search_of_the_modifiers_codata_fails_the_fit(monkeypatch):
     assert core.fit_ite(ARRAYS, codata=codata, n_folds=2).status == core.Status.STEP_LIMIT
 
 
+@pytest.mark.slow
 def test_a_matrix_needs_a_layout_with_its_visits():
     subject, time = np.divmod(np.arange(12), 3)
     columns, covariance = (
@@ -119,6 +123,7 @@ def test_a_matrix_needs_a_layout_with_its_visits():
     assert core.gls(np.ones(12), columns, crowded, covariance).status == core.Status.NOT_FINITE
 
 
+@pytest.mark.slow
 def test_gls_in_float32_with_a_calendar_year():
     random, subject = np.random.default_rng(0), np.arange(300) // 3
     year, age = 2010.0 + random.integers(6, size=300), 5000 + random.normal(size=100)

@@ -36,13 +36,14 @@ def by_earlier_visits(table):
     return np.linalg.lstsq(X, y[:, -1])[0][1]
 
 
+@pytest.mark.slow
 def test_dropout_that_follows_the_outcome_costs_no_more_than_in_a_mixed_model():
-    tables = [designs.worse_controls_leave(seed) for seed in range(60)]
+    tables = [designs.worse_controls_leave(seed) for seed in range(200)]
     ours = pd.DataFrame([ATE(repeats=1).fit(study(each)).by_visit().loc[4] for each in tables])
     theirs = [by_earlier_visits(each) for each in tables]
     assert abs(np.mean(ours.estimate - theirs)) < 0.05
     assert np.std(ours.estimate - theirs) < 0.6 * np.std(theirs)
-    assert np.sum((ours.low < -1) & (ours.high > -1)) >= binom.ppf(0.001, 60, 0.95)
+    assert np.sum((ours.low < -1) & (ours.high > -1)) >= binom.ppf(0.001, 200, 0.95)
     ignored = [ATE(repeats=1, dropout="ignore").fit(study(each)) for each in tables[:15]]
     assert np.mean([fit.by_visit().estimate[4] for fit in ignored]) > -0.8
 
@@ -53,6 +54,7 @@ def antidepressant(table):
     return jaxite.Study(table, "CHANGE", "THERAPY", ["BASVAL", "GENDER"], **roles)
 
 
+@pytest.mark.slow
 def test_the_antidepressant_trial_agrees_with_nlme(real_data):
     table = real_data("antidepressant.csv")
     real, (expected, stderr) = antidepressant(table), np.array([MMRM["effect"], MMRM["stderr"]])
@@ -68,6 +70,7 @@ def test_the_antidepressant_trial_agrees_with_nlme(real_data):
     assert real.facts.counts.loc["outcomes missing"].sum() == 4 * 172 - len(table)
 
 
+@pytest.mark.slow
 def test_real_patients_who_leave_when_they_do_badly(real_data):
     """Completers are resampled and given an effect of -3. Controls who do badly then leave."""
     table = real_data("antidepressant.csv").groupby("PATIENT").filter(lambda rows: len(rows) == 4)
@@ -86,7 +89,10 @@ def test_real_patients_who_leave_when_they_do_badly(real_data):
     assert within_chance(errors, 0)
 
 
-@pytest.mark.parametrize("covariance", COVARIANCES)
+@pytest.mark.parametrize(
+    "covariance",
+    ["auto", *(pytest.param(each, marks=pytest.mark.slow) for each in COVARIANCES[1:])],
+)
 @settings(max_examples=10)
 @given(st.integers(0, 10**6))
 def test_the_mean_effect_is_the_average_effect_whatever_the_design(covariance, seed):
@@ -106,7 +112,14 @@ def test_the_mean_effect_is_the_average_effect_whatever_the_design(covariance, s
         assert fit.predict(design).mean() == pytest.approx(fit.mean_effect_)
 
 
-@pytest.mark.parametrize("covariance", ["auto", "independence", "exchangeable", "nested"])
+@pytest.mark.parametrize(
+    "covariance",
+    [
+        "auto",
+        "nested",
+        *(pytest.param(each, marks=pytest.mark.slow) for each in ("independence", "exchangeable")),
+    ],
+)
 def test_subjects_count_equally_in_unequal_clusters(covariance):
     clustered = [study(designs.unequal_clusters(seed), cluster="cluster") for seed in range(20)]
     fits = [ITE(covariance=covariance).fit(each) for each in clustered]
@@ -114,21 +127,22 @@ def test_subjects_count_equally_in_unequal_clusters(covariance):
     assert np.mean([fit.recommend(each) for fit, each in zip(fits, clustered, strict=True)]) > 0.9
 
 
+@pytest.mark.slow
 def test_a_plateau_is_no_line_and_makes_no_modifier():
-    studies = [study(designs.plateau(seed)) for seed in range(20)]
+    studies = [study(designs.plateau(seed)) for seed in range(100)]
     fits = [ITE().fit(each) for each in studies]
     assert within_chance([fit.by_visit_ for fit in fits], [0, 3, 4, 4])
     assert within_chance([fit.mean_effect_ for fit in fits], 2.75)
     assert abs(np.mean([fit.coef_["x1"] for fit in fits])) < 0.03
     found = [jaxite.intervals(ITE(), each, repeats=1) for each in studies]
-    assert sum(each.coef.p_value["x1"] < 0.05 for each in found) <= binom.ppf(0.999, 20, 0.05)
+    assert sum(each.coef.p_value["x1"] < 0.05 for each in found) <= binom.ppf(0.999, 100, 0.05)
     new = pd.DataFrame({"x1": 0.0, "x2": 0.0, "x3": 0.0, "visit": [1, 2, 3, None]})
     assert within_chance([each.predict(new).estimate for each in found], [0, 3, 3.5, 2.75])
     # Without a time, the coefficients alone give the prediction.
     assert fits[0].predict(new)[3] == pytest.approx(fits[0].coef_[:2] @ [1, 4.75])
 
 
-@pytest.mark.parametrize("jitter", [0, 3])
+@pytest.mark.parametrize("jitter", [0, pytest.param(3, marks=pytest.mark.slow)])
 def test_a_stray_time_is_left_out_and_counted(jitter):
     table = trial(0, visits=(20, 40, 80, 120), course=np.array([0.5, 1, 2, 3]))
     table["visit"] += np.random.default_rng(0).integers(-jitter, jitter + 1, 800)
@@ -159,6 +173,7 @@ def test_only_visits_with_both_arms_count():
     assert late == pytest.approx(fit.predict(table[5:6].assign(visit=4.25)))
 
 
+@pytest.mark.slow
 def test_an_arm_that_comes_late_gains_nothing_by_it():
     studies = [study(designs.late_arm(seed)) for seed in range(30)]
     fits = [quick_ate().fit(each) for each in studies]
@@ -173,6 +188,7 @@ def test_an_arm_that_comes_late_gains_nothing_by_it():
     assert quick_ate().fit(punctual).estimate_ == pytest.approx(expected, abs=0.08)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrong", ["outcome", "dropout"])
 def test_one_right_model_of_dropout_is_enough(wrong):
     random, n = np.random.default_rng(0), 12_000
@@ -191,6 +207,7 @@ def test_one_right_model_of_dropout_is_enough(wrong):
     assert abs(ours.estimate - everyone) < 2.5 * ours.stderr < abs(ignored.estimate - everyone) / 2
 
 
+@pytest.mark.slow
 def test_a_regressor_or_a_function_has_the_same_average():
     design = study(designs.worse_controls_leave(0))
     ate, line = quick_ate().fit(design).by_visit(), lambda params, x, time: params @ x
@@ -200,6 +217,7 @@ def test_a_regressor_or_a_function_has_the_same_average():
         assert fit.predict(design).mean() == pytest.approx(fit.mean_effect_)
 
 
+@pytest.mark.slow
 def test_those_who_come_early_because_they_do_badly_bring_no_bias():
     errors = []
     for seed in range(30):

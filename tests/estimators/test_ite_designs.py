@@ -12,7 +12,14 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import jaxite
 from jaxite import ITE, Study
 from jaxite.core import Covariance
-from tests.support import long_trial, study_of, three_arm_study, three_arm_trial
+from tests.support import (
+    assert_nearly_as_precise_as_the_oracle,
+    long_trial,
+    oracle_stderr,
+    study_of,
+    three_arm_study,
+    three_arm_trial,
+)
 
 TABLE = three_arm_trial()
 
@@ -35,6 +42,21 @@ def test_three_arms_are_recovered_whichever_is_control():
     assert "'high', 'low' minus 'placebo'" in str(fit.summary())
 
 
+@pytest.mark.slow
+def test_three_arms_are_recovered_over_many_trials():
+    truth = {"low": {"intercept": 0, "x": 2, "z": 0}, "high": {"intercept": 1, "x": 0, "z": -2}}
+    tables = [three_arm_trial(seed) for seed in range(50)]
+    coefs = [ITE().fit(three_arm_study(table)).coef_ for table in tables]
+    for arm, terms in truth.items():
+        assert_nearly_as_precise_as_the_oracle(
+            [
+                ((coef[arm] - pd.Series(terms)) / oracle_stderr(table, arm))[list(terms)]
+                for coef, table in zip(coefs, tables, strict=True)
+            ]
+        )
+
+
+@pytest.mark.slow
 def test_an_unpenalised_contrast_is_the_two_arm_answer():
     ite = ITE(covariance=Covariance(subject=0.4), penalty=0, main_effect="linear")
     every = ite.fit(three_arm_study()).coef_
@@ -78,11 +100,13 @@ def dropout_study(leaves):
     )
 
 
+@pytest.mark.slow
 def test_dropout_by_arm_and_covariate_does_not_bias_the_default():
     fit = ITE().fit(dropout_study(lambda x, _: x))
     assert_allclose(fit.predict(pd.DataFrame({"x": 0.0, "visit": [1, 2]})), 1, atol=0.08)
 
 
+@pytest.mark.slow
 def test_weights_undo_dropout_that_follows_the_outcome():
     study, last = (
         dropout_study(lambda _, first: 0.7 * first),
@@ -127,6 +151,7 @@ REAL = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REAL)
 def test_every_tool_works_on_each_real_design(real_data, name):
     *columns, roles = REAL[name](real_data)
@@ -141,6 +166,7 @@ def test_every_tool_works_on_each_real_design(real_data, name):
     assert resampled.coef.iloc[:, 0].std() > 0
 
 
+@pytest.mark.slow
 def test_one_huge_cluster_costs_memory_in_proportion_to_its_rows():
     random, litter = (
         np.random.default_rng(0),
@@ -155,4 +181,5 @@ def test_one_huge_cluster_costs_memory_in_proportion_to_its_rows():
     found = jaxite.intervals(ITE(), study).coef
     peak, _ = tracemalloc.get_traced_memory()[1], tracemalloc.stop()
     assert found.low["x"] < 1 < found.high["x"]
+    assert peak > 8 * 11_000  # Arrays are seen.
     assert peak < 8 * 3000 * 5000 / 3  # A third of one table of clusters by the largest.

@@ -22,7 +22,7 @@ STUDY = study_of(TABLE)
 def first_weights(draw):
     procedure = Procedure(ITE(), STUDY)
     with jax.enable_x64(True):
-        return Draws(draw, 1, procedure.padded, procedure.used, 0)[:][0, :80]
+        return Draws(draw, 1, procedure.padded, 0)[:][0, :80]
 
 
 def without_heterogeneity(seed):
@@ -104,10 +104,12 @@ def assert_rate(hits, rate):
     assert low <= np.sum(hits) <= high
 
 
+@pytest.mark.slow
 def test_quick_calibration():
+    """With 400 trials, a nominal 80% must come out between 73.2% and 86.3%."""
     slopes, effects, averages, rejected = [], [], [], []
     new = pd.DataFrame({"x": [1.0], "site": "c"})
-    for seed in range(100):
+    for seed in range(400):
         study = study_of(small_trial(seed))
         found = jaxite.intervals(ITE(), study, ["x", "site"], level=0.8, repeats=1)
         slopes.append(found.coef.low["x"] < 2 < found.coef.high["x"])
@@ -138,6 +140,7 @@ def test_refusals(message):
         REFUSED[message]()
 
 
+@pytest.mark.slow
 def test_a_gain_is_the_difference_of_its_values():
     """In this trial of epilepsy, most splits give everyone the same arm."""
     roles = dict(treated="progabide", subject="subject", time="period", propensity=0.5)
