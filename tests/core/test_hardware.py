@@ -45,7 +45,7 @@ JOBS = {
 }
 WEIGHTS = 1.0 + np.arange(160).reshape(2, 80) % 3
 ACCELERATOR = "jax.default_backend = lambda: 'gpu'"
-NO_INTERNALS = "here.probe._find = lambda *_: None"
+NO_INTERNALS = "here.probe.TRACE_STATE = here.probe.HINT = None"
 
 
 @cache
@@ -69,9 +69,8 @@ def elsewhere(change, expression):
     return json.loads(run([sys.executable, "-c", script]))
 
 
-@pytest.mark.parametrize(
-    "name", ["cv", *(pytest.param(name, marks=pytest.mark.slow) for name in list(JOBS)[1:])]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", JOBS)
 def test_an_accelerators_branches_agree_and_lower_for_cuda(name):
     found, signs = elsewhere(ACCELERATOR, f"[here.results({name!r}), here.cuda_calls({name!r})]")
     assert_allclose(found, results(name), atol=1e-6)
@@ -106,3 +105,16 @@ def test_compiled_code_is_released_only_near_the_limit(monkeypatch, tmp_path, ro
     monkeypatch.setattr(jax, "clear_caches", lambda: calls.append(True))
     hardware.release_compiled_code()
     assert bool(calls) == cleared
+
+
+def test_a_new_process_compiles_a_fit_only_once():
+    """A module of JAX that loads during the first fit can change the key of all compiled code."""
+    script = """
+import sys, jax, jaxite
+jax.config.update("jax_log_compiles", True)
+for _ in range(2):
+    print("Next fit", file=sys.stderr, flush=True)
+    jaxite.cv_elastic_net([[1.0], [2.0], [4.0], [3.0]], [1.0, 2.0, 3.0, 4.0], 2, n_penalties=2)
+"""
+    log = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stderr
+    assert [b"Compiling" in part for part in log.split(b"Next fit")[1:]] == [True, False]

@@ -104,10 +104,10 @@ def test_host_code_and_gradients():
 
 def test_a_replicate_that_fails_is_tried_again():
     weights = np.arange(7.0)[:, None]
-    found = core.map_replicates(
+    chunks = replicate_chunks(
         lambda w: jnp.where(w[0] % 3 == 2, jnp.nan, w[0]),
         weights,
-        chunk_size=2,
+        Batching(chunk_size=2),
         retry=lambda w, _: -w[0],
     )
-    assert found.tolist() == [0, 1, -2, 3, 4, -5, 6]
+    assert np.concatenate(list(chunks)).tolist() == [0, 1, -2, 3, 4, -5, 6]

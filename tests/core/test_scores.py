@@ -61,6 +61,7 @@ def average():
     return jax.jit(lambda weights, folds: core.fit_ate(ARRAYS, weights, folds=folds))
 
 
+@pytest.mark.slow
 def test_the_core_and_the_estimator_share_their_answer_under_dropout(average):
     found = average(np.ones(60), np.arange(60) % 5)
     ate = jaxite.ATE(folds=TABLE.id % 5, correction=False).fit(designs.study(TABLE))

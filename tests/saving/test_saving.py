@@ -82,8 +82,8 @@ def test_no_saved_number_is_one_subjects_own(tmp_path):
         saved = [np.load(io.BytesIO(array)).ravel() for array in arrays]
         saved = np.concatenate([*saved, np.array(re.findall(rb"-?\d+\.\d+", text), float)])
         assert not np.isclose(own.reshape(-1, 1), saved, rtol=1e-10, atol=0).any()
-    curves = jaxite.ITE(effect="spline").fit(study).effect_.curves
-    knots = curves.low[:2] + np.vstack([curves.knots[:, :2], [1, 1]]) / curves.inverse_range[:2]
+    basis = jaxite.ITE(effect="spline").fit(study).effect_.basis
+    knots = basis.low[:2] + np.vstack([basis.knots[:, :2], [1, 1]]) / basis.inverse_range[:2]
     assert not np.isclose(own.reshape(-1, 1), knots.ravel(), rtol=1e-10, atol=0).any()
 
 

@@ -15,12 +15,17 @@ BRIEF_OPTIONS = {
 }
 
 
-@cache
 def _find(module: str, name: str) -> Any:
     try:
         return getattr(import_module(module), name, None)
     except ImportError:
         return None
+
+
+# These load now, as loading a module of JAX later can make it compile everything again.
+TRACE_STATE = _find("jax.extend.core", "get_opaque_trace_state")
+OUTSIDE = _find("jax.core", "eval_context")
+HINT = _find("jax.experimental.xla_metadata", "set_xla_metadata")
 
 
 def is_traced(tree: Any) -> bool:
@@ -30,19 +35,16 @@ def is_traced(tree: Any) -> bool:
 
 def transforming(if_unknown: bool = True) -> bool:
     """Say whether this code may be inside a transform. What is safe there is safe outside too."""
-    state = _find("jax.extend.core", "get_opaque_trace_state")
-    outside = _find("jax.core", "eval_context")
-    if state is None or outside is None:
+    if TRACE_STATE is None or OUTSIDE is None:
         return if_unknown
-    here = state()
-    with outside():
-        return here != state()
+    here = TRACE_STATE()
+    with OUTSIDE():
+        return here != TRACE_STATE()
 
 
 def as_one_call(result: Array) -> Array:
     """Hint that the call which made this result should become one native function."""
-    hint = _find("jax.experimental.xla_metadata", "set_xla_metadata")
-    return result if hint is None else hint(result, xla_cpu_small_call="true", inlineable="false")
+    return result if HINT is None else HINT(result, xla_cpu_small_call="true", inlineable="false")
 
 
 @cache
