@@ -12,7 +12,7 @@ from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.inputs.arguments import as_tuple
 from jaxite.inputs.table import Table
 from jaxite.study.arrays import make_arrays
-from jaxite.study.design import taming
+from jaxite.study.design import wild_values
 from jaxite.study.design.selection import Selection, select_outcomes
 from jaxite.study.facts import Facts, count_outcomes, standardized_differences
 from jaxite.study.reading.cohort import Cohort, read_cohort
@@ -105,20 +105,20 @@ class Study:
 
         recorded = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
         _require_outcomes(cohort, roles, recorded)
-        taming.refuse_coded_outcomes(cohort, recorded)
+        wild_values.refuse_coded_outcomes(cohort, recorded)
         selection = select_outcomes(cohort, recorded, roles.wide)
         _require_outcomes(cohort, roles, selection.used)
         self.subjects: pd.Index = cohort.subjects.ids
         self.units: pd.Index = cohort.units.ids
         schema = self._make_schema(cohort, roles, selection, higher_is_better)
         terms = schema.encode(cohort.values, len(self.subjects))
-        self.wild_values = taming.tame(terms, schema, cohort, selection.used)
-        limits = taming.limits_for_new_rows(terms, schema, cohort, selection)
+        self.wild_values = wild_values.tame(terms, schema, cohort, selection.used)
+        limits = wild_values.limits_for_new_rows(terms, schema, cohort, selection)
         self.schema = replace(schema, limits=limits)
         self._arrays, assignment, self.origin = make_arrays(
             cohort, roles, self.schema, terms, selection, propensity
         )
-        wild = taming.describe_wild(self.wild_values)
+        wild = wild_values.describe_wild(self.wild_values)
         for concern in assignment.concerns + selection.exclusions + wild:
             self._point_out(concern)
         counts, missing_by_visit = count_outcomes(cohort, recorded, selection)

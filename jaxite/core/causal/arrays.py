@@ -9,7 +9,7 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Bool, Float, Int
 
-from jaxite.core.causal import structure
+from jaxite.core.causal import nesting
 from jaxite.core.causal.course import visit_weights
 from jaxite.core.causal.ordering import order_units
 from jaxite.core.mixed.layout import Layout
@@ -128,19 +128,19 @@ class StudyArrays:
         xp: Any = jnp if is_traced((outcome, covariates, arm, propensity)) else np
         y, X = xp.asarray(outcome), xp.asarray(covariates)
         arms: Any = (jnp if is_traced(arm) else np).asarray(arm)
-        subjects = structure.places("subject", subject, len(X))
+        subjects = nesting.places("subject", subject, len(X))
         times: Any = None if time is None else np.asarray(time, float)
         if X.ndim != 2:
             raise ValueError(f"covariates must be subjects by terms, but its shape is {X.shape}.")
-        structure.check_lengths("row", len(subjects), outcome=y, time=times)
-        structure.check_lengths("subject", len(X), arm=arms, cluster=cluster, stratum=stratum)
+        nesting.check_lengths("row", len(subjects), outcome=y, time=times)
+        nesting.check_lengths("subject", len(X), arm=arms, cluster=cluster, stratum=stratum)
 
-        unit, block, lead, by_unit = structure.nest(arms, cluster, assigned_by_cluster)
+        unit, block, lead, by_unit = nesting.nest(arms, cluster, assigned_by_cluster)
         clusters = unit if cluster is not None and by_unit else None
-        layout = Layout.of(subjects, times, clusters, len(X), structure.schedule(times, visits))
-        known = structure.propensity_table(propensity, len(X), xp)
-        n_arms = structure.count_arms(n_arms, arms, known)
-        y = structure.checked_outcome(y, arms, lead[block], n_arms, known)
+        layout = Layout.of(subjects, times, clusters, len(X), nesting.schedule(times, visits))
+        known = nesting.propensity_table(propensity, len(X), xp)
+        n_arms = nesting.count_arms(n_arms, arms, known)
+        y = nesting.checked_outcome(y, arms, lead[block], n_arms, known)
 
         block_arm = arms[lead].astype(np.int32)
         unit_order = order_units(y, times, X, unit[subjects], unit)
@@ -151,10 +151,10 @@ class StudyArrays:
             time=times,
             layout=layout,
             covariates=X,
-            continuous=structure.places("continuous", continuous, X.shape[1]),
+            continuous=nesting.places("continuous", continuous, X.shape[1]),
             arm=block_arm,
             propensity=None if known is None else known[lead],
-            stratum=None if stratum is None else structure.numbered(stratum)[lead],
+            stratum=None if stratum is None else nesting.numbered(stratum)[lead],
             unit=unit[lead],
             unit_order=unit_order,
             unit_arm=unit_arm,
@@ -162,8 +162,8 @@ class StudyArrays:
             tuning_order=order_units(y, times, X, subjects, block) if splits_units else unit_order,
             tuning_arm=block_arm if splits_units else unit_arm,
             n_arms=n_arms,
-            unbalanced=structure.is_unbalanced(subjects, times),
-            complete=structure.is_complete(layout, times),
+            unbalanced=nesting.is_unbalanced(subjects, times),
+            complete=nesting.is_complete(layout, times),
             randomized=isinstance(propensity, str),
         )
 
@@ -203,7 +203,7 @@ class StudyArrays:
         return low, jnp.max(jnp.where(counted, self.outcome, -jnp.inf))
 
     def _by_block(self, name: str, values: Array) -> Array:
-        structure.check_lengths("unit", self.n_units, **{name: values})
+        nesting.check_lengths("unit", self.n_units, **{name: values})
         return values[self.unit]
 
     def block_weights(self, weights: Float[ArrayLike, " units"] | None) -> Float[Array, " blocks"]:

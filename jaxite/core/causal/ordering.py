@@ -36,6 +36,8 @@ def order_units(
     xp, n_units = namespace(outcome, covariates), int(subject_unit.max()) + 1
     outcome, covariates = held_fixed((outcome, covariates))
     keys = [_largest(outcome, row_unit, n_units), _largest(-outcome, row_unit, n_units)]
+    if xp is np and len(np.unique(keys[0])) == n_units:  # There is no tie to break.
+        return np.argsort(keys[0]).astype(np.int32)
     keys += [_largest(column, subject_unit, n_units) for column in covariates.T[:MOST_TIE_BREAKERS]]
     # JAX must be told the lengths that NumPy finds for itself.
     size, length = ({}, {}) if xp is np else ({"size": len(outcome)}, {"length": n_units})

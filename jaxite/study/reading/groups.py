@@ -40,9 +40,10 @@ class Groups:
     def singletons(ids: pd.Index) -> "Groups":
         return Groups(np.arange(len(ids)), ids)
 
-    def pick(self, values: np.ndarray, among: np.ndarray | bool = True) -> np.ndarray:
+    def pick(self, values: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
         """Return one value for each group from `among` its rows, or NaN where those have none."""
-        picked, seen = np.full(len(self), np.nan), ~np.isnan(values) & among
+        picked, seen = np.full(len(self), np.nan), ~np.isnan(values)
+        seen = seen if among is None else seen & among
         seen = slice(None) if seen.all() else seen
         picked[self.codes[seen]] = values[seen]
         return picked
