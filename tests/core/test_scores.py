@@ -15,7 +15,7 @@ from jaxite.core.causal import dropout
 from jaxite.core.causal.ite import modifier_codata
 from jaxite.core.causal.scores import score
 from jaxite.core.linear.standardize import standardize
-from jaxite.core.mixed import structures as estimation
+from jaxite.core.mixed import estimation
 from jaxite.core.runtime.numerics import until_settled
 from tests import designs
 

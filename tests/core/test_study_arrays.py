@@ -48,11 +48,11 @@ def test_a_simulation_study_is_one_program():
         return fit.coef[2], fit.status
 
     study, keys = jax.jit(jax.vmap(estimate, (0, None))), jax.random.split(jax.random.key(0), 100)
-    slopes, status = study(keys, 2.0)
+    slopes, status = jax.device_get(study(keys, 2.0))
     assert not status.any()
     # Least squares on the true terms alone would have this standard error.
     assert np.sqrt(np.mean((slopes - 2) ** 2)) < 1.5 * (2 * 0.3 / np.sqrt(180))
-    assert slopes[7] == pytest.approx(estimate(keys[7], 2.0)[0], abs=1e-8)
+    assert slopes[7] == pytest.approx(float(estimate(keys[7], 2.0)[0]), abs=1e-8)
 
 
 @pytest.mark.slow

@@ -219,7 +219,7 @@ def test_missing_values_are_filled_or_left_out_and_counted(model):
 def test_rows_copied_under_their_clusters_id_add_no_information():
     once, roles = TABLE[TABLE.visit == 1], dict(subject=None, time=None, cluster="id")
     first, copied = (study_of(table, **roles) for table in (once, pd.concat([once] * 5)))
-    assert_array_equal(copied.arrays().card_order, first.arrays().card_order)
+    assert_array_equal(copied.arrays().tuning_order, first.arrays().tuning_order)
     model = ITE(penalty=0, main_effect="linear")
     assert_allclose(clone(model).fit(copied).coef_, model.fit(first).coef_, atol=1e-8)
     assert ITE().fit(copied).covariance_.cluster > 0.99
