@@ -71,18 +71,18 @@ def test_arms_are_a_unit_apart(n_arms):
     assert_allclose(vertices(n_arms).sum(axis=0), 0, atol=1e-15)
 
 
-def test_curves_span_the_natural_b_splines():
+def test_the_splines_span_the_natural_b_splines():
     random = np.random.default_rng(0)
     X = np.column_stack([random.lognormal(size=200), random.integers(2, size=200)])
     weights = np.append(np.zeros(3), np.ones(197))
     X[:3, 0] = 100, 150, 200
-    basis = jax.tree.map(np.asarray, jax.jit(SplineBasis.of)(X, np.arange(2), weights))
-    terms, x = basis.columns(X), X[3:, 0]
+    splines = jax.tree.map(np.asarray, jax.jit(SplineBasis.of)(X, np.arange(2), weights))
+    terms, x = splines.columns(X), X[3:, 0]
     assert not terms[:, 5:].any()
     assert_allclose(np.diff(terms[:3], 2, axis=0), 0, atol=1e-6)
     basis = np.column_stack([np.ones(197), (x - x.mean()) / x.std(), terms[3:, :5]])
     assert_allclose(basis.T @ basis / 197, np.eye(7), atol=1e-8)
-    knots = basis.low[0] + np.append(basis.knots[:, 0], 1) / basis.inverse_range[0]
+    knots = splines.low[0] + np.append(splines.knots[:, 0], 1) / splines.inverse_range[0]
     assert_allclose(knots[1:-1], np.quantile(x, [0.1, 0.3, 0.5, 0.7, 0.9]), rtol=0.1)
     assert knots[0] < x.min() < x.max() < knots[-1] < x.max() + x.std() / 2
     assert abs(knots[:, None] - x).min() > 1e-6  # They are saved, so none is a subject's own.

@@ -96,7 +96,8 @@ def name_terms(effect: Effect, study: Study) -> pd.Series:
     """Return each term's place among the core's coefficients, indexed by its name."""
     schema, visits = study.schema, study.arrays().layout.visit_times
     labels = [] if visits is None else [label(visit) for visit in np.asarray(visits)]
-    return pd.Series(effect.terms(schema.covariate_terms, schema.time_term, labels), dtype=int)
+    names = effect.terms(schema.covariate_terms, schema.time_term, labels)
+    return pd.Series(list(names), list(names.values()), dtype=int)
 
 
 def _number(name: str, value: Any) -> Any:

@@ -72,7 +72,7 @@ class Effect:
         """Return the coefficients, if there are any to read; that of time only if `timed`."""
         return None
 
-    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[int, str]:
         """Name the rows of `table`. Those of columns beyond the `covariates` are padding."""
         return {}
 
@@ -109,13 +109,13 @@ class LinearEffect(Effect):
         parts = self.intercept[None], time, self.linear, self.splines, self.slopes
         return namespace(self).concatenate(parts)
 
-    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[int, str]:
         padded = [*covariates, *[None] * (len(self.linear) - len(covariates))]
         names = ["intercept", *[time] * (time is not None), *padded]
         for name in [] if self.basis is None else [padded[place] for place in self.basis.places]:
             names += [name and f"{name}[spline {k + 1}]" for k in range(SPLINE_TERMS)]
         names += [name and f"{name}:{time}" for name in padded[: len(self.slopes)]]
-        return {name: row for row, name in enumerate(names) if name is not None}
+        return {row: name for row, name in enumerate(names) if name is not None}
 
 
 @pytree
@@ -134,7 +134,7 @@ class LogisticEffect(Effect):
     def table(self, timed: bool) -> Array | None:
         return self.log_odds_ratio.table(timed)
 
-    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[int, str]:
         return self.log_odds_ratio.terms(covariates, time, visits)
 
 
@@ -153,9 +153,9 @@ class VisitEffect(Effect):
     def table(self, timed: bool) -> Array:
         return self.coef.reshape(-1, 1)
 
-    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[str, int]:
+    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[int, str]:
         return {
-            f"{term}:{time}[{visit}]": number * self.coef.shape[1] + place
+            number * self.coef.shape[1] + place: f"{term}:{time}[{visit}]"
             for place, term in enumerate(["intercept", *covariates])
             for number, visit in enumerate(visits)
         }
