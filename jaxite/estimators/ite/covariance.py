@@ -51,7 +51,7 @@ def read_covariance(given: Any, arrays: core.StudyArrays) -> CovarianceStructure
     layout = arrays.layout
     if not isinstance(given, str | core.Covariance | CovarianceStructure):
         values = _numbers(given, ndim=2)
-        matrix = given.astype(float) if isinstance(given, pd.DataFrame) else values
+        matrix: Any = given.astype(float) if isinstance(given, pd.DataFrame) else values
         given = core.Covariance(matrix=matrix / (np.mean(np.abs(np.diagonal(values))) or 1))
     structure = as_structure(given)
     cells = layout.cell[0].astype(np.int64) * layout.n_visits + layout.cell[1]

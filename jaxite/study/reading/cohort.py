@@ -86,7 +86,7 @@ def _read_covariate(
     if varies:
         torn = subjects.varying(np.where(baseline_rows, values, np.nan))
         subjects.refuse(torn, f"have several values of {name!r} at baseline", "Keep one for each.")
-    values = subjects.pick(values, baseline_rows if varies else True)
+    values = subjects.pick(values, baseline_rows if varies else None)
     if covariate.levels is not None and varies:
         # A level seen only after baseline is no level of the covariate.
         used = np.unique(values[~np.isnan(values)]).astype(int)
