@@ -103,6 +103,5 @@ def is_unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:
 def is_complete(layout: Any, time: np.ndarray | None) -> bool:
     if time is None:
         return len(np.unique(layout.subject)) == layout.n_subjects
-    cells = layout.subject.astype(np.int64) * layout.n_visits + layout.visit
-    once_each = len(time) == layout.n_subjects * layout.n_visits and np.bincount(cells).max() == 1
+    once_each = len(time) == layout.n_subjects * layout.n_visits and not layout.repeats_a_visit
     return once_each and np.array_equal(layout.visit_times[layout.visit], time)

@@ -108,6 +108,13 @@ class Layout:
         return self.subject, 0 * self.subject if self.visit is None else self.visit
 
     @property
+    def repeats_a_visit(self) -> bool:
+        """Whether some subject has two rows at one visit, for work on the host."""
+        subject, visit = self.cell
+        cells = subject.astype(np.int64) * self.n_visits + visit
+        return bool(np.bincount(cells).max() > 1)
+
+    @property
     def seen(self) -> Bool[Array, "subjects visits"]:
         return self.by_visit(jnp.ones(len(self.subject)))[1]
 

@@ -141,7 +141,9 @@ class Fixed(CovarianceStructure):
     def by_visit(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
         return self.covariance.matrix is not None
 
-    needs_times = by_visit  # pyright: ignore[reportAssignmentType]
+    @property
+    def needs_times(self) -> bool:  # pyright: ignore[reportIncompatibleVariableOverride]
+        return self.by_visit or bool(self.covariance.timescale != 0)
 
     def fit(self, residuals: Array, layout: Layout, weights: Array) -> Estimated:
         return Estimated(self.covariance, jnp.int32(0))

@@ -54,8 +54,7 @@ def read_covariance(given: Any, arrays: core.StudyArrays) -> CovarianceStructure
         matrix: Any = given.astype(float) if isinstance(given, pd.DataFrame) else values
         given = core.Covariance(matrix=matrix / (np.mean(np.abs(np.diagonal(values))) or 1))
     structure = as_structure(given)
-    cells = layout.cell[0].astype(np.int64) * layout.n_visits + layout.cell[1]
-    if structure.by_visit and (arrays.time is None or len(np.unique(cells)) < len(cells)):
+    if structure.by_visit and (arrays.time is None or layout.repeats_a_visit):
         raise InputError(
             "A covariance by visit needs scheduled times, with at most one outcome of a subject at "
             "each. For other times, use 'ar1' or 'exchangeable'."
@@ -65,10 +64,8 @@ def read_covariance(given: Any, arrays: core.StudyArrays) -> CovarianceStructure
             "covariance='nested' needs cluster=, with one arm in each cluster. Where arms vary "
             "inside clusters, the covariance stays inside subjects: use 'auto'."
         )
-    serial = structure.needs_times
     if isinstance(given, core.Covariance):
-        given = _read_fixed(given, layout.visit_times)
-        structure, serial = as_structure(given), given.timescale != 0
-    if serial and arrays.time is None:
+        structure = as_structure(_read_fixed(given, layout.visit_times))
+    if structure.needs_times and arrays.time is None:
         raise InputError("An AR(1) covariance needs each visit's time. Give the Study time=.")
     return structure
