@@ -55,7 +55,7 @@ def covariates(random: np.random.Generator, n: int, p: int) -> pd.DataFrame:
     return pd.DataFrame(X).add_prefix("x")
 
 
-def errors(
+def draw(
     seed: int,
     n: int = 120,
     p: int = 20,
@@ -63,53 +63,39 @@ def errors(
     modifiers: str = "sparse",
     heavy: bool = False,
     dropout: bool = False,
-) -> list[float]:
-    """Return the APE of the default and then of the others; NaN where a method refuses."""
-    random = np.random.default_rng(seed)
-    table, new, coef = (
-        covariates(random, n, p),
-        covariates(random, 500, p),
-        np.array(MODIFIERS[modifiers]),
-    )
+) -> tuple[jaxite.Study, pd.DataFrame]:
+    """Return a study, and new subjects at each visit with their true effect."""
+    random, coef = np.random.default_rng(seed), np.array(MODIFIERS[modifiers])
+    table, new = covariates(random, n, p), covariates(random, 500, p)
 
     def effects(rows: pd.DataFrame) -> np.ndarray:
-        return (0.5 + rows.to_numpy()[:, : len(coef)] @ coef)[:, None] + 0.1 * VISITS * bool(
-            len(coef)
-        )
+        level = 0.5 + rows.to_numpy()[:, : len(coef)] @ coef
+        return level[:, None] + 0.1 * VISITS * bool(len(coef))
 
-    X, arm, draw = (
-        table.to_numpy(),
-        random.integers(2, size=n),
-        partial(random.standard_t, 2.5 if heavy else 1e6),
-    )
-    noise = draw((n, 4)) @ np.linalg.cholesky(0.7 ** abs(VISITS[:, None] - VISITS)).T + 0.7 * draw(
-        (n, 1)
-    )
-    y = (
-        MAIN_EFFECTS[main](X)[:, None]
-        - 0.2 * VISITS
-        + (arm[:, None] - 0.5) * effects(table)
-        + noise
-    )
+    X, arm, df = table.to_numpy(), random.integers(2, size=n), 2.5 if heavy else 1e6
+    serial = np.linalg.cholesky(0.7 ** abs(VISITS[:, None] - VISITS))
+    noise = random.standard_t(df, (n, 4)) @ serial.T + 0.7 * random.standard_t(df, (n, 1))
+    y = MAIN_EFFECTS[main](X)[:, None] - 0.2 * VISITS + (arm[:, None] - 0.5) * effects(table)
+    y += noise
     if dropout:
-        y[:, 1:][np.cumsum(random.random((n, 3)) < expit(0.6 * X[:, 2:3] - 1.5), axis=1) > 0] = (
-            np.nan
-        )
+        leaves = random.random((n, 3)) < expit(0.6 * X[:, 2:3] - 1.5)
+        y[:, 1:][np.cumsum(leaves, axis=1) > 0] = np.nan
     outcomes = {visit: f"y{visit}" for visit in VISITS}
-    wide = pd.concat(
-        [table, pd.DataFrame(y, columns=list(outcomes.values())).assign(arm=arm)], axis=1
-    )
-    study = jaxite.Study(wide, outcomes, "arm", list(table), propensity=0.5)
+    wide = table.join(pd.DataFrame(y, columns=list(outcomes.values()))).assign(arm=arm)
+    rows = new.merge(pd.DataFrame({"time": VISITS}), "cross").assign(effect=effects(new).ravel())
+    return jaxite.Study(wide, outcomes, "arm", list(table), propensity=0.5), rows
+
+
+def errors(seed: int, **design: Any) -> list[float]:
+    """Return the APE of the default and then of the others; NaN where a method refuses."""
+    study, new = draw(seed, **design)
 
     def error(method: str) -> float:
         try:
-            effect = jaxite.ITE(method).fit(study).effect_
+            estimated = jaxite.ITE(method).fit(study).predict(new)
         except jaxite.InputError:
             return np.nan
-        return jaxite.ape(
-            np.hstack([effect.predict(new.to_numpy(), np.full(500, visit)) for visit in VISITS]),
-            effects(new),
-        )
+        return jaxite.ape(*np.reshape([estimated, new.effect], (2, -1, len(VISITS))))
 
     return [error(method) for method in ("joint", *OTHERS)]
 

@@ -9,7 +9,10 @@ import pandas as pd
 
 from jaxite import core
 from jaxite.core.causal.ite.effects import LinearEffect, LogisticEffect, VisitEffect
+from jaxite.core.causal.ite.further import Frame, Further
+from jaxite.core.causal.ite.uncertainty import Uncertainty
 from jaxite.core.linear.splines import SplineBasis
+from jaxite.core.selection.factors import Factors
 from jaxite.errors import InputError
 from jaxite.estimators.omitted import Omitted
 from jaxite.inference.sandwich import Estimates
@@ -28,12 +31,16 @@ RECORDS: dict[str, Any] = {
     "covariate": Covariate,
     "estimates": Estimates,
     "facts": Facts,
+    "factors": Factors,
+    "frame": Frame,
+    "further": Further,
     "linear-effect": LinearEffect,
     "logistic-effect": LogisticEffect,
     "omitted": Omitted,
     "schema": Schema,
     "spike-and-slab": core.SpikeAndSlab,
     "spline-basis": SplineBasis,
+    "uncertainty": Uncertainty,
     "visit-effect": VisitEffect,
 }
 _NAMES = {record: name for name, record in RECORDS.items()}

@@ -10,8 +10,8 @@ from jaxite import core
 from jaxite.core.runtime.chunks import MEMORY_BUDGET, Batching
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
+from jaxite.estimators.ite.coefficients import NamedTerms
 from jaxite.estimators.ite.estimator import ITE, best_arm
-from jaxite.estimators.ite.procedure import name_terms
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.summary import Passage, Summarized, Summary
 from jaxite.study.study import Study
@@ -25,8 +25,9 @@ class Bootstrap(Summarized):
     """How much a fit moves between resamples of its study, as `bootstrap` returns it.
 
     Attributes:
-        coef: Replicates by terms, with NaN where one failed. With several arms, the columns are
-            pairs of a term and an arm. Its percentiles are not confidence intervals, as the lasso
+        coef: Replicates by the terms of the study's own fit, with NaN where one failed. A step or
+            a hinge at another knot counts as the same term. With several arms, the columns are
+            pairs of a term and an arm. Its percentiles are not confidence intervals, as the fit
             shrinks and selects: use `jaxite.intervals`.
         selection_frequency: The share of replicates in which each term is not zero.
         stability: For each subject, the share of replicates that agree with the study's own fit on
@@ -98,8 +99,8 @@ def bootstrap(
     schema, arms = study.schema, study.schema.arms
     sign = -1 if schema.higher_is_better is False else 1
     procedure, own, best = fit_study(ite, study, sign)
-    places = name_terms(own.effect_, study)
-    columns = by_contrast(schema, places.index)
+    named = NamedTerms.of(own.effect_, study)
+    columns = by_contrast(schema, named.names)
     coef, statuses = np.full((replicates, len(columns)), np.nan), np.zeros(replicates, np.int8)
     agreements, start = np.zeros(len(study.subjects)), 0
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
@@ -108,20 +109,21 @@ def bootstrap(
         for fits in procedure.over(draws, batching):
             sound, here = fits.status == 0, slice(start, start + len(fits.status))
             if fits.coef is not None:
-                coef[here] = fits.coef[:, places.to_numpy()].reshape(len(sound), -1) + 0.0
+                coef[here] = named.coef(fits).reshape(len(sound), -1)
             agreements += np.sum(best_arm(sign * fits.averages[sound]) == best, axis=0)
             statuses[here], start = fits.status, here.stop
     failed = count_failures(statuses, "replicates")
     coef[statuses != 0] = np.nan
 
-    selected = (np.abs(coef) > 0).reshape(replicates, len(places), len(arms.labels) - 1).any(axis=2)
+    shape = replicates, len(named.names), len(arms.labels) - 1
+    selected = (np.abs(coef) > 0).reshape(shape).any(axis=2)
     frequency = selected.sum(axis=0) / (replicates - failed)
     stability = pd.Series(agreements / (replicates - failed), study.subjects, name="stability")
     recommended = pd.Series(arms.named(best), study.subjects, name="recommended")
     directed = schema.higher_is_better is not None
     return Bootstrap(
         coef=pd.DataFrame(coef, columns=columns, copy=False),
-        selection_frequency=pd.Series(frequency, places.index, name="selection_frequency"),
+        selection_frequency=pd.Series(frequency, named.names, name="selection_frequency"),
         stability=stability if directed or len(arms.labels) == 2 else None,
         recommended=recommended if directed else None,
         n_failed=failed,

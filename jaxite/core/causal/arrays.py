@@ -41,7 +41,6 @@ class StudyArrays:
             site, only other subjects of a site can judge its terms, so there it is the block.
         tuning_order, tuning_arm: As `unit_order` and `unit_arm`, for those.
         n_arms: The number of arms.
-        unbalanced: Whether subjects' outcomes are at different times.
         complete: Whether every subject has an outcome at every visit, and at its very time.
         randomized: Whether an unknown propensity is the arms' shares within strata.
 
@@ -66,7 +65,6 @@ class StudyArrays:
     tuning_order: Int[Array, " tuning_units"]
     tuning_arm: Int[Array, " tuning_units"]
     n_arms: int = static()
-    unbalanced: bool = static()
     complete: bool = static()
     randomized: bool = static()
 
@@ -162,7 +160,6 @@ class StudyArrays:
             tuning_order=order_units(y, times, X, subjects, block) if splits_units else unit_order,
             tuning_arm=block_arm if splits_units else unit_arm,
             n_arms=n_arms,
-            unbalanced=nesting.is_unbalanced(subjects, times),
             complete=nesting.is_complete(layout, times),
             randomized=isinstance(propensity, str),
         )

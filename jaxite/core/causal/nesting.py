@@ -95,11 +95,6 @@ def places(name: str, given: Any, count: int) -> Any:
     return values.astype(np.int32)
 
 
-def is_unbalanced(subject: np.ndarray, time: np.ndarray | None) -> bool:
-    """Say whether the subjects who have outcomes have them at different times."""
-    return time is not None and len(time) != len(np.unique(subject)) * len(np.unique(time))
-
-
 def is_complete(layout: Any, time: np.ndarray | None) -> bool:
     if time is None:
         return len(np.unique(layout.subject)) == layout.n_subjects

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -80,16 +80,15 @@ def _choose(
 
 @pytree
 class Tuner:
-    """The fits at the strengths `fixed + penalty * factors`, on each training set."""
+    """The fits at the strengths `penalty * factors`, on each training set."""
 
     design: Design
     penalty: Penalty
-    factors: Float[Array, "*sets p"]
-    """For every column of the design, the intercept's too; for all training sets, or for each."""
+    factors: Float[Array, " p"]
+    """For every column of the design, the intercept's too."""
     solver: Solver
     start: Float[Array, " p"] | None = None
     """The columns' own coefficients at an infinite penalty; zero by default."""
-    fixed: Float[Array, "*sets p"] | None = None
 
     @property
     def all_rows(self) -> np.int32:
@@ -97,20 +96,15 @@ class Tuner:
         return np.int32(self.design.n_folds)
 
     @jax.jit
-    def _without(self, fold: ArrayLike) -> tuple[Any, Any, Array]:
-        def own(part: Any) -> Any:
-            return jnp.asarray(part)[fold] if np.ndim(part) == 2 else part
-
+    def _start_without(self, fold: ArrayLike) -> Array:
         scale = self.design.training_set(fold).scale
-        start = jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale)
-        return own(self.factors), own(0.0 if self.fixed is None else self.fixed), start
+        return jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale)
 
     def solve(self, fold: ArrayLike, penalties: ArrayLike) -> Solution:
         """Solve the path on the training set that leaves out this fold."""
-        loss = self.design.training(fold)
-        factors, fixed, start = self._without(fold)
+        loss, start = self.design.training(fold), self._start_without(fold)
         return solve_path(
-            loss, self.penalty, penalties, factors, fixed=fixed, start=start, solver=self.solver
+            loss, self.penalty, penalties, self.factors, start=start, solver=self.solver
         )
 
     def path(self, penalties: Array) -> Path:
@@ -131,7 +125,7 @@ class Tuner:
 
     def largest_penalty(self) -> Float[Array, ""]:
         """Return the smallest penalty that selects nothing."""
-        factors, _, start = self._without(self.all_rows)
+        factors, start = self.factors, self._start_without(self.all_rows)
         _, gradient = self.design.training(self.all_rows).evaluate(start[None])
         entry = self.penalty.entry_strength(gradient[0])
         return jnp.max(safe_divide(entry, jnp.where(jnp.isinf(factors), 0, factors)))

@@ -44,9 +44,13 @@ class Deferred:
 Matrix = Array | Deferred
 
 
-def defer_if_large(matrix: Array) -> Matrix:
-    tall = matrix.size > MOST_HELD and len(matrix) > 4 * max(TILE_ROWS, matrix.shape[1])
-    return Deferred.of(Partial(jnp.asarray), matrix) if tall else matrix
+def defer_if_large(matrix: Matrix, width: int = 0) -> Matrix:
+    """`width` is that of what will be made from it, if that is wider."""
+    rows, columns = matrix.shape
+    tall = rows * max(columns, width) > MOST_HELD and rows > 4 * max(TILE_ROWS, columns)
+    return (
+        Deferred.of(Partial(jnp.asarray), matrix) if tall and isinstance(matrix, Array) else matrix
+    )
 
 
 def materialize(matrix: Any) -> Any:
@@ -111,6 +115,26 @@ def by_tile(summarize: Callable[[Array, Array], Array], matrix: Matrix, weights:
         return summarize(tile, jnp.take(weights, rows, 0, fill_value=0))
 
     return _map_tiles(of_tile, matrix)
+
+
+def sum_over_tiles(summarize: Callable[[Array, Array], Any], matrix: Matrix, weights: Array) -> Any:
+    """Add up `summarize(rows, their weights)` over tiles, holding one result at a time."""
+    if not isinstance(matrix, Deferred):
+        return summarize(matrix, weights)
+
+    @jax.checkpoint
+    def of_tile(start: Array) -> Any:
+        rows = start + jnp.arange(TILE_ROWS)
+        tile = matrix[jnp.minimum(rows, len(matrix) - 1)]
+        return summarize(tile, jnp.take(weights, rows, 0, fill_value=0))
+
+    def add(total: Any, start: Array) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, total, of_tile(start)), None
+
+    starts = jnp.arange(0, len(matrix), TILE_ROWS)
+    return lax.scan(add, jax.tree.map(jnp.zeros_like, jax.eval_shape(of_tile, starts[0])), starts)[
+        0
+    ]
 
 
 def product(matrix: Matrix, right: Array) -> Array:

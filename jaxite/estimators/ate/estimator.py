@@ -224,7 +224,8 @@ class ATE(ATEParameters):
         check_choice("weighting", self.weighting, ("subjects", "clusters"))
         check_choice("dropout", self.dropout, DROPOUTS)
         check_count("repeats", self.repeats, 1, 1000)
-        check_between("l1_ratio", self.l1_ratio, 0, 1)
+        if self.l1_ratio is not None:
+            check_between("l1_ratio", self.l1_ratio, 0, 1)
         model = self.outcome_model
         if not (model is None or is_learner(model) or isinstance(model, Mapping)):
             raise InputError(

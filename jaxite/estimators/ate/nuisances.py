@@ -74,7 +74,7 @@ def cross_fit_study(
     padded = PaddedStudy(study.arrays())
     arrays, width = padded.real, padded.arrays.covariates.shape[1]
     codata = covariate_codata(study, ate.groups, ate.codata, width)
-    l1_ratio, seed = float(ate.l1_ratio), np.uint32(ate.seed)
+    l1_ratio, seed = None if ate.l1_ratio is None else float(ate.l1_ratio), np.uint32(ate.seed)
     learner = Learner.of(arrays, ate.coupling, is_binary(study), codata, l1_ratio, seed)
     default_outcomes = ate.outcome_model is None
     default_propensity = arrays.estimates_propensity and ate.propensity_model is None
@@ -95,7 +95,7 @@ def cross_fit_study(
             terms = width + 2 * len(padded.arrays.continuous) * learner.splines
             models = _default_models(default_outcomes, default_propensity)
             function = Partial(models, padded.arrays, learner)
-            narrow = arrays.n_arms * terms < MOST_WITHOUT_SETS
+            narrow = learner.searches or arrays.n_arms * terms < MOST_WITHOUT_SETS
             found = concatenate(replicate_chunks(function, weights, Batching(jit=narrow)))
         if is_learner(ate.outcome_model):
             table = _by_visit(padded.arrays.layout, padded.arrays.outcome)

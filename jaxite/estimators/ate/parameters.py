@@ -16,7 +16,7 @@ class ATEParameters(Estimator):
     propensity_model: Any = None
     groups: Any = None
     codata: Any = None
-    l1_ratio: float = 0.9
+    l1_ratio: float | None = None
     weighting: str = "subjects"
     dropout: str = "auto"
     correction: bool = True

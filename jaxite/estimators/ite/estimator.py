@@ -10,12 +10,15 @@ from jaxite import core
 from jaxite.core.causal.arms import with_control
 from jaxite.core.causal.ite.options import as_method
 from jaxite.errors import ConvergenceWarning, InputError, warn
+from jaxite.estimators.ite.coefficients import NamedTerms
 from jaxite.estimators.ite.parameters import ITEParameters
-from jaxite.estimators.ite.procedure import Procedure, name_terms
+from jaxite.estimators.ite.procedure import Procedure
 from jaxite.estimators.ite.summary import summarize
 from jaxite.estimators.omitted import Omitted, describe_setting
 from jaxite.estimators.overlap import check_overlap, shared_range
+from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.summary import Summary
+from jaxite.inference.sandwich import Estimates
 from jaxite.inputs.table import Table
 from jaxite.study.study import Study
 
@@ -98,14 +101,12 @@ class ITE(ITEParameters):
         check_overlap(np.asarray(arrays.arm), fit.propensity, fit.clipped)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, procedure.n_folds
-        self.effect_ = fit.effect
+        self.effect_, terms = fit.effect.trimmed(), study.schema.covariate_terms
         self.coef_: Any = None
         if fit.coef is not None:
-            places = name_terms(fit.effect, study)
-            coef = fit.coef[places.to_numpy()].reshape(len(places), -1) + 0.0
+            named = NamedTerms.of(self.effect_, study)
             name = "log odds ratio" if self.loss == "logistic" else "coefficient"
-            self.coef_ = arms.by_contrast(coef, places.index, name)
-        terms = study.schema.covariate_terms
+            self.coef_ = arms.by_contrast(named.coef(fit), named.names, name)
         self.fill_ = pd.Series(fit.effect.fill[: len(terms)], terms)
         self.mean_effect_, self.by_visit_ = arms.by_contrast(fit.by_visit.mean(axis=0)), None
         if arrays.time is not None:
@@ -145,6 +146,35 @@ class ITE(ITEParameters):
             )
         return self.decision_function(table)
 
+    def predict_interval(self, table: Any, level: float = 0.95) -> pd.DataFrame:
+        """Give an interval for the effect of a subject with each row's covariates.
+
+        It joins the posterior of the terms, those left out included, to the sampling error of the
+        average. It is for the mean effect among such subjects, and covers on average over them.
+
+        Args:
+            table: As for `predict`.
+            level: The intervals' coverage.
+
+        Returns:
+            The `estimate`, `low` and `high` for each row and, if there are several, each treated
+            arm.
+        """
+        self._require_fit()
+        if (uncertainty := self.effect_.uncertainty) is None:
+            raise InputError(
+                "predict_interval needs a fit by the marginal likelihood: method='joint' and "
+                "penalty='auto', with a named effect and no main_effect='linear'. Fit the model "
+                "again in that way, or use jaxite.intervals."
+            )
+        rows = table.subjects if isinstance(table, Study) else Table.of(table).index
+        terms, times = self._read(table)
+        estimate, variance = self._effects(terms, times), self.effect_.variance(terms, times)
+        df = np.full(estimate.size, max(float(uncertainty.df), 1))
+        found = Estimates(estimate.ravel(), np.sqrt(variance).ravel(), df)
+        index = by_contrast(self.schema_, pd.Index(rows))
+        return found.table(index, level, float(self.effect_.bound))[["estimate", "low", "high"]]
+
     def decision_function(self, table: Any) -> np.ndarray:
         """Score rows, also for a method that gives a rule and no effect size.
 
@@ -154,13 +184,16 @@ class ITE(ITEParameters):
         Returns:
             What `predict` does; for `"owl"`, a score whose sign is that of the effect.
         """
-        terms, times = self._read(table)
+        effects = self._effects(*self._read(table))
+        return effects[:, 0] if effects.shape[1] == 1 else effects
+
+    def _effects(self, terms: np.ndarray, times: np.ndarray) -> np.ndarray:
         timed = ~np.isnan(times)
         effects = np.empty((len(times), len(self.schema_.arms.labels) - 1))
         with jax.enable_x64(True):
             effects[timed] = self.effect_.predict(terms[timed], times[timed])
             effects[~timed] = self.effect_.predict(terms[~timed])
-        return effects[:, 0] if effects.shape[1] == 1 else effects
+        return effects
 
     def recommend(self, table: Any) -> np.ndarray:
         """Choose arms by the effect averaged over visits. The study must give `higher_is_better`.

@@ -10,7 +10,7 @@ from jaxite.estimators.conventions import Estimator
 @dataclass(eq=False, repr=False)
 class ITEParameters(Estimator):
     method: str | Method = "joint"
-    effect: Any = "linear"
+    effect: Any = "auto"
     covariance: Any = "auto"
     penalty: str | float = "auto"
     _: KW_ONLY

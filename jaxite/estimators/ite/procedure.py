@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from jaxite import core
-from jaxite.core.causal.ite.effects import Effect
-from jaxite.core.causal.ite.options import ITE_TOL, as_method, make_settings, stand_in
+from jaxite.core.causal.ite.options import ITE_TOL, as_method, make_settings
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.resampling.replicates import replicate_chunks
 from jaxite.core.runtime.chunks import Batching
@@ -23,7 +21,6 @@ from jaxite.estimators.learners import is_learner
 from jaxite.estimators.padding import PaddedStudy
 from jaxite.estimators.requirements import count_by_arm, is_binary
 from jaxite.inputs.arguments import check_between
-from jaxite.inputs.cells import label
 from jaxite.study.study import Study
 
 # For the two fits that need a value for every outcome and term.
@@ -38,11 +35,11 @@ class Procedure:
         arrays = study.arrays()
         most_folds = max(count_by_arm(study, arrays.tuning_unit, 2))
         folds, self.n_folds = read_folds(study, ite.folds, most_folds)
-        effect = stand_in(ite.main_effect) if is_learner(ite.effect) else ite.effect
+        effect = "auto" if is_learner(ite.effect) else ite.effect
         if not isinstance(effect, str | core.EffectFunction):
             raise InputError(
-                "effect must be 'linear', 'spline', 'time-varying', a jaxite.EffectFunction or a "
-                f"scikit-learn regressor, not {effect!r}."
+                "effect must be 'auto', 'linear', 'spline', 'time-varying', a "
+                f"jaxite.EffectFunction or a scikit-learn regressor, not {effect!r}."
             )
         self.padded = padded = PaddedStudy(arrays, terms=isinstance(effect, str))
         main_effect = ite.main_effect
@@ -90,14 +87,6 @@ class Procedure:
         first_try = self.run.first_try()
         fits = replicate_chunks(first_try, weights, batching, brief=True, retry=self.run.finish)
         return map(self.padded.trim_fit, fits)
-
-
-def name_terms(effect: Effect, study: Study) -> pd.Series:
-    """Return each term's place among the core's coefficients, indexed by its name."""
-    schema, visits = study.schema, study.arrays().layout.visit_times
-    labels = [] if visits is None else [label(visit) for visit in np.asarray(visits)]
-    names = effect.terms(schema.covariate_terms, schema.time_term, labels)
-    return pd.Series(list(names), list(names.values()), dtype=int)
 
 
 def _number(name: str, value: Any) -> Any:

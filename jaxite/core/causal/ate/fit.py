@@ -13,6 +13,7 @@ from jaxite.core.adaptive.codata import CoData
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.nuisance import Learner, learn_outcomes, learn_propensity, training_set
 from jaxite.core.causal.ate.outcome_model import COUPLINGS
+from jaxite.core.causal.ate.selected import select_outcomes, select_propensity
 from jaxite.core.causal.cross_fitting import Nuisances, cross_fit
 from jaxite.core.causal.dropout import DROPOUTS
 from jaxite.core.resampling.folds import deal_folds
@@ -57,10 +58,15 @@ def fit_nuisances(
     outcomes: bool = True,
     propensity: bool = True,
 ) -> Nuisances:
-    training = training_set(arrays, learner, weights)
     none = None, jnp.int32(0)
-    predicted, first = learn_outcomes(arrays, learner, training) if outcomes else none
-    propensities, second = learn_propensity(arrays, learner, training) if propensity else none
+    if learner.searches:
+        counts = arrays.block_weights(weights)
+        predicted, first = select_outcomes(arrays, counts, learner.family) if outcomes else none
+        propensities, second = select_propensity(arrays, counts) if propensity else none
+    else:
+        training = training_set(arrays, learner, weights)
+        predicted, first = learn_outcomes(arrays, learner, training) if outcomes else none
+        propensities, second = learn_propensity(arrays, learner, training) if propensity else none
     return Nuisances(predicted, propensities, jnp.maximum(first, second))
 
 
@@ -102,13 +108,13 @@ def fit_ate(
     coupling: str = "auto",
     binary: bool = False,
     codata: CoData | None = None,
-    l1_ratio: ArrayLike = 0.9,
+    l1_ratio: ArrayLike | None = None,
     seed: ArrayLike = 0,
 ) -> ATEFit:
     """Estimate the average effect by one round of cross-fitted AIPW.
 
     It is the weighted mean, over subjects and visits, of the differences between arms in
-    `aipw_scores`. Each unit's scores come from `fit_group_adaptive` on the other folds.
+    `aipw_scores`. Each unit's scores come from the models of `jaxite.ATE`, on the other folds.
 
     Args:
         arrays: The study, from `Study.arrays()` or `StudyArrays.of`.

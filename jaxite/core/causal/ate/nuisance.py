@@ -1,4 +1,4 @@
-"""The default models of the propensity and the outcomes, fitted to one training set."""
+"""The propensity and the outcomes by the group-adaptive net, fitted to one training set."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from jaxite.core.runtime.numerics import dot, safe_divide
 from jaxite.core.runtime.pytrees import pytree, static
 from jaxite.core.runtime.status import Status
 
-TUNING_FOLDS = 5
+TUNING_FOLDS, L1_RATIO = 5, 0.9
 # With this many blocks for each column, the matched penalties are too light to need retuning.
 AMPLE_BLOCKS_PER_COLUMN = 10
 NO_EVENTS = 1e-6
@@ -33,6 +33,8 @@ NO_EVENTS = 1e-6
 class Learner:
     """The settings of the default models. `of` chooses those that follow from a study's size."""
 
+    searches: bool = static()
+    """Whether they come from the search, in place of the net."""
     coupling: str = static()
     splines: bool = static()
     retune: bool = static()
@@ -47,7 +49,7 @@ class Learner:
         coupling: str,
         binary: bool,
         codata: CoData | None,
-        l1_ratio: ArrayLike,
+        l1_ratio: ArrayLike | None,
         seed: ArrayLike,
     ) -> "Learner":
         blocks, continuous = len(arrays.arm), len(arrays.continuous)
@@ -55,7 +57,12 @@ class Learner:
         columns = arrays.n_arms * (arrays.covariates.shape[1] + 2 * continuous * splines)
         retune = blocks < AMPLE_BLOCKS_PER_COLUMN * columns
         family = Logistic() if binary else Gaussian()
-        return Learner(coupling, splines, retune, family, codata, l1_ratio, seed)
+        # With more covariates than subjects, many small terms matter more than their shapes.
+        subjects, width = arrays.covariates.shape
+        if coupling == "auto" and codata is None and l1_ratio is None and 0 < width < subjects:
+            return Learner(True, coupling, False, False, family, None, L1_RATIO, seed)
+        l1_ratio = L1_RATIO if l1_ratio is None else l1_ratio
+        return Learner(False, coupling, splines, retune, family, codata, l1_ratio, seed)
 
 
 class Training(NamedTuple):

@@ -42,6 +42,17 @@ def largest_effect(sample: Sample) -> Float[Array, ""]:
     return lax.stop_gradient(jnp.where(binary, high - low, jnp.inf).astype(sample.outcome.dtype))
 
 
+def _variance(
+    sample: Sample, residuals: Float[Array, "subjects visits contrasts"], df: Array
+) -> Float[Array, "visits+1 contrasts"]:
+    """Return that of the scores' mean given the covariates, at each visit and over them all."""
+    layout, counts = sample.layout, sample.counts
+    residuals = jnp.concatenate([residuals, residuals.mean(axis=1, keepdims=True)], axis=1)
+    totals = jnp.where(counts[:, None, None] > 0, layout.sum_by_block(residuals), 0)
+    squares = jnp.sum(counts[:, None, None] * totals**2, axis=0)
+    return squares / jnp.sum(layout.to_subjects(counts)) ** 2 * jnp.sum(counts) / jnp.maximum(df, 1)
+
+
 def with_study_average(
     sample: Sample,
     effect: Effect,
@@ -61,4 +72,8 @@ def with_study_average(
 
     shift = target - over_subjects(sample, effects)
     shift = lax.cond(jnp.isfinite(bound), within_bound, lambda same: same, shift)
-    return replace(effect.shifted(shift), bound=bound), scores.status
+    effect = replace(effect.shifted(shift), bound=bound)
+    if (uncertainty := effect.uncertainty) is not None:
+        variance = _variance(sample, scores.effects() - effects - shift, uncertainty.df)
+        effect = replace(effect, uncertainty=replace(uncertainty, of_average=variance))
+    return effect, scores.status

@@ -11,16 +11,15 @@ from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ite.lassos import Lassos
 from jaxite.core.causal.ite.method import Estimate, MainEffect, Method, effect_step
 from jaxite.core.causal.ite.sample import Sample
-from jaxite.core.causal.ite.sequence import tune_in_turn
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.causal.ite.terms import (
-    Terms,
-    effect_of,
     effect_terms,
     fitted_by_visit,
+    full_terms,
     linear_effect,
     linear_main_terms,
 )
+from jaxite.core.causal.ite.together import fit_together
 from jaxite.core.linear.design import make_design
 from jaxite.core.mixed.covariance import Covariance
 from jaxite.core.mixed.gls import solve_gls
@@ -80,26 +79,13 @@ class ALearning(TwoStep):
         return super().estimate(replace(sample.unweighted(), code=code))
 
 
-def _full_terms(sample: Sample) -> Terms:
-    return linear_main_terms(sample).join(effect_terms(sample))
-
-
 class Full(Method):
     """Linear main effects and interactions in one lasso, with no propensity."""
 
     takes_logistic_loss = True
 
     def estimate(self, sample: Sample) -> Estimate:
-        sample = sample.unweighted()
-        terms = _full_terms(sample)
-        penalty, factors = sample.settings.penalty, jnp.asarray(~terms.free)
-        later = {"tuned": lambda lassos, _: lassos.plain(factors)} if penalty is None else {}
-        lassos, covariance, fits = tune_in_turn(sample, sample.outcome, terms, factors, later)
-        fit = fits["tuned"] if later else lassos.fit(lassos.plain(factors), penalty)
-        expected = sample.scaling.outcome(fitted_by_visit(sample, _full_terms, fit.coefs[-1]))
-        effect = effect_of(sample, terms, fit.coefs[-1])
-        status = jnp.maximum(fits["pilot"].status, fit.status)
-        return Estimate(effect, expected, covariance, status, fit.penalty)
+        return fit_together(sample.unweighted(), full_terms, jnp.asarray(~full_terms(sample).free))
 
 
 class OutcomeWeighted(TwoStep):

@@ -14,7 +14,10 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
+from jaxite.core.causal.arms import with_control
 from jaxite.core.causal.course import trend_weights, visit_weights
+from jaxite.core.causal.ite.further import Further
+from jaxite.core.causal.ite.uncertainty import Uncertainty
 from jaxite.core.linear.splines import SPLINE_TERMS, SplineBasis
 from jaxite.core.runtime.numerics import dot, namespace
 from jaxite.core.runtime.pytrees import pytree, static
@@ -30,6 +33,7 @@ class Effect:
     """What is added for everyone at each of those times."""
     bound: Float[Array, ""] | None = field(default=None, kw_only=True)
     """The largest size that an effect can have: one for a difference of risks."""
+    uncertainty: Uncertainty | None = field(default=None, kw_only=True)
 
     def predict(
         self,
@@ -44,13 +48,37 @@ class Effect:
         if time is None:
             return self.by_visit(covariates).mean(axis=1)
         xp = namespace(self, covariates, time)
-        values, time = xp.asarray(covariates), xp.asarray(time)
-        if xp is jnp or xp.isnan(values).any():
-            values = xp.where(xp.isnan(values), self.fill[: values.shape[1]], values)
+        values, time = self._filled(xp.asarray(covariates)), xp.asarray(time)
         effects = self.at(values, time, slice(None) if subject is None else subject)
         if self.course is not None:
             effects = effects + dot(visit_weights(self.times, time), self.course)
         return effects if self.bound is None else xp.clip(effects, -self.bound, self.bound)
+
+    def _filled(self, values: Any) -> Any:
+        xp = namespace(values)
+        if xp is np and not np.isnan(values).any():
+            return values
+        return xp.where(xp.isnan(values), self.fill[: values.shape[1]], values)
+
+    def variance(self, covariates: Any, time: Any) -> Float[np.ndarray, "n contrasts"]:
+        """Return the mean square of the effect's error, on the host. NaN asks for no one time."""
+        assert self.uncertainty is not None
+        values, usual = self._filled(covariates), np.where(np.isnan(time), self.times.mean(), time)
+        return self.uncertainty.variance(values, self.times, time, self.link_slopes(values, usual))
+
+    def link_slopes(self, covariates: Any, time: Any) -> Float[np.ndarray, "n arms"]:
+        """Return how fast each arm's mean moves with its linear predictor."""
+        assert self.uncertainty is not None
+        return np.ones((len(time), self.uncertainty.loadings.shape[2]))
+
+    def trimmed(self) -> "Effect":
+        """Drop the room for terms that were not found, on the host."""
+        return replace(self, uncertainty=self.uncertainty and self.uncertainty.trimmed())
+
+    @property
+    def further_terms(self) -> Further | None:
+        """The terms beyond those of `table`."""
+        return None
 
     def by_visit(
         self, covariates: Float[ArrayLike, "subjects p"]
@@ -79,7 +107,7 @@ class Effect:
 
 @pytree
 class LinearEffect(Effect):
-    """Linear in time and the covariates, plus any spline terms and any covariate-by-time terms."""
+    """Linear in time and the covariates, plus any spline, covariate-by-time or further terms."""
 
     intercept: Float[Array, " contrasts"]
     time: Float[Array, " contrasts"]
@@ -87,6 +115,7 @@ class LinearEffect(Effect):
     basis: SplineBasis | None
     splines: Float[Array, "splines contrasts"]
     slopes: Float[Array, "slopes contrasts"]
+    further: Further | None = None
 
     def at(self, covariates: Any, time: Any, subject: Any) -> Any:
         width = covariates.shape[1]
@@ -95,7 +124,18 @@ class LinearEffect(Effect):
             level = level + dot(self.basis.columns(covariates), self.splines)
         if len(self.slopes):
             slope = (slope + dot(covariates, self.slopes[:width]))[subject]
+        if self.further is not None:
+            by_power = self.further.by_power(covariates)[subject]
+            slope = slope + by_power[:, 1] + time[:, None] * by_power[:, 2]
+            return level[subject] + by_power[:, 0] + time[:, None] * slope
         return level[subject] + time[:, None] * slope
+
+    def trimmed(self) -> Effect:
+        return Effect.trimmed(replace(self, further=self.further and self.further.trimmed()))
+
+    @property
+    def further_terms(self) -> Further | None:
+        return self.further
 
     def shifted(self, shift: Array) -> Effect:
         """The intercept and the slope in time stay those of the best line through the visits."""
@@ -130,6 +170,18 @@ class LogisticEffect(Effect):
         gain = self.log_odds_ratio.predict(covariates, time, subject)
         tanh = namespace(base).tanh
         return (tanh((base + gain) / 2) - tanh(base / 2)) / 2
+
+    def link_slopes(self, covariates: Any, time: Any) -> np.ndarray:
+        gain = with_control(self.log_odds_ratio.predict(covariates, time))
+        return (1 - np.tanh((self.control.predict(covariates, time) + gain) / 2) ** 2) / 4
+
+    def trimmed(self) -> Effect:
+        control, ratio = self.control.trimmed(), self.log_odds_ratio.trimmed()
+        return Effect.trimmed(replace(self, control=control, log_odds_ratio=ratio))
+
+    @property
+    def further_terms(self) -> Further | None:
+        return self.log_odds_ratio.further_terms
 
     def table(self, timed: bool) -> Array | None:
         return self.log_odds_ratio.table(timed)

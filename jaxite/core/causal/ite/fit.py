@@ -27,14 +27,15 @@ class ITEFit(NamedTuple):
     Attributes:
         coef: The intercept, time if the study has it, the covariates, then any spline or
             covariate-by-time terms. Several arms get a column for each contrast. None for an
-            `EffectFunction`.
+            `EffectFunction`. Any further terms that `effect="auto"` found are in `effect` alone.
         effect: Its `predict(covariates, time=None)` gives the contrasts for new subjects.
         fitted: The outcome expected under the arm received, for rows of weight zero too.
         effects: Rows by contrasts: the effect at each row's own time.
         averages: Subjects by contrasts: the effect averaged over visits.
         by_visit: Visits by contrasts: the effect averaged over subjects.
         predicted: Subjects by visits by arms: the expected outcome.
-        penalty, adaptive: The modifiers' penalty, and whether their lasso was the adaptive one.
+        penalty, adaptive: The penalty of the modifiers' lasso; or NaN and true, where the marginal
+            likelihood gave each term its own.
         covariance: The working `Covariance`.
         propensity, clipped: Blocks by arms, and whether each block's was raised to its floor.
         dropout_weights: By row, if `dropout="weight"`.
@@ -115,7 +116,7 @@ def fit_ite(
     weights: Float[ArrayLike, " units"] | None = None,
     *,
     method: str | Method = "joint",
-    effect: str | EffectFunction = "linear",
+    effect: str | EffectFunction = "auto",
     covariance: str | CovarianceStructure | Covariance = "auto",
     penalty: ArrayLike | str = "auto",
     main_effect: str | Float[ArrayLike, " rows"] = "auto",
@@ -130,23 +131,25 @@ def fit_ite(
 ) -> ITEFit:
     """Estimate an individual effect `d`, tuning included.
 
-    With `T = ±1` and `r = y - m - T d / 2`, it minimises half the mean over blocks of
-    `r' V⁻¹ r / P(T | X)`, plus a lasso on the modifiers. With more arms, `T / 2` is a vertex of a
-    simplex, and each term is penalised by the norm of its vector. The joint method then sets the
-    average of `d` at each visit to the mean of the doubly robust scores.
+    With `T = ±1` and `r = y - m - T d / 2`, the loss is half the sum over blocks of `r' V⁻¹ r`.
+    By default, `m` and `d` are sums of lines, curves, steps and products, each perhaps changing
+    with time. They have a spike-and-slab prior, of which the marginal likelihood sets each kind's
+    part. The average of `d` at each visit is then set to the mean of the doubly robust scores.
+    Other methods, and a numeric `penalty`, divide the loss by `P(T | X)` and add a lasso.
 
     Args:
         arrays: The study, from `Study.arrays()` or `StudyArrays.of`.
         weights: How many times each sampling unit counts. A unit of weight zero has no influence.
+            In the marginal likelihood, copies of a unit are no further evidence.
         method, loss, dropout, fusion, seed: As for `jaxite.ITE`.
-        effect: `"linear"`, `"spline"`, `"time-varying"`, or an `EffectFunction`.
+        effect: `"auto"`, `"linear"`, `"spline"`, `"time-varying"`, or an `EffectFunction`.
         covariance: A structure that `estimate_covariance` takes, or a `Covariance`.
         penalty: `"auto"`, or the strength of a plain lasso on the modifiers, with the outcome
             scaled to variance one and the whitened columns to norm one.
         main_effect: `"auto"`, `"linear"`, or its value at each row.
         codata: A `CoData` with a cell for each covariate.
-        n_folds, folds: The number of tuning folds, and each unit's fold from zero. By default
-            they are dealt using `seed`.
+        n_folds, folds: The number of folds that tune a lasso, and each unit's fold from zero.
+            By default they are dealt using `seed`.
         tol: As for `Solver`.
 
     Returns:

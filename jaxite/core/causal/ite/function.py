@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jaxite.core.causal.ite.effects import FunctionEffect
-from jaxite.core.causal.ite.method import Estimate
+from jaxite.core.causal.ite.method import Estimate, MainEffect
 from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.causal.ite.settings import EffectFunction
 from jaxite.core.mixed.covariance import gls_loss
@@ -16,18 +16,15 @@ from jaxite.core.runtime.numerics import epsilon, safe_divide
 from jaxite.core.runtime.status import Status
 
 
-def train(
-    sample: Sample, form: EffectFunction, main_effect: Array, main_by_visit: Array, rough: Estimate
-) -> Estimate:
+def train(sample: Sample, form: EffectFunction, main: MainEffect, rough: Estimate) -> Estimate:
     """Replace the effect of a `rough` estimate, keeping its main effect and covariance."""
     import optax  # It takes a quarter of a second to load, and only this needs it.
 
     arrays, layout, scaling = sample.arrays, sample.layout, sample.scaling
-    dtype = main_effect.dtype
+    dtype = sample.outcome.dtype
     start = jax.tree.map(lambda leaf: jnp.asarray(leaf, dtype), form.params)
     effect = FunctionEffect(scaling.means, arrays.visits, start, form.function)
-    # An arm's effect less the mean of all arms' effects: with two arms, plus or minus a half.
-    by_subject = layout.to_subjects(arrays.in_arm)[:, 1:].astype(dtype) - 1 / arrays.n_arms
+    by_subject = sample.departures
     share, time = by_subject[layout.subject], sample.time
     # The function may not be finite on rows that do not count, so they copy one that does.
     counted = layout.to_rows(sample.weights) > 0
@@ -41,7 +38,7 @@ def train(
                 f"The effect function must return {share.shape[1]} value(s) for one subject and "
                 f"time, but its result has the shape {values.shape[1:]}."
             )
-        return main_effect + safe_divide(jnp.sum(share * values, axis=1), scaling.outcome_sd)
+        return main.by_row + safe_divide(jnp.sum(share * values, axis=1), scaling.outcome_sd)
 
     def loss(params: Any) -> Array:
         misfit = gls_loss(sample.outcome - mean(params), layout, rough.covariance, sample.weights)
@@ -70,6 +67,6 @@ def train(
     departures = jnp.sum(by_subject[:, None] * effect.by_visit(arrays.covariates), axis=2)
     # For the same reason, a subject who does not count may have no finite prediction.
     known = jnp.isfinite(departures) | (layout.to_subjects(sample.counts) > 0)[:, None]
-    expected = scaling.outcome(main_by_visit) + jnp.where(known, departures, 0)
+    expected = scaling.outcome(main.by_visit) + jnp.where(known, departures, 0)
     status = jnp.maximum(status, ~jnp.isfinite(loss(params)) * Status.NOT_FINITE)
     return rough._replace(effect=effect, expected=expected, status=status)

@@ -1,4 +1,4 @@
-"""The lassos of individual effects: tuned or not, with each fold's own penalty weights."""
+"""The lassos of individual effects: tuned by cross-validation, or at a given penalty."""
 
 from dataclasses import replace
 from typing import NamedTuple, cast
@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
@@ -18,7 +18,6 @@ from jaxite.core.objectives.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.runtime.numerics import epsilon, geometric, safe_divide, safe_sqrt
 from jaxite.core.runtime.status import unless_cut_short
 from jaxite.core.solver.path import Solver
-from jaxite.core.solver.problem import strengths_at
 
 GRID = 32
 # Groups take gradient steps, which are slow to gain the last digits.
@@ -26,18 +25,10 @@ GROUP_TOL, TUNED_GROUP_TOL = 1e-6, 1e-4
 
 
 class Lasso(NamedTuple):
-    """A family of fits, with strengths `fixed + penalty * factors` on columns of norm one."""
+    """A family of fits, with strengths `penalty * factors` on columns of norm one."""
 
     penalties: Float[Array, " path"]
-    factors: Float[Array, "sets p"]
-    fixed: Float[Array, "sets p"]
-    entry_margin: ArrayLike = 0.0
-    """What selecting anything at all must gain in held-out log likelihood."""
-    term_margin: ArrayLike = 0.0
-    """The same for each column selected."""
-
-    def strengths(self, penalty: Array) -> Float[Array, "sets p"]:
-        return strengths_at(penalty, self.factors, self.fixed)
+    factors: Float[Array, " p"]
 
 
 class Tuned(NamedTuple):
@@ -104,26 +95,14 @@ class Lassos(NamedTuple):
         terms = jnp.sum(self.design.training_sets.scale[-1] != 0).astype(self.size.dtype)
         return jnp.maximum(0.3 / self.size * jnp.minimum(2 * terms / self.size, 1) ** 2, 1e-6)
 
-    def plain(self, factors: ArrayLike, fixed: ArrayLike = 0.0, count: int = GRID) -> Lasso:
+    def plain(self, factors: ArrayLike, count: int = GRID) -> Lasso:
         """Penalise columns in proportion to `factors`."""
-        like = self.design.training_sets.scale
-        factors = jnp.full_like(like, factors) * jnp.sqrt(self.members)
+        factors = jnp.full_like(self.design.null, factors) * jnp.sqrt(self.members)
         top = Tuner(self.design, self.shape, factors, self.solver).largest_penalty()
-        return Lasso(_grid(top, self.depth, count), factors, jnp.full_like(like, fixed))
-
-    def adaptive(self, pilot: Tuned, tuned: np.ndarray, fixed: ArrayLike = 0.0) -> Lasso:
-        """Penalise each `tuned` column by one over its pilot coefficient squared.
-
-        Each fold uses its own pilot, or the held-out loss would reward the pilot's overfitting.
-        """
-        sizes = self.group_sizes(safe_divide(pilot.coefs, self.design.training_sets.scale))
-        factors = jnp.where(sizes > 0, safe_divide(jnp.sqrt(self.members), sizes**2), jnp.inf)
-        top = 2 * jnp.max(jnp.where(tuned, sizes[-1], 0)) ** 3
-        grid = _grid(top, (3 * self.depth) ** 3, GRID)
-        return Lasso(grid, jnp.where(tuned, factors, 0), jnp.full_like(sizes, fixed))
+        return Lasso(_grid(top, self.depth, count), factors)
 
     def _tuner(self, lasso: Lasso) -> Tuner:
-        return Tuner(self.design, self.shape, lasso.factors, self.solver, fixed=lasso.fixed)
+        return Tuner(self.design, self.shape, lasso.factors, self.solver)
 
     def _cost(self, deviance: Array) -> Array:
         data, failed = self.design.data, ~jnp.isfinite(deviance)
@@ -132,22 +111,12 @@ class Lassos(NamedTuple):
         cost = self.rows / 2 * (jnp.log(deviance) if gaussian else deviance)
         return jnp.where(failed, jnp.inf, cost)
 
-    def rescore(self, fit: Tuned) -> Tuned:
-        """Judge the fits of another design of the same columns by this one's held-out loss."""
-        design = self.design
-        coefs = safe_divide(fit.coefs, design.training_sets.scale)[:, None]
-        folds = jnp.arange(design.n_folds)
-        losses = lax.map(lambda fold: design.held_out(fold, coefs[fold]), folds)
-        return fit._replace(cost=self._cost(2 * jnp.sum(losses)))
-
     @jax.jit
     def tune(self, lasso: Lasso) -> Tuned:
         """Choose the penalty with the least held-out loss."""
         choice, paths = self._tuner(lasso).cross_validate_keeping_paths(lasso.penalties)
-        selected = jnp.sum((paths.coef[-1] != 0) & (lasso.factors[-1] > 0), axis=1)
         costs = self._cost(choice.loss)
-        with_margins = costs + lasso.entry_margin * (selected > 0) + lasso.term_margin * selected
-        best = jnp.argmin(with_margins)
+        best = jnp.argmin(costs)
         coefs = paths.coef[:, best] * self.design.training_sets.scale
         status = unless_cut_short(choice.status[best], paths.status)
         return Tuned(coefs, lasso.penalties[best], costs[best], status)

@@ -26,7 +26,7 @@ class Estimate(NamedTuple):
         expected: The outcome expected under the arm received, in the data's units.
         covariance: The working covariance that was used.
         status: The worst `Status` of the method's steps.
-        penalty, adaptive: The modifiers' penalty, and whether their lasso was adaptive.
+        penalty, adaptive: The penalty of the modifiers' lasso, or whether each has its own.
 
     Example:
         >>> class NoEffect(Method):
@@ -122,15 +122,15 @@ class MainEffect(NamedTuple):
     by_row: Array
     by_visit: Array
     covariance: Covariance
-    status: Array
+    status: ArrayLike
 
 
-def effect_step(sample: Sample, main: MainEffect) -> Estimate:
-    """Fit a plain lasso to the outcome less a main effect."""
+def effect_step(sample: Sample, main: MainEffect, factors: ArrayLike = 1.0) -> Estimate:
+    """Fit a lasso to the outcome less a main effect, with penalties in proportion to `factors`."""
     terms = effect_terms(sample)
     design = sample.design(sample.outcome - main.by_row, terms.columns, main.covariance)
     lassos = Lassos.of(design, terms.group, sample)
-    fit = lassos.fit(lassos.plain(terms.modifiers), sample.settings.penalty)
+    fit = lassos.fit(lassos.plain(factors * terms.modifiers), sample.settings.penalty)
     expected = main.by_visit + fitted_by_visit(sample, effect_terms, fit.coefs[-1])
     effect, status = linear_effect(sample, fit.coefs[-1]), jnp.maximum(main.status, fit.status)
     return Estimate(effect, sample.scaling.outcome(expected), main.covariance, status, fit.penalty)

@@ -69,14 +69,6 @@ def _conflict(arrays: StudyArrays, method: Method, settings: Settings) -> str | 
     return None
 
 
-def stand_in(main_effect: Any) -> str:
-    """Return the form that stands for an arbitrary effect while the main effect is fitted.
-
-    A line would leave the rest of the effect in the residual, and so make the main effect noisy.
-    """
-    return "spline" if isinstance(main_effect, str) and main_effect == "auto" else "linear"
-
-
 def make_settings(
     arrays: StudyArrays,
     method: Method,
@@ -103,7 +95,7 @@ def make_settings(
     main = main_effect if isinstance(main_effect, str) else "auto"
     classical = main == "linear" and isinstance(penalty, int | float) and penalty == 0
     settings = Settings(
-        effect=effect if isinstance(effect, str) else stand_in(main_effect),
+        effect=effect if isinstance(effect, str) else "auto",
         main_effect=main,
         dropout=dropout,
         by_visit=method.by_visit and not classical,

@@ -57,7 +57,7 @@ class Sample:
         folds: Each block's tuning fold, of `settings.n_folds`.
         propensity: Its `values` are blocks by arms.
         covariates: Standardised. A large matrix is not held whole, so read it as `features`.
-        main_splines, basis, effect_splines: The spline terms of the main effect and the effect.
+        basis, effect_splines: The spline terms of `effect="spline"`.
         settings, scaling: The options of `fit_ite`, and the means and scales that were taken out.
         status: The worst `Status` of these preparations.
 
@@ -78,7 +78,6 @@ class Sample:
     outcome: Float[Array, " rows"]
     time: Float[Array, " rows"]
     covariates: Matrix
-    main_splines: Matrix
     basis: SplineBasis | None
     effect_splines: Float[Array, "subjects splines"]
     code: Float[Array, "blocks contrasts"]
@@ -94,6 +93,12 @@ class Sample:
     def features(self) -> Float[Array, "subjects p"]:
         """The standardised covariates, with zero for a missing value."""
         return materialize(self.covariates)
+
+    @property
+    def departures(self) -> Float[Array, "subjects contrasts"]:
+        """What multiplies each effect in an outcome: with two arms, plus or minus one half."""
+        in_arm = self.layout.to_subjects(self.arrays.in_arm)[:, 1:]
+        return in_arm.astype(self.outcome.dtype) - 1 / self.arrays.n_arms
 
     def design(self, outcome: Array, columns: Columns, covariance: Covariance) -> Design:
         if not self.settings.family.quadratic:
@@ -174,7 +179,6 @@ def prepare(
     if not settings.family.quadratic:
         outcome = arrays.outcome.astype(dtype)
         scaling = scaling._replace(outcome_mean=0 * outcome_mean, outcome_sd=jnp.ones((), dtype))
-    main_splines = small_splines(columns_at(covariates, arrays.continuous), subject_counts)
     basis, effect_splines = None, jnp.zeros((len(covariates), 0), dtype)
     if settings.splines:
         filled = jnp.where(jnp.isnan(arrays.covariates), means, arrays.covariates.astype(dtype))
@@ -182,7 +186,8 @@ def prepare(
         effect_splines = basis.columns(filled)
 
     # Unless a model needs these, XLA drops them.
-    features = materialize(beside(covariates, main_splines))
+    splines = small_splines(columns_at(covariates, arrays.continuous), subject_counts)
+    features = materialize(beside(covariates, splines))
     propensity = fit_propensity(arrays, features, counts, folds, settings.n_folds)
     inverse, status = safe_divide(counts, propensity.of_arm(arrays.arm)), propensity.status
     if settings.dropout == "weight":
@@ -196,7 +201,6 @@ def prepare(
         outcome=outcome,
         time=time,
         covariates=covariates,
-        main_splines=main_splines,
         basis=basis,
         effect_splines=effect_splines,
         code=jnp.asarray(vertices(arrays.n_arms), dtype)[arrays.arm],

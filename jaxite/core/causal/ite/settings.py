@@ -13,7 +13,7 @@ from jaxite.core.objectives.families import Exponential, Gaussian, Logistic
 from jaxite.core.runtime.pytrees import pytree, static
 from jaxite.core.solver.path import Solver
 
-EFFECTS = ("linear", "spline", "time-varying")
+EFFECTS = ("auto", "linear", "spline", "time-varying")
 MAIN_EFFECTS = ("auto", "linear")
 LOSSES = {"squared": Gaussian(), "logistic": Logistic()}
 
@@ -69,7 +69,7 @@ class Settings:
     given_main_effect: Float[ArrayLike, " rows"] | None
     codata: CoData | None
     penalty: ArrayLike | None
-    """None chooses it by cross-validation, as for `fusion`."""
+    """None leaves it to the data, as for `fusion`."""
     fusion: ArrayLike | None
     folds: Int[ArrayLike, " units"] | None
     seed: ArrayLike
@@ -86,3 +86,12 @@ class Settings:
     @property
     def flexible_main_effect(self) -> bool:
         return self.main_effect == "auto"
+
+    @property
+    def searches(self) -> bool:
+        """Whether the joint method selects the effect's terms by the search, not by a lasso."""
+        return self.penalty is None and self.flexible_main_effect
+
+    @property
+    def learns_form(self) -> bool:
+        return self.effect == "auto" and self.searches

@@ -26,7 +26,6 @@ class Terms(NamedTuple):
     """Whether it belongs to the effect, and not to the main effect."""
     free: np.ndarray
     """Never penalised: the intercepts and the courses over time."""
-    main_spline: np.ndarray
     group: np.ndarray
     """Columns that are selected together share a number."""
 
@@ -43,12 +42,12 @@ class Terms(NamedTuple):
         return Terms(self.columns.join(other.columns), *fields)
 
 
-def _base(sample: Sample, slopes: bool) -> Terms:
-    """Time; one, the covariates and their splines; and perhaps the covariates times time."""
+def linear_main_terms(sample: Sample) -> Terms:
+    """Time; one, the covariates and any splines; and perhaps the covariates times time."""
     covariates, splines = sample.covariates, sample.effect_splines
     by_subject = beside(jnp.ones(len(covariates), covariates.dtype), covariates, splines)
     columns = Columns(sample.in_time, by_subject)
-    if slopes:
+    if sample.settings.time_varying:
         columns = columns._replace(slopes=covariates, time=sample.standardized_time)
     in_time = columns.widths[0]
     sizes = [1] * (in_time + 1 + covariates.shape[1])
@@ -57,27 +56,12 @@ def _base(sample: Sample, slopes: bool) -> Terms:
     # Free log odds would be infinite at a visit with no events.
     penalized_visits = sample.settings.by_visit and not sample.settings.family.quadratic
     free = group == in_time if penalized_visits else group <= in_time
-    return Terms(columns, group < 0, free, group < 0, group)
-
-
-def linear_main_terms(sample: Sample) -> Terms:
-    """A main effect of the same form as the effect."""
-    return _base(sample, sample.settings.time_varying)
-
-
-def flexible_main_terms(sample: Sample) -> Terms:
-    """Add splines; and covariate-by-time terms where visits differ, as then they matter."""
-    terms = _base(sample, sample.settings.time_varying or sample.arrays.unbalanced)
-    if not sample.settings.family.quadratic:  # Its predictions need a main effect to rebuild.
-        return terms
-    none = np.zeros(sample.main_splines.shape[1], bool)
-    splines = Columns(sample.in_time[:, :0], sample.main_splines)
-    return terms.join(Terms(splines, none, none, ~none, np.arange(len(none))))
+    return Terms(columns, group < 0, free, group)
 
 
 def effect_terms(sample: Sample) -> Terms:
     """Each of the effect's terms times each coordinate of the arm's vertex."""
-    base, layout = _base(sample, sample.settings.time_varying), sample.layout
+    base, layout = linear_main_terms(sample), sample.layout
 
     by_row, by_subject, slopes, time = base.columns
     code = layout.to_subjects(sample.code)
@@ -87,18 +71,20 @@ def effect_terms(sample: Sample) -> Terms:
     group = np.repeat(base.group, code.shape[1])
     # The published methods penalise their slope in time.
     free = base.free[group] if sample.settings.by_visit else group == base.columns.widths[0]
-    return Terms(columns, group >= 0, free, group < 0, group)
+    return Terms(columns, group >= 0, free, group)
 
 
-def by_effect_column(
-    sample: Sample, values: Float[Array, "sets p"]
-) -> Float[Array, "sets columns"]:
+def full_terms(sample: Sample) -> Terms:
+    return linear_main_terms(sample).join(effect_terms(sample))
+
+
+def by_effect_column(sample: Sample, values: Float[Array, " p"]) -> Float[Array, " columns"]:
     """Give each column of `effect_terms` its covariate's value, or one if it has no covariate."""
-    parts = [jnp.ones((len(values), sample.in_time.shape[1] + 1), values.dtype), values]
+    parts = [jnp.ones(sample.in_time.shape[1] + 1, values.dtype), values]
     if sample.basis is not None:
-        parts.append(jnp.repeat(values[:, sample.basis.places], SPLINE_TERMS, axis=1))
+        parts.append(jnp.repeat(values[sample.basis.places], SPLINE_TERMS))
     parts += [values] * (sample.settings.time_varying)
-    return jnp.repeat(jnp.concatenate(parts, axis=1), sample.code.shape[1], axis=1)
+    return jnp.repeat(jnp.concatenate(parts), sample.code.shape[1])
 
 
 def in_data_units(sample: Sample, coef: Float[Array, "terms m"]) -> Effect:

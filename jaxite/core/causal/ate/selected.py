@@ -1,0 +1,64 @@
+"""The propensity and the outcomes by the search, fitted to one training set."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jaxite.core.causal.arrays import StudyArrays
+from jaxite.core.causal.outcomes import at_visits, course_by_arm, every_term, outcome_response
+from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms
+from jaxite.core.linear.standardize import standardize
+from jaxite.core.mixed.layout import Layout
+from jaxite.core.mixed.structures import Automatic, Independence
+from jaxite.core.objectives.families import Exponential, Logistic
+from jaxite.core.runtime.deferred import defer_if_large
+from jaxite.core.runtime.numerics import safe_divide
+from jaxite.core.runtime.status import Status
+from jaxite.core.selection.library import Predictors
+from jaxite.core.selection.search import Response, search, values_by_arm
+
+
+def select_propensity(
+    arrays: StudyArrays, weights: Float[Array, " blocks"]
+) -> tuple[Float[Array, "blocks arms"], Int[Array, ""]]:
+    """A cluster is one row, of its means. A failed fit leaves the arms' shares."""
+    layout, ones = arrays.layout, jnp.ones((len(weights), 1), weights.dtype)
+    covariates = standardize(arrays.covariates.astype(weights.dtype), layout.to_subjects(weights))[
+        0
+    ]
+    if layout.cluster is not None:
+        covariates = standardize(layout.mean_by_block(covariates), weights)[0]
+    predictors = Predictors(covariates, arrays.continuous, ones, every_term())
+    blocks = Layout.of(range(len(weights)))
+
+    def of_arm(arm: tuple[Array, Array | None]) -> tuple[Array, Array]:
+        share = (jnp.sum(weights * arm[0]) + 0.5) / (jnp.sum(weights) + 1)
+        offset = jax.scipy.special.logit(share) if arm[1] is None else arm[1]
+        response = Response(arm[0], offset, blocks, weights, ones, ones, Logistic(), Independence())
+        fits, course, _, status = search(predictors, response)[1]
+        gain = jnp.where(status == Status.CONVERGED, fits.values[0] + course, 0)
+        return jax.nn.sigmoid(offset + gain), status
+
+    propensities, status = lax.map(of_arm, modelled_arms(arrays, weights))
+    return from_modelled_arms(propensities), jnp.max(status)
+
+
+def select_outcomes(
+    arrays: StudyArrays, weights: Float[Array, " blocks"], family: Exponential
+) -> tuple[Float[Array, "subjects visits arms"], Int[Array, ""]]:
+    """One model serves all visits. A failed fit leaves the outcome's mean."""
+    layout, dtype = arrays.layout, weights.dtype
+    covariates = defer_if_large(jnp.asarray(arrays.covariates, dtype))
+    covariates = standardize(covariates, layout.to_subjects(weights))[0]
+    in_arm = layout.to_subjects(arrays.in_arm).astype(dtype)
+    predictors = Predictors(covariates, arrays.continuous, in_arm, every_term())
+    outcome = jnp.asarray(arrays.outcome, dtype)
+    scaled, mean, scale = standardize(outcome[:, None], layout.to_rows(weights))
+    model = (scaled[:, 0], Automatic()) if family.quadratic else (outcome, Independence())
+    library, found = search(
+        predictors, outcome_response(arrays, model[0], weights, family, model[1])
+    )
+    predictor = at_visits(arrays, values_by_arm(library, found.fits)) + course_by_arm(arrays, found)
+    predicted = mean + safe_divide(predictor, scale) if family.quadratic else family.mean(predictor)
+    return jnp.where(found.status == Status.CONVERGED, predicted, mean), found.status

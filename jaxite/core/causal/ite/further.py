@@ -1,0 +1,124 @@
+"""An effect's further terms: curves, steps, products, and modifiers that change with time.
+
+These take JAX or NumPy arrays, and answer in kind.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float, Int
+
+from jaxite.core.linear.splines import SplineBasis
+from jaxite.core.runtime.numerics import dot, namespace
+from jaxite.core.runtime.pytrees import pytree
+from jaxite.core.selection.factors import Factors, Shape
+
+TERMS_AT_ONCE = 8
+MOST_POWERS = 3
+
+
+@pytree
+class Frame:
+    """The way from covariates in the data's units to those of a search."""
+
+    means: Float[Array, " p"]
+    inverse_sds: Float[Array, " p"]
+    index: Float[Array, " p"]
+    """The weights of the standardised covariates in the index."""
+    basis: SplineBasis | None
+
+    def read(self, covariates: Float[Any, "n width"]) -> Float[Any, "n columns"]:
+        """Return the standardised covariates, with any padding, then the index and any splines."""
+        xp, width = namespace(self, covariates), covariates.shape[1]
+        scaled = (covariates - self.means[:width]) * self.inverse_sds[:width]
+        scaled = xp.pad(scaled, ((0, 0), (0, len(self.means) - width)))
+        splines = [] if self.basis is None else [self.basis.columns(covariates)]
+        return xp.column_stack([scaled, dot(scaled, self.index), *splines])
+
+
+@pytree
+class Further:
+    """Each term is a product of three factors and a power of time. Spare ones are zero and last."""
+
+    frame: Frame
+    factors: Factors
+    power: Int[Array, " terms"]
+    coef: Float[Array, "terms contrasts"]
+    """Of the factors of standardised covariates."""
+
+    def _take(self, places: Any) -> "Further":
+        power, coef = self.power[places], self.coef[places]
+        return replace(self, factors=self.factors.take(places), power=power, coef=coef)
+
+    def trimmed(self) -> "Further | None":
+        """Drop the spare terms, on the host."""
+        return self._take(self.coef.any(axis=1)) if self.coef.any() else None
+
+    def by_power(self, covariates: Float[Any, "n p"]) -> Float[Any, "n powers contrasts"]:
+        """Add up the terms of each power of time. Only those that are there cost anything."""
+        xp, columns = namespace(self, covariates), self.frame.read(covariates)
+        shape = len(covariates), MOST_POWERS, self.coef.shape[1]
+
+        def add(total: Any, places: Any) -> Any:
+            some = self._take(xp.minimum(places, len(self.power) - 1))
+            counted = (some.power[:, None] == xp.arange(MOST_POWERS)) & (places < count)[:, None]
+            coef = (counted[..., None] * some.coef[:, None]).reshape(len(places), -1)
+            return total + dot(some.factors.products(columns), coef).reshape(shape)
+
+        def unless_spare(total: Array, places: Array) -> tuple[Array, None]:
+            return lax.cond(places[0] < count, add, lambda same, _: same, total, places), None
+
+        count = xp.max(self.coef.any(axis=1) * xp.arange(1, len(self.power) + 1))
+        chunks = np.arange(0, len(self.power), TERMS_AT_ONCE)[:, None] + np.arange(TERMS_AT_ONCE)
+        total = xp.zeros(shape, columns.dtype)
+        if xp is jnp:
+            self = jax.tree.map(jnp.asarray, self)
+            return lax.scan(unless_spare, total, chunks)[0]
+        for places in chunks[chunks[:, 0] < count]:
+            total = add(total, places)
+        return total
+
+    def in_data_units(self) -> Float[Any, "... terms contrasts"]:
+        """Return the coefficients, on the host. It may be a stack of fits."""
+        scales = self._of_factors(self.frame.inverse_sds, 1) ** self.factors.degree
+        return self.coef * scales.prod(axis=-1)[..., None]
+
+    def knots(self) -> Float[np.ndarray, "... terms 3"]:
+        """Return them in the data's units, on the host."""
+        scale = self._of_factors(self.frame.inverse_sds, 1)
+        return self._of_factors(self.frame.means, 0) + self.factors.knot / np.where(scale, scale, 1)
+
+    def _of_factors(self, values: Any, of_index: float) -> Any:
+        values = np.concatenate([values, np.full_like(values[..., :1], of_index)], axis=-1)
+        places = np.minimum(self.factors.covariate, values.shape[-1] - 1)
+        return np.take_along_axis(values[..., None, :], np.asarray(places), axis=-1)
+
+    def names(self, covariates: list[str], time: str | None) -> list[str]:
+        """Name trimmed terms, such as `age^2`, `age>65`, `(age-65)+` and `age:sex:week`."""
+        of_index = len(self.frame.means)
+        names, scales = dict(enumerate(covariates)), self._of_factors(self.frame.inverse_sds, 1)
+        names[of_index] = "index" + "'" * ("index" in covariates)
+        # A knot is given to a hundredth of a standard deviation, or finer.
+        knots, places = self.knots(), 2 + np.ceil(np.log10(np.where(scales, scales, 1))).astype(int)
+
+        def factor(term: int, place: int) -> str:
+            name = names[int(self.factors.covariate[term, place])]
+            knot = round(float(knots[term, place]), int(places[term, place])) + 0.0
+            return {
+                Shape.LINE: name,
+                Shape.SQUARE: f"{name}^2",
+                Shape.CUBE: f"{name}^3",
+                Shape.HINGE: f"({name}{-knot:+.15g})+",
+                Shape.STEP: f"{name}>{knot:.15g}",
+            }[Shape(int(self.factors.shape[term, place]))]
+
+        def term(number: int) -> str:
+            order = np.argsort(self.factors.covariate[number])
+            factors = [factor(number, j) for j in order if self.factors.shape[number, j]]
+            return ":".join(factors + [[], [f"{time}"], [f"{time}^2"]][self.power[number]])
+
+        return [term(number) for number in range(len(self.power))]

@@ -1,0 +1,164 @@
+"""The effect that the search selects, from its terms by trend to terms in the data's units."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+from jaxite.core.causal.ite.effects import Effect, LinearEffect, LogisticEffect
+from jaxite.core.causal.ite.further import Frame, Further
+from jaxite.core.causal.ite.method import Estimate
+from jaxite.core.causal.ite.sample import Sample
+from jaxite.core.causal.ite.settings import Settings
+from jaxite.core.causal.ite.uncertainty import Uncertainty
+from jaxite.core.causal.outcomes import at_visits, course_by_arm, every_term, outcome_response
+from jaxite.core.runtime.numerics import dot
+from jaxite.core.selection.candidates import Kind, Part
+from jaxite.core.selection.factors import Shape
+from jaxite.core.selection.library import Library, Predictors
+from jaxite.core.selection.search import Found, search
+from jaxite.core.selection.trends import trends_at, trends_by_power
+
+
+def _allowed(settings: Settings) -> np.ndarray:
+    allowed = every_term()
+    allowed[:, Part.MAIN] = settings.given_main_effect is None
+    if not settings.learns_form:
+        allowed[:, Part.EFFECT] = False
+        allowed[0, Part.EFFECT, [Kind.LINE, Kind.SPLINE]] = True
+        allowed[1, Part.EFFECT, Kind.LINE] = settings.time_varying
+    return allowed
+
+
+def _merged(places: Array, power: Array, coef: Array) -> tuple[Array, Array, Array]:
+    """Add up the coefficients of equal terms. The shortest come first, and spare ones last."""
+    keys = [1 - coef.any(axis=1), jnp.sum(places > 0, axis=1), *places.T, power]
+    keys = [key.astype(jnp.int32) for key in keys]
+    *keys, order = lax.sort([*keys, jnp.arange(len(power))], num_keys=len(keys))
+    keys = jnp.stack(keys, axis=1)
+    number = jnp.cumsum(jnp.append(False, (keys[1:] != keys[:-1]).any(axis=1)))
+    keys = jnp.zeros_like(keys).at[number].set(keys)
+    return keys[:, 2:5], keys[:, 5], jax.ops.segment_sum(coef[order], number, len(power))
+
+
+class _Selection(NamedTuple):
+    sample: Sample
+    library: Library
+    found: Found
+
+    @property
+    def frame(self) -> Frame:
+        scaling = self.sample.scaling
+        return Frame(scaling.means, scaling.inverse_sds, self.library.index, self.sample.basis)
+
+    def combination(self, arms: Float[np.ndarray, "arms m"]) -> Effect:
+        """Return these combinations of the arms' linear predictors, less the outcome's mean."""
+        sample, library, found = self
+        visits, fits, frame = sample.arrays.visits, found.fits, self.frame
+        mixing, width = (
+            jnp.asarray(arms, visits.dtype) * sample.scaling.outcome_sd,
+            len(frame.means),
+        )
+        coef = fits.coef[..., None] * dot(library.loadings(fits.terms), mixing)
+        constant = fits.terms[..., 1] == 0
+        course = dot(trends_at(visits, visits), jnp.sum(coef * constant[..., None], axis=1))
+        course += dot(course_by_arm(sample.arrays, found), mixing)
+
+        # An entry for each term and each power of time in its trend.
+        trend, power = np.tril_indices(len(coef))
+        scales = trends_by_power(visits)[trend, power, None, None]
+        coef = ((coef * ~constant[..., None])[trend] * scales).reshape(-1, arms.shape[1])
+        places, power = fits.terms[trend, :, 1:].reshape(-1, 3), np.repeat(power, len(constant[0]))
+
+        # Lines are those of the covariates, the index and the splines, after the factor one.
+        n_lines, has_slopes = library.covariates.shape[1], sample.settings.time_varying
+        line = (places[:, 0] <= n_lines) & (places[:, 1] == 0) & (power <= has_slopes)
+        lines = jnp.zeros((3, n_lines, coef.shape[1]), coef.dtype)
+        lines = lines.at[power, places[:, 0] - 1].add(coef * line[:, None], mode="drop")
+        linear = lines[:, :width] + frame.index[:, None] * lines[:, width, None]
+        linear *= frame.inverse_sds[:, None]
+        level, time = -dot(frame.means, linear[:2])
+        further = None
+        if sample.settings.learns_form or not sample.settings.family.quadratic:
+            further, offsets = self._further(*_merged(places, power, coef * ~line[:, None]))
+            level, time = level + offsets[0], time + offsets[1]
+        splines, slopes = lines[0, width + 1 :], linear[1, : width * has_slopes]
+        parts = level, time, linear[0], sample.basis, splines, slopes
+        return LinearEffect(frame.means, visits, *parts, further=further).shifted(course)
+
+    def _further(self, places: Array, power: Array, coef: Array) -> tuple[Further, Array]:
+        """Also return what the intercept and the slope in time gain.
+
+        A lone factor loses its centring, so that `age:week` and `age>65` mean what they say.
+        """
+        factors, frame = self.library.dictionary.factors.take(places), self.frame
+        at_zero = jnp.take(-frame.means * frame.inverse_sds, factors.covariate, fill_value=0)
+        lone = ((places[:, 1] == 0) & (power < 2))[:, None] & (np.arange(3) == 0)
+        mean = jnp.where(lone, at_zero * (factors.shape == Shape.LINE), factors.mean)
+        by_power = (power == np.arange(2)[:, None]) * (mean - factors.mean)[:, 0]
+        return Further(frame, replace(factors, mean=mean), power, coef), dot(by_power, coef)
+
+    def uncertainty(self) -> Uncertainty:
+        """The variance of the average is added when that is set."""
+        sample, library, (fits, *_) = self
+        unit, loadings = sample.scaling.outcome_sd**2, library.loadings(fits.terms)
+        squares = (loadings[..., 1:] - loadings[..., :1]) ** 2
+        constant = fits.terms[..., 1] == 0
+        shown = (fits.coef != 0) & (squares.any(axis=2) | (not sample.settings.family.quadratic))
+        # The largest of this many scores of noise hides a modifier of its own size.
+        hidden = 2 * jnp.log1p(jnp.sum(sample.scaling.inverse_sds != 0)) * fits.posterior.noise[0]
+        hidden *= dot(constant[0] * fits.scale[0] ** 2, squares[0])
+        return Uncertainty(
+            frame=self.frame,
+            factors=library.dictionary.factors.take(fits.terms[..., 1:]),
+            loadings=loadings * (shown & ~constant)[..., None],
+            centers=fits.centers,
+            covariance=unit * fits.covariance,
+            remainder=unit * jnp.sum(fits.left_out[..., None] * squares, axis=1).at[0].add(hidden),
+            of_average=jnp.zeros((len(sample.arrays.visits) + 1, squares.shape[2]), unit.dtype),
+            df=jnp.sum(sample.counts) - fits.used[0],
+        )
+
+    def effect(self) -> Effect:
+        arms = np.eye(self.sample.arrays.n_arms)
+        effect = self.combination(arms[:, 1:] - arms[:, :1])
+        if not self.sample.settings.family.quadratic:
+            effect = LogisticEffect(
+                effect.fill, effect.times, self.combination(arms[:, :1]), effect
+            )
+        return replace(effect, uncertainty=self.uncertainty())
+
+
+def select(sample: Sample, tilt: Float[Array, " p"] | None = None) -> Estimate:
+    """Fit the main effect and the effect together, by the search.
+
+    Where the effect's form is fixed, it is the best such form for the whole population, which
+    takes inverse propensity weights. A form that is learned needs none: in their place, the main
+    effect may have the effect's terms times the propensity.
+    """
+    arrays, settings, layout = sample.arrays, sample.settings, sample.layout
+    given = settings.given_main_effect is not None
+    weighted = given or not (settings.learns_form and settings.family.quadratic)
+    offset, offset_by_visit = sample.given_main_effect() if given else (0.0, 0.0)
+    in_arm = layout.to_subjects(arrays.in_arm).astype(sample.outcome.dtype)
+    predictors = Predictors(
+        covariates=sample.covariates,
+        continuous=arrays.continuous,
+        in_arm=in_arm,
+        allowed=_allowed(settings),
+        propensity=None if weighted else layout.to_subjects(sample.propensity.values),
+        splines=sample.effect_splines,
+        tilt=tilt,
+    )
+    weights = sample.weights if weighted else sample.counts
+    model = settings.family, settings.structure, offset
+    response = outcome_response(arrays, sample.outcome, weights, *model)._replace(layout=layout)
+    library, found = search(predictors, response)
+    predictor = at_visits(arrays, found.fits.values) + dot(in_arm, course_by_arm(arrays, found).T)
+    expected = sample.scaling.outcome(settings.family.mean(offset_by_visit + predictor))
+    effect = _Selection(sample, library, found).effect()
+    return Estimate(effect, expected, found.covariance, found.status, jnp.nan, adaptive=True)

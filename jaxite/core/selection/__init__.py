@@ -1,0 +1,1 @@
+"""Regression on terms that the marginal likelihood selects. `search.py` is the entry."""

@@ -1,0 +1,164 @@
+"""The search: rounds of screening candidates and weighing them, until the fit stops moving.
+
+The first round tries lines alone. Each round also renews the working covariance and, for a 0/1
+outcome, takes a Newton step.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+from jaxtyping import Float, Int
+
+from jaxite.core.mixed.covariance import Covariance, Whitener
+from jaxite.core.mixed.estimation import Estimated
+from jaxite.core.mixed.layout import Layout
+from jaxite.core.mixed.structures import CovarianceStructure
+from jaxite.core.objectives.families import Exponential
+from jaxite.core.runtime.deferred import by_rows, product
+from jaxite.core.runtime.numerics import dot, epsilon, safe_divide
+from jaxite.core.runtime.status import Status
+from jaxite.core.selection.factors import Factors
+from jaxite.core.selection.library import Library, Predictors, make_library
+from jaxite.core.selection.posterior import inverse_root
+from jaxite.core.selection.regression import Fit, improve, room
+from jaxite.core.selection.trends import Trend
+
+ROUNDS = 8
+# A round that moves no trend's fit by more than this chi-square is the last.
+SETTLED = 2.0
+# Where a probability is nearly zero or one, a Newton step would otherwise have no bound.
+LEAST_CURVATURE = 1e-3
+
+
+class Response(NamedTuple):
+    y: Float[Array, " rows"]
+    offset: ArrayLike
+    layout: Layout
+    weights: Float[Array, " blocks"]
+    trends: Float[Array, "rows trends"]
+    course: Float[Array, "rows q"]
+    """Columns that are never penalised."""
+    family: Exponential
+    structure: CovarianceStructure
+
+
+class Found(NamedTuple):
+    fits: Fit
+    """One for each trend, stacked."""
+    course: Float[Array, " q"]
+    covariance: Covariance
+    status: Int[Array, ""]
+
+
+def _explained(response: Response, fits: Fit) -> Float[Array, " rows"]:
+    return jnp.sum(fits.values[:, response.layout.subject].T * response.trends, axis=1)
+
+
+def _working(response: Response, found: Found) -> tuple[Float[Array, " rows"], Layout]:
+    """Return the residuals and the layout of a least-squares problem for the next step."""
+    y, offset, layout, weights, _, course, family, _ = response
+    predictor = offset + _explained(response, found.fits) + dot(course, found.course)
+    residuals, counted = y - predictor, layout.to_rows(weights) > 0
+    if not family.quadratic:
+        curvature = jnp.maximum(family.curvature(predictor, y), LEAST_CURVATURE)
+        residuals = -family.slope(predictor, y) / curvature
+        importance = 1 if layout.importance is None else layout.importance
+        layout = replace(layout, importance=importance * curvature)
+    return jnp.where(counted, residuals, 0), layout
+
+
+def _course_step(response: Response, residuals: Array, covariance: Covariance) -> Array:
+    layout = response.layout
+    white = covariance.whiten(layout, jnp.column_stack([response.course, residuals]))
+    gram = dot(white.T * layout.to_rows(response.weights), white)
+    root = inverse_root(gram[:-1, :-1], epsilon(gram) ** 0.65 * (1 + jnp.diagonal(gram)[:-1]))
+    return dot(dot(root, gram[:-1, -1]), root)
+
+
+def _covariance(response: Response, residuals: Array, used: Array) -> Estimated:
+    """The fit has taken up some of the blocks' own intercepts, which the covariance needs back."""
+    layout, weights = response.layout, response.weights
+    by_row = jnp.stack([residuals, jnp.ones_like(residuals)], axis=1)
+    totals, rows = layout.sum_by_block(layout.sum_by_subject(by_row)).T
+    blocks = dot(weights, jnp.sign(rows))
+    inflation = jnp.sqrt(blocks / jnp.maximum(blocks - used, 1))
+    restored = residuals + (inflation - 1) * layout.to_rows(safe_divide(totals, rows))
+    covariance, status = response.structure.fit(restored, layout, weights)
+    return Estimated(jax.tree.map(lambda part: jnp.asarray(part, rows.dtype), covariance), status)
+
+
+def _library(predictors: Predictors, response: Response) -> Library:
+    layout, weights = response.layout, response.layout.to_subjects(response.weights)
+    seen = jnp.sign(layout.sum_by_subject(jnp.ones_like(response.y)))
+    shares = safe_divide(weights * seen, layout.to_subjects(layout.sum_by_block(seen)))
+    quadratic = response.family.quadratic
+    outcome = layout.mean_by_subject(response.y - quadratic * response.offset)
+    return make_library(predictors, jnp.where(shares > 0, outcome, 0), weights, shares, quadratic)
+
+
+def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
+    """Regress the response on the terms that the marginal likelihood favours."""
+    layout, dtype, weights = response.layout, response.y.dtype, response.weights
+    # Neither copies nor inverse propensities are new subjects, so weights add to Kish's size.
+    response = response._replace(weights=weights * jnp.sum(weights) / dot(weights, weights))
+    library, n_trends = _library(predictors, response), response.trends.shape[1]
+    # The room that is compiled is for every row and column, and what is used for those that count.
+    lines, n_roles = library.covariates.shape[1], len(library.by_arm)
+    varying = jnp.sum(library.grammar.usable[1 : 1 + lines])
+    count = room(jnp.sum(layout.to_subjects(weights) > 0), n_roles * varying, jnp)
+
+    def advance(found: Found, number: Array) -> Found:
+        residuals, rows = _working(response, found)
+        change = _course_step(response._replace(layout=rows), residuals, found.covariance)
+        residuals -= dot(response.course, change)
+        covariance, status = _covariance(response, residuals, found.fits.used[0])
+        whitener = Whitener.of(covariance, rows, dtype)
+        target = residuals + _explained(response, found.fits)
+
+        def of_trend(fits: Fit, place: Array) -> tuple[Fit, None]:
+            trend = Trend.of(whitener, response.weights, response.trends[:, place])
+            left = jnp.where(layout.to_rows(weights) > 0, target - _explained(response, fits), 0)
+            how = dict(lines_only=number == 0, count=count, quadratic=response.family.quadratic)
+            fit = improve(library, trend, left, fits, place, **how)
+            return jax.tree.map(lambda old, new: old.at[place].set(new), fits, fit), None
+
+        fits = lax.scan(of_trend, found.fits, jnp.arange(n_trends))[0]
+        return Found(fits, found.course + change, covariance, status)
+
+    def unless_settled(found: Found, number: Array) -> tuple[Found, None]:
+        moving = (number < 2) | (found.fits.moved.max() > SETTLED)
+        return lax.cond(moving, advance, lambda same, _: same, found, number), None
+
+    empty = Fit.empty(library, n_roles * lines)
+    shape = jax.eval_shape(response.structure.fit, response.y, layout, weights)[0]
+    matrix = None if shape.matrix is None else jnp.eye(layout.n_visits, dtype=dtype)
+    start = Found(
+        fits=jax.tree.map(lambda part: jnp.stack([part] * n_trends), empty),
+        course=jnp.zeros(response.course.shape[1], dtype),
+        covariance=Covariance(*jnp.zeros(3, dtype), matrix),
+        status=jnp.int32(0),
+    )
+    found = lax.scan(unless_settled, start, jnp.arange(ROUNDS))[0]
+    finite = jnp.isfinite(found.fits.coef).all() & jnp.isfinite(found.course).all()
+    status = jnp.where(finite, found.status, Status.NOT_FINITE).astype(jnp.int32)
+    return library, found._replace(status=status)
+
+
+def _products(covariates: Array, factors: Factors) -> Array:
+    return factors.products(covariates)
+
+
+def values_by_arm(library: Library, fits: Fit) -> Float[Array, "trends subjects arms"]:
+    """Return each trend's fit under every arm, without any terms of the propensity."""
+
+    def of_trend(fit: tuple[Array, Array]) -> Array:
+        terms, coef = fit
+        factors = library.dictionary.factors.take(terms[:, 1:])
+        columns = by_rows(_products, library.covariates, factors=factors)
+        return product(columns, coef[:, None] * library.loadings(terms))
+
+    return lax.map(of_trend, (fits.terms, fits.coef))
