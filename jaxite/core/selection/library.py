@@ -132,7 +132,7 @@ def make_library(
     if len(continuous) > MOST_CURVED:
         continuous = continuous[largest(relevance[continuous], MOST_CURVED)[1]]
     curved = jnp.append(continuous, width).astype(jnp.int32)
-    dictionary = make_dictionary(covariates, columns_at(covariates, curved), curved, weights)
+    dictionary = make_dictionary(covariates, curved, weights)
 
     factors = dictionary.factors
     kind = jnp.array(KIND_OF_SHAPE, jnp.int32)[factors.shape]

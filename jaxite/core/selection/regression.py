@@ -94,7 +94,7 @@ def room(subjects: Any, lines: Any, xp: Any) -> Any:
 
 
 def _columns(covariates: Array, roles: Array, factors: Factors, role: Array, there: Array) -> Array:
-    return factors.products(covariates) * roles[:, role] * there
+    return (factors.products(covariates) * roles.T[role] * there[:, None]).T
 
 
 def _without_outliers(trend: Trend, slope: Array, used: Array) -> tuple[Array, Array]:

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jaxite.core.runtime.deferred import sum_over_tiles
-from jaxite.core.runtime.numerics import crossed, dot
+from jaxite.core.runtime.numerics import dot
 from jaxite.core.selection.candidates import (
     CLASSES_OF_PART,
     N_CLASSES,
@@ -45,31 +45,31 @@ class Offer(NamedTuple):
 
 
 def _scores(
-    library: Library, kin: Array, parents: int, slope: Array, information: Array
-) -> tuple[Array, Array, Array]:
+    library: Library, kin: Array, parents: int, lines_only: Array, slope: Array, information: Array
+) -> tuple[Array, ...]:
     """Return the squared scores by role: of `kin`, of parents times factors, and of pairs."""
-    factors, n_arms = library.dictionary.factors, library.in_arm.shape[1]
-    rough = jax.tree.map(_rough, (factors, library.dictionary.slope))
+    dictionary, n_arms = jax.tree.map(_rough, library.dictionary), library.in_arm.shape[1]
 
     def sums(rows: Array, by_row: Array) -> tuple[Array, ...]:
-        (factors, slopes), by_row = rough, _rough(by_row)
-        rows = _rough(jnp.where(by_row[:, 1:2] > 0, rows, 0))
-        values = factors.at(rows)
-        relatives = values[:, kin[:, 0]] * values[:, kin[:, 1]] * values[:, kin[:, 2]]
-        # A curve is scored for what it adds to its line.
-        lines, curves = values[:, library.paired], values - slopes * rows[:, factors.covariate]
-        own, in_arm, roles = by_row[:, :2], by_row[:, 2 : 2 + n_arms], by_row[:, 2 + n_arms :]
+        rows, by_row = _rough(jnp.where(by_row[:, 1:2] > 0, rows, 0)), _rough(by_row).T
+        own, in_arm, roles = by_row[:2], by_row[2 : 2 + n_arms], by_row[2 + n_arms :]
+        relatives = dictionary.factors.take(kin).products(rows)
+        lines = jnp.pad(rows.T, ((1, 0), (0, 0)), constant_values=1)
 
         def both(coded: Array, left: Array, right: Array) -> Array:
-            sides = [crossed(coded, left) ** (j + 1) * own[:, j, None] for j in (0, 1)]
-            found = [dot(side.T, right ** (j + 1)) for j, side in enumerate(sides)]
-            return jnp.stack(found).reshape(2, coded.shape[1], -1)
+            left = (coded[:, None] * left).reshape(-1, len(rows))
+            found = dot(left * own[0], right.T), dot(left**2 * own[1], (right**2).T)
+            return jnp.stack(found).reshape(2, len(coded), -1, len(right))
 
-        return (
-            both(roles, values[:, :1], relatives),
-            both(in_arm, relatives[:, :parents], curves),
-            both(in_arm, lines, lines),
-        )
+        def of_shapes() -> tuple[Array, Array]:
+            curves, paired = dictionary.beyond_lines(rows), lines[library.paired]
+            return both(in_arm, relatives[:parents], curves), both(in_arm, paired, paired)
+
+        none = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_shapes))
+        of_curves, of_pairs = lax.cond(lines_only, lambda: none, of_shapes)
+        of_children = jnp.concatenate([both(in_arm, relatives[:parents], lines), of_curves], axis=3)
+        found = both(roles, lines[:1], relatives), of_children, of_pairs
+        return tuple(each.reshape(*each.shape[:2], -1) for each in found)
 
     by_row = jnp.column_stack([slope, information, library.in_arm, library.roles])
     of_kin, *by_arm = sum_over_tiles(sums, library.covariates, by_row)
@@ -104,7 +104,7 @@ def screen(
     places, there = best_distinct(model.terms[order, 1:], ranked, n_kin)
     kin = jnp.pad(model.terms[order[places], 1:], ((1, 0), (0, 0)))
     there = jnp.append(True, there & (jnp.arange(n_kin) < count // 2))
-    of_kin, of_children, of_pairs = _scores(library, kin, n_parents, slope, information)
+    of_kin, of_children, of_pairs = _scores(library, kin, n_parents, lines_only, slope, information)
 
     parents, every = kin[:n_parents, None], jnp.arange(len(grammar.kind))
     fertile = (

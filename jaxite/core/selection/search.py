@@ -149,7 +149,7 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
 
 
 def _products(covariates: Array, factors: Factors) -> Array:
-    return factors.products(covariates)
+    return factors.products(covariates).T
 
 
 def values_by_arm(library: Library, fits: Fit) -> Float[Array, "trends subjects arms"]:

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from jaxite.core.mixed.covariance import Whitener
 from jaxite.core.runtime.deferred import Matrix, materialize, sum_over_tiles
-from jaxite.core.runtime.numerics import dot, namespace, safe_divide
+from jaxite.core.runtime.numerics import dot, namespace, safe_divide, safe_sqrt
 
 
 def _orthogonal(visits: Any) -> tuple[Any, Any, Any]:
@@ -92,23 +92,21 @@ class Trend(NamedTuple):
     def cross_products(self, columns: Matrix, slope: Array) -> tuple[Array, Array, Array, Array]:
         """Return the columns' `H`, the part of it that lies between blocks, and their slopes.
 
-        Last is the effective number of blocks over which each column's squares are spread.
+        Last is the effective number of subjects over which each column's squares are spread.
         """
         layout, weights = self.whitener.layout, self.subject_weights
 
         def sums(rows: Array, by_row: Array) -> tuple[Array, Array, Array]:
-            rows = jnp.where(by_row[:, :1] > 0, rows, 0)
-            powers = dot(by_row[:, 2], rows**2), dot(by_row[:, 2], rows**4)
-            return dot(rows.T * by_row[:, 0], rows), dot(by_row[:, 1], rows), jnp.stack(powers)
+            white = jnp.where(by_row[:, 0] > 0, rows.T * by_row[:, 0], 0)
+            return dot(white, white.T), dot(white, by_row[:, 1]), jnp.sum(white**4, axis=1)
 
-        seen = (weights * self.information > 0).astype(weights.dtype)
-        shares = safe_divide(seen, layout.to_subjects(layout.sum_by_block(seen)))
-        by_subject = jnp.column_stack([weights * self.information, weights * slope, shares])
-        gram, products, powers = sum_over_tiles(sums, columns, by_subject)
-        spread = safe_divide(powers[0] ** 2, powers[1])
+        root = safe_sqrt(weights * self.information)
+        by_subject = jnp.column_stack([root, safe_divide(weights * slope, root)])
+        gram, products, fourth = sum_over_tiles(sums, columns, by_subject)
+        spread = safe_divide(gram.diagonal() ** 2, fourth)
         if layout.cluster is None:
             return gram, gram, products, spread
-        pooled = layout.sum_by_block((seen * self.shared)[:, None] * materialize(columns))
+        pooled = layout.sum_by_block((jnp.sign(root) * self.shared)[:, None] * materialize(columns))
         totals = layout.sum_by_block(self.whitener.precision)
         between = dot(pooled.T * self.weights * (safe_divide(1, totals) - self.pooling), pooled)
         return gram - dot(pooled.T * self.weights * self.pooling, pooled), between, products, spread

@@ -67,7 +67,7 @@ class Further:
             some = self._take(xp.minimum(places, len(self.power) - 1))
             counted = (some.power[:, None] == xp.arange(MOST_POWERS)) & (places < count)[:, None]
             coef = (counted[..., None] * some.coef[:, None]).reshape(len(places), -1)
-            return total + dot(some.factors.products(columns), coef).reshape(shape)
+            return total + dot(some.factors.products(columns).T, coef).reshape(shape)
 
         def unless_spare(total: Array, places: Array) -> tuple[Array, None]:
             return lax.cond(places[0] < count, add, lambda same, _: same, total, places), None

@@ -66,7 +66,7 @@ class Uncertainty:
             rows = slice(start, start + ROWS_AT_ONCE)
             columns = self.frame.read(covariates[rows])
             for trend, covariance in enumerate(self.covariance):
-                terms = self.factors.take(trend).products(columns) - self.centers[trend]
+                terms = self.factors.take(trend).products(columns).T - self.centers[trend]
                 by_arm = terms[:, None] * self.loadings[trend].T * slopes[rows, :, None]
                 contrasts = (by_arm[:, 1:] - by_arm[:, :1]) * trends[rows, trend, None, None]
                 total[rows] += np.sum(contrasts @ covariance * contrasts, axis=2)
