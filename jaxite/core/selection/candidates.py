@@ -12,6 +12,8 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Bool, Float, Int
 
+from jaxite.core.runtime.numerics import dot
+
 
 class Part(IntEnum):
     """What a role belongs to."""
@@ -110,24 +112,24 @@ class Model(NamedTuple):
         return Model(terms, here, elsewhere, uses.at[:, 0].set(len(terms) + 1))
 
     def fewest_uses(self, grammar: Grammar, places: Array) -> Int[Array, "2 ..."]:
-        first, second, third = (self.uses[:, grammar.covariate[places[..., j]]] for j in range(3))
-        return jnp.minimum(jnp.minimum(first, second), third)
+        return self.uses[:, grammar.covariate[places]].min(axis=-1)
 
     def classify(self, grammar: Grammar, terms: Int[Array, "n 4"]) -> Int[Array, " n"]:
         """A term's own presence does not count in its favour."""
         part, kind = grammar.part_of(terms), grammar.kind_of(terms[:, 1:])
-        alike, same_role = (
-            same(terms[:, 1:], self.terms[:, 1:]),
-            same(terms[:, :1], self.terms[:, :1]),
-        )
-        own = jnp.any(alike & same_role & self.here, axis=1)
+        roles = np.arange(len(grammar.part))
+        held = (self.terms[:, :1] == roles) & jnp.stack([self.here, self.elsewhere])[..., None]
+        alike = same(terms[:, 1:], self.terms[:, 1:]).astype(jnp.float32)
+        here, elsewhere = dot(alike, held.astype(jnp.float32)) > 0
+        same_role = terms[:, :1] == roles
+        own = jnp.any(here & same_role, axis=1)
         uses = self.fewest_uses(grammar, terms[:, 1:])
         classes = class_of(kind, jnp.where(part == Part.EFFECT, uses[1], uses[0]) > own)
-        other_role = jnp.any(alike & ~same_role & self.here, axis=1)
+        other_role = jnp.any(here & ~same_role, axis=1)
         # Lines are few enough to be judged alone: a prognostic one is no likelier to modify.
         other_role &= (kind != Kind.LINE) | (part == Part.PROPENSITY)
         classes = jnp.where(other_role, OTHER_ROLE, classes)
-        other_trend = jnp.any(alike & same_role & self.elsewhere, axis=1)
+        other_trend = jnp.any(elsewhere & same_role, axis=1)
         return part * CLASSES_OF_PART + jnp.where(other_trend, OTHER_TREND, classes)
 
 

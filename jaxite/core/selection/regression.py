@@ -9,7 +9,7 @@ from jax import Array, lax
 from jax.scipy.special import logit
 from jaxtyping import Float, Int
 
-from jaxite.core.runtime.deferred import by_rows, product
+from jaxite.core.runtime.deferred import by_rows, materialize
 from jaxite.core.runtime.numerics import dot, epsilon, safe_divide, safe_sqrt
 from jaxite.core.selection.candidates import (
     N_CLASSES,
@@ -93,8 +93,12 @@ def room(subjects: Any, lines: Any, xp: Any) -> Any:
     return xp.minimum(lines, xp.clip(subjects // 2, 64, 1024)) + further + 8
 
 
-def _columns(covariates: Array, roles: Array, factors: Factors, role: Array, there: Array) -> Array:
-    return (factors.products(covariates) * roles.T[role] * there[:, None]).T
+def _columns(covariates: Array, roles: Array, factors: Factors, role: Array) -> Array:
+    return (factors.products(covariates) * roles.T[role]).T
+
+
+def _values(covariates: Array, roles: Array, factors: Factors, role: Array, coef: Array) -> Array:
+    return dot(coef[None], _columns(covariates, roles, factors, role).T).T
 
 
 def _without_outliers(trend: Trend, slope: Array, used: Array) -> tuple[Array, Array]:
@@ -167,12 +171,12 @@ class Step(NamedTuple):
     def refit(self, fit: Fit, terms: Array, there: Array, classes: Classes) -> Fit:
         library, trend, number, slope, noise, estimates_noise = self
         grammar, factors = library.grammar, library.dictionary.factors.take(terms[:, 1:])
-        parts = library.covariates, library.roles
-        columns = by_rows(_columns, *parts, factors=factors, role=terms[:, 0], there=there)
+        parts, how = (library.covariates, library.roles), dict(factors=factors, role=terms[:, 0])
+        columns = by_rows(_columns, *parts, **how)
         slope = slope + trend.times(fit.values)
         gram, between, products, spread = trend.cross_products(columns, slope)
         # Of a term that is zero but for rounding, the scaled column would be noise.
-        usable = gram.diagonal() > epsilon(gram) * gram[0, 0]
+        usable = there & (gram.diagonal() > epsilon(gram) * gram[0, 0])
         usable &= (terms[:, 2] == 0) | (spread >= FEWEST_IN_PRODUCT)
         scale = safe_divide(1, safe_sqrt(gram.diagonal() * usable))
         gram, between = (each * scale * scale[:, None] for each in (gram, between))
@@ -196,7 +200,7 @@ class Step(NamedTuple):
         errors = posterior.noise * dot(whole.T, whole) + jnp.outer(mean - coef, mean - coef)
         errors += jnp.diag(posterior.doubt)
         constant = (same(terms[:, :1], terms[:, :1]) & free) * scale
-        values = product(columns, coef * scale)
+        values = materialize(by_rows(_values, *parts, **how, coef=coef * scale))[:, 0]
         change = values - fit.values
         return Fit(
             terms=terms,

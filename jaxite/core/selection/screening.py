@@ -4,13 +4,14 @@ The candidates are every factor, every pair of lines, every factor times a term 
 the model's terms in every role. So a product of three grows from a product of two.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from jaxite.core.runtime.deferred import sum_over_tiles
 from jaxite.core.runtime.numerics import dot
@@ -18,7 +19,7 @@ from jaxite.core.selection.candidates import (
     CLASSES_OF_PART,
     N_CLASSES,
     OTHER_ROLE,
-    OTHER_TREND,
+    Grammar,
     Kind,
     Model,
     Part,
@@ -44,10 +45,20 @@ class Offer(NamedTuple):
     sizes: Float[Array, " classes"]
 
 
+def _rough(values: Array) -> Array:
+    """Ranking needs few digits."""
+    return values.astype(jnp.float32) if jnp.issubdtype(values.dtype, jnp.floating) else values
+
+
 def _scores(
-    library: Library, kin: Array, parents: int, lines_only: Array, slope: Array, information: Array
+    library: Library,
+    kin: Array,
+    fertile: Array,
+    lines_only: Array,
+    slope: Array,
+    information: Array,
 ) -> tuple[Array, ...]:
-    """Return the squared scores by role: of `kin`, of parents times factors, and of pairs."""
+    """Return the squared scores by role: of `kin`, of the first times each factor, and of pairs."""
     dictionary, n_arms = jax.tree.map(_rough, library.dictionary), library.in_arm.shape[1]
 
     def sums(rows: Array, by_row: Array) -> tuple[Array, ...]:
@@ -55,19 +66,24 @@ def _scores(
         own, in_arm, roles = by_row[:2], by_row[2 : 2 + n_arms], by_row[2 + n_arms :]
         relatives = dictionary.factors.take(kin).products(rows)
         lines = jnp.pad(rows.T, ((1, 0), (0, 0)), constant_values=1)
+        parents = relatives[: len(fertile)]
 
         def both(coded: Array, left: Array, right: Array) -> Array:
             left = (coded[:, None] * left).reshape(-1, len(rows))
             found = dot(left * own[0], right.T), dot(left**2 * own[1], (right**2).T)
             return jnp.stack(found).reshape(2, len(coded), -1, len(right))
 
-        def of_shapes() -> tuple[Array, Array]:
+        def of_shapes(count: int) -> tuple[Array, Array]:
             curves, paired = dictionary.beyond_lines(rows), lines[library.paired]
-            return both(in_arm, relatives[:parents], curves), both(in_arm, paired, paired)
+            spare = (0, 0), (0, 0), (0, len(parents) - count), (0, 0)
+            of_curves = both(in_arm, parents[:count], curves)
+            return jnp.pad(of_curves, spare), both(in_arm, paired, paired)
 
-        none = jax.tree.map(jnp.zeros_like, jax.eval_shape(of_shapes))
-        of_curves, of_pairs = lax.cond(lines_only, lambda: none, of_shapes)
-        of_children = jnp.concatenate([both(in_arm, relatives[:parents], lines), of_curves], axis=3)
+        few, every = (partial(of_shapes, n) for n in (-(-len(parents) // 3), len(parents)))
+        none = jax.tree.map(jnp.zeros_like, jax.eval_shape(every))
+        needed = ~lines_only * (1 + fertile[few.args[0] :].any())
+        of_curves, of_pairs = lax.switch(needed, [lambda: none, few, every])
+        of_children = jnp.concatenate([both(in_arm, parents, lines), of_curves], axis=3)
         found = both(roles, lines[:1], relatives), of_children, of_pairs
         return tuple(each.reshape(*each.shape[:2], -1) for each in found)
 
@@ -78,9 +94,85 @@ def _scores(
     return tuple(jnp.where(size > 0, score**2 / size, -jnp.inf) for score, size in found)
 
 
-def _rough(values: Array) -> Array:
-    """Ranking needs few digits."""
-    return values.astype(jnp.float32) if jnp.issubdtype(values.dtype, jnp.floating) else values
+class _Products(NamedTuple):
+    """Each of some parents times each of some factors, in a row."""
+
+    parent: Int[Array, " n"]
+    factor: Int[Array, " n"]
+    valid: Bool[Array, " n"]
+    kind: Int[Array, " n"]
+    familiar: Bool[Array, "2 n"]
+    log_tilt: Float[Array, " n"]
+
+    @staticmethod
+    def of(
+        grammar: Grammar, model: Model, parents: Array, factors: Array, valid: Array
+    ) -> "_Products":
+        """What is known of each is worked out from its two sides, as the products are many."""
+        one, two, own = parents[:, :1], parents[:, 1:2], grammar.kind[factors]
+        pair = jnp.where(grammar.kind[one] + own == Kind.LINE, Kind.PAIR_OF_LINES, Kind.PAIR)
+        kind = jnp.where(one == 0, own, jnp.where(two > 0, Kind.TRIPLE, pair))
+        covariate, others = grammar.covariate[factors], grammar.covariate[parents]
+        valid &= (
+            grammar.usable[factors] & (others[:, :1] != covariate) & (others[:, 1:2] != covariate)
+        )
+        valid &= (
+            (covariate > 0)
+            & (grammar.kind[one] != Kind.SPLINE)
+            & ((own != Kind.SPLINE) | (one == 0))
+        )
+        uses = model.fewest_uses(grammar, parents)[..., None], model.uses[:, None, covariate]
+        log_tilt = _rough(jnp.log(grammar.tilt))
+        log_tilt = log_tilt[others].sum(axis=1, keepdims=True) + log_tilt[covariate]
+        fields = (
+            jnp.arange(len(parents))[:, None],
+            factors,
+            valid,
+            kind,
+            jnp.minimum(*uses) > 0,
+            log_tilt,
+        )
+        flat = (each + jnp.zeros(kind.shape, each.dtype) for each in fields)
+        return _Products(*(each.reshape(*each.shape[:-2], -1) for each in flat))
+
+
+def _kin(model: Model, strength: Array, count: Array, capacity: int) -> tuple[Array, Array]:
+    """Return the constant and the model's distinct products of factors, and which are there."""
+    active = (model.here | model.elsewhere) & (model.terms[:, 1] > 0)
+    # Terms that can take another factor come first.
+    priority = jnp.where(active, strength + 1e3 * (model.terms[:, 3] == 0), -jnp.inf)
+    ranked, order = largest(priority, capacity)
+    places, there = best_distinct(model.terms[order, 1:], ranked, capacity // 2)
+    kin = jnp.pad(model.terms[order[places], 1:], ((1, 0), (0, 0)))
+    return kin, jnp.append(True, there & (jnp.arange(len(there)) < count // 2))
+
+
+def _products(
+    library: Library, model: Model, kin: Array, fertile: Array
+) -> tuple[Array, _Products]:
+    """Return all parents, and their products in the order of `_scores`."""
+    grammar, paired = library.grammar, library.paired
+    parents, every = kin[: len(fertile)], jnp.arange(len(grammar.kind), dtype=paired.dtype)
+    is_paired = jnp.zeros(len(every), bool).at[paired].set(True)
+    among_pairs = is_paired[parents[:, :1]] & (parents[:, 1:2] == 0) & is_paired
+    children = _Products.of(grammar, model, parents, every, fertile[:, None] & ~among_pairs)
+    lines = jnp.pad(paired[:, None], ((0, 0), (0, 2)))
+    pairs = _Products.of(grammar, model, lines, paired, paired[:, None] > paired)
+    pairs = pairs._replace(parent=pairs.parent + len(parents))
+    return jnp.vstack([parents, lines]), jax.tree.map(
+        lambda *both: jnp.hstack(both), children, pairs
+    )
+
+
+def _relatives(grammar: Grammar, model: Model, kin: Array, there: Array) -> tuple[Array, Array]:
+    """Return the `kin` in every role, and which of those may be offered."""
+    role = jnp.repeat(jnp.arange(len(grammar.part)), len(kin))
+    relatives = jnp.column_stack([role, jnp.tile(kin, (len(grammar.part), 1))])
+    # The propensity goes with the effect's terms, of which one is the constant.
+    modifiers = model.here & grammar.in_effect(model.terms)
+    modifies = dot(same(kin, model.terms[:, 1:]).astype(jnp.float32), modifiers) > 0
+    constant, with_propensity = kin[:, 0] == 0, grammar.part[:, None] == Part.PROPENSITY
+    return relatives, (there & jnp.where(with_propensity, modifies | constant, ~constant)).ravel()
 
 
 def screen(
@@ -96,73 +188,34 @@ def screen(
 ) -> Offer:
     """`strength` ranks the model's terms, `found` counts them, and `slope` has unit variance."""
     grammar, (count, capacity) = library.grammar, room
-    n_kin, n_parents = capacity // 2, capacity // TERMS_PER_PARENT
-    active = (model.here | model.elsewhere) & (model.terms[:, 1] > 0)
-    # Terms that can take another factor come first.
-    priority = jnp.where(active, strength + 1e3 * (model.terms[:, 3] == 0), -jnp.inf)
-    ranked, order = largest(priority, capacity)
-    places, there = best_distinct(model.terms[order, 1:], ranked, n_kin)
-    kin = jnp.pad(model.terms[order[places], 1:], ((1, 0), (0, 0)))
-    there = jnp.append(True, there & (jnp.arange(n_kin) < count // 2))
-    of_kin, of_children, of_pairs = _scores(library, kin, n_parents, lines_only, slope, information)
+    allowed, (kin, there) = jnp.asarray(grammar.allowed)[trend], _kin(model, strength, *room)
+    fertile = there & (kin[:, 2] == 0) & (jnp.arange(len(kin)) < count // TERMS_PER_PARENT)
+    fertile = fertile[: capacity // TERMS_PER_PARENT]
+    of_kin, *of_products = _scores(library, kin, fertile, lines_only, slope, information)
 
-    parents, every = kin[:n_parents, None], jnp.arange(len(grammar.kind))
-    fertile = (
-        there[:n_parents]
-        & (jnp.arange(n_parents) < count // TERMS_PER_PARENT)
-        & (kin[:n_parents, 2] == 0)
+    parents, products = _products(library, model, kin, fertile)
+    part, scores = grammar.part[: len(library.by_arm), None], jnp.hstack(of_products)
+    classes = part * CLASSES_OF_PART + class_of(
+        products.kind, products.familiar[1 * (part[:, 0] == Part.EFFECT)]
     )
-    one, two = parents[..., 0], parents[..., 1]
-    children = jnp.stack(
-        jnp.broadcast_arrays(
-            jnp.maximum(one, every), jnp.clip(every, two, one), jnp.minimum(two, every)
-        ),
-        axis=-1,
-    )
-    apart = (grammar.covariate[parents] != grammar.covariate[:, None]).all(axis=-1)
-    apart &= fertile[:, None] & grammar.usable & ((grammar.kind != Kind.SPLINE) | (one == 0))
-    apart &= grammar.kind[one] != Kind.SPLINE
-    first, second = jnp.meshgrid(library.paired, library.paired, indexing="ij")
-    pairs = jnp.stack([first, second, 0 * first], axis=-1)
-    products = jnp.concatenate([children.reshape(-1, 3), pairs.reshape(-1, 3)])
-    kind = grammar.kind_of(products)
-    repeats = (kind == Kind.PAIR_OF_LINES)[: apart.size] & jnp.isin(
-        products[: apart.size, :2], library.paired
-    ).all(axis=1)
-    valid = jnp.append(apart.ravel() & ~repeats, first > second)
-    valid &= ~lines_only | (kind == Kind.LINE)
+    valid = products.valid & (~lines_only | (products.kind == Kind.LINE))
+    valid &= allowed[part, products.kind] & (scores > -jnp.inf)
 
-    allowed = jnp.asarray(grammar.allowed)[trend]
-    part = grammar.part[: len(library.by_arm), None]
-    familiar = (model.fewest_uses(grammar, products) > 0)[1 * (part[:, 0] == Part.EFFECT)]
-    classes = part * CLASSES_OF_PART + class_of(kind, familiar)
-    scores = jnp.hstack([of_children, of_pairs])
-    valid = valid & allowed[part, kind] & (scores > -jnp.inf)
-
-    role = jnp.repeat(jnp.arange(len(grammar.part)), len(kin))
-    relatives = jnp.column_stack([role, jnp.tile(kin, (len(grammar.part), 1))])
-    related = jnp.tile(there, len(grammar.part)) & (of_kin.ravel() > -jnp.inf)
-    part_of = grammar.part_of(relatives)
-    related &= allowed[part_of, grammar.kind_of(relatives[:, 1:])]
-    # The propensity goes with the effect's terms, of which one is the constant.
-    modifies = model.here & grammar.in_effect(model.terms)
-    modifies = (same(relatives[:, 1:], model.terms[:, 1:]) & modifies).any(axis=1)
-    constant = relatives[:, 1] == 0
-    related &= jnp.where(part_of == Part.PROPENSITY, modifies | constant, ~constant)
-    kin_classes = model.classify(grammar, relatives)
-    own_class = kin_classes % CLASSES_OF_PART
-    apart_class = (own_class == OTHER_ROLE) | (own_class == OTHER_TREND) | constant
+    relatives, related = _relatives(grammar, model, kin, there)
+    part_of, kin_classes = grammar.part_of(relatives), model.classify(grammar, relatives)
+    related &= allowed[part_of, grammar.kind_of(relatives[:, 1:])] & (of_kin.ravel() > -jnp.inf)
+    uncounted = (kin_classes % CLASSES_OF_PART >= OTHER_ROLE) | (relatives[:, 1] == 0)
 
     sizes = jnp.zeros(N_CLASSES, jnp.float32).at[classes].add(valid)
-    sizes = sizes.at[kin_classes].add(related & apart_class)
-    rates = jnp.log((found + prior_presence(trend)) / (sizes + 1)).astype(jnp.float32) - OCCAM
-    tilt = jnp.log(grammar.tilt)[grammar.covariate[products]].sum(axis=1) * (part == Part.EFFECT)
-    odds, best = largest(
-        jnp.where(valid, scores / 2 + rates[classes] + tilt, -jnp.inf).ravel(), capacity
-    )
-    chosen = jnp.column_stack([best // len(products), products[best % len(products)]])
+    sizes = sizes.at[kin_classes].add(related & uncounted)
+    rates = _rough(jnp.log((found + prior_presence(trend)) / (sizes + 1))) - OCCAM
+    odds = scores / 2 + rates[classes] + products.log_tilt * (part == Part.EFFECT)
+    odds, best = largest(jnp.where(valid, odds, -jnp.inf).ravel(), capacity)
+    role, best = jnp.divmod(best, scores.shape[1])
+    (one, two, _), factor = parents[products.parent[best]].T, products.factor[best]
+    falling = jnp.maximum(one, factor), jnp.clip(factor, two, one), jnp.minimum(two, factor)
     # The score of a term with the propensity is mostly taken up by its relatives.
     kin_odds = of_kin.ravel() / 2 + rates[kin_classes] + OCCAM * (part_of == Part.PROPENSITY)
     kin_odds, best = largest(jnp.where(related, kin_odds, -jnp.inf), capacity)
-    terms = jnp.concatenate([relatives[best], chosen]).astype(jnp.int32)
-    return Offer(terms, jnp.append(kin_odds, odds), sizes)
+    terms = jnp.concatenate([relatives[best], jnp.column_stack([role, *falling])])
+    return Offer(terms.astype(jnp.int32), jnp.append(kin_odds, odds), sizes)
