@@ -12,7 +12,7 @@ import pytest
 import jaxite
 
 PACKAGE = Path(__file__).parents[1] / "jaxite"
-CORE = "runtime objectives solver linear mixed resampling adaptive causal"
+CORE = "runtime objectives solver linear mixed selection resampling adaptive causal"
 MIDDLE = "errors inputs study inference estimators validation simulation"
 TOP = "files saving plots report cli"
 LADDER = [*(f"core.{rung}" for rung in CORE.split()), "core", *MIDDLE.split(), *TOP.split()]

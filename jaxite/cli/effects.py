@@ -28,14 +28,14 @@ def ite(
     method: str = for_model(
         "joint, two-step, unaugmented, full, fused, a-learning or owl.", "NAME", default="joint"
     ),
-    effect: Literal["linear", "spline", "time-varying"] = for_model(
-        "The form of the effect.", default="linear"
+    effect: Literal["auto", "linear", "spline", "time-varying"] = for_model(
+        "The form of the effect; auto learns it.", default="auto"
     ),
     covariance: str = for_model(
         "auto, independence, exchangeable, ar1, nested or unstructured.", "NAME", default="auto"
     ),
     penalty: str = for_model(
-        "The modifiers' lasso: auto, or a number.", "STRENGTH", default="auto"
+        "auto, or a number for a lasso on the modifiers.", "STRENGTH", default="auto"
     ),
     loss: Literal["squared", "logistic"] = for_model(
         "For a 0/1 outcome, logistic models the log odds.", default="squared"
@@ -71,6 +71,8 @@ def ite(
     fields = _about(study) | {
         "coef": model.coef_,
         "coef_scale": "log odds" if loss == "logistic" else "outcome",
+        "shapes": model.shapes_.to_dict("records"),
+        "index": model.index_,
         "mean_effect": model.mean_effect_,
         "by_visit": model.by_visit_,
         "penalty": model.penalty_,

@@ -47,7 +47,7 @@ def _marks(model: Any, listed: Listed, columns: list[str]) -> dict[str, list[Any
     return marks
 
 
-def _effects(model: Any, table: Any) -> dict[str, Any]:
+def _effects(model: Any, table: Any, level: float | None) -> dict[str, Any]:
     schema, clock = model.schema_, model.schema_.clock
     effects, arms = model.decision_function(table).reshape(len(table), -1), schema.arms.labels[1:]
     word = "effect" if model.gives_size else "score"
@@ -55,6 +55,14 @@ def _effects(model: Any, table: Any) -> dict[str, Any]:
     ids = schema.subject if clock is None else (*schema.subject, clock.column)
     columns = {name: table[name] for name in ids if name in table}
     columns |= dict(zip(titles, effects.T, strict=True))
+    if level is not None:
+        interval = model.predict_interval(table, level)
+        for end in "low", "high":
+            ends = interval[end].to_numpy().reshape(effects.shape).T
+            columns |= {
+                end + title.removeprefix(word): each
+                for title, each in zip(titles, ends, strict=True)
+            }
     if schema.higher_is_better is not None:
         columns["recommended"] = model.recommend(table)
     return columns
@@ -94,6 +102,9 @@ def predict(
     subject: Text = SAMPLE_ID,
     missing: Listed = MISSING,
     keep: Listed = for_output("Columns to copy to the output.", "A,B"),
+    interval: float | None = for_output(
+        "Add each effect's interval, at a level such as 0.95.", "LEVEL"
+    ),
     output: Path | None = for_output("Write the CSV here, not to the terminal.", "FILE.csv"),
 ) -> Result:
     """Apply a saved model to each row of a file.
@@ -106,6 +117,9 @@ def predict(
     if output is not None and output.suffix.lower() != ".csv":
         raise InputError("--output writes CSV, so its name must end in .csv.")
     fitted = jaxite.load(model)
+    of_effects = hasattr(fitted, "effect_")
+    if interval is not None and not of_effects:
+        raise InputError("--interval needs a model of individual effects.")
     kept = list(dict.fromkeys([*filter(None, [subject]), *names(keep)]))
     numeric, labels = _columns_needed(fitted)
     if not all(isinstance(name, str) for name in numeric + labels):
@@ -117,7 +131,7 @@ def predict(
         missing=_marks(fitted, missing, numeric + labels),
     )
     table = with_samples(source.read(**roles), source, samples, subject, **roles)
-    columns = (_effects if hasattr(fitted, "effect_") else _responses)(fitted, table)
+    columns = _effects(fitted, table, interval) if of_effects else _responses(fitted, table)
     if clash := {*kept} & {"row", *columns} - {*numeric, *labels}:
         raise InputError(f"--keep lists {examples(clash)}, which the output has too. Rename it.")
     result = columns_of(table, kept).assign(**columns)

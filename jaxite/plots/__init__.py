@@ -1,7 +1,8 @@
 """Figures of results. Each draws on the matplotlib axes `ax`, or on new ones, and returns them."""
 
 from jaxite.plots.assignment import balance, overlap
-from jaxite.plots.effects import curve, effects, trajectories
+from jaxite.plots.curves import curve
+from jaxite.plots.effects import effects, trajectories
 from jaxite.plots.inference import estimates, evf, modifiers
 from jaxite.plots.regression import cross_validation, group_penalties, path, qq
 

@@ -27,6 +27,12 @@ def arm_name(arms: Any, arm: Any) -> str:
     return f"{'control' if arm == arms.labels[0] else 'treatment'} ({arms.column} = {arm})"
 
 
+def effect_label(ite: Any) -> str:
+    control, *others = (arm_name(ite.schema_.arms, arm) for arm in ite.schema_.arms.labels)
+    what = "Effect" if ite.gives_size else "Score"
+    return f"{what}: {text(others[0]) if len(others) == 1 else 'each arm'} minus {text(control)}"
+
+
 def axes(ax: Axes | None, x: str, y: str = "") -> Axes:
     if ax is None:
         from matplotlib import pyplot  # It picks a window system, which a given `ax` does not need.

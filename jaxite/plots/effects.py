@@ -7,8 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from jaxite.errors import InputError, examples
-from jaxite.plots.canvas import GUIDE, arm_name, axes, legend, text
+from jaxite.plots.canvas import GUIDE, arm_name, axes, effect_label, legend, text
 
 SMALLEST_GROUP = 5
 STYLES = "--", "-", ":", "-."
@@ -19,12 +18,6 @@ HALVES = {
     True: ("less benefit", "more benefit"),
     False: ("more benefit", "less benefit"),
 }
-
-
-def _scale(ite: Any) -> str:
-    control, *others = (arm_name(ite.schema_.arms, arm) for arm in ite.schema_.arms.labels)
-    what = "Effect" if ite.gives_size else "Score"
-    return f"{what}: {text(others[0]) if len(others) == 1 else 'each arm'} minus {text(control)}"
 
 
 def effects(ite: Any, data: Any, ax: Axes | None = None) -> Axes:
@@ -43,7 +36,7 @@ def effects(ite: Any, data: Any, ax: Axes | None = None) -> Axes:
         >>> study = jaxite.simulate().study()
         >>> ax = jaxite.plots.effects(jaxite.ITE().fit(study), study)
     """
-    ax, predicted = axes(ax, _scale(ite), "Subjects"), ite.decision_function(data)
+    ax, predicted = axes(ax, effect_label(ite), "Subjects"), ite.decision_function(data)
     predicted, arms = predicted.reshape(len(predicted), -1), ite.schema_.arms.labels[1:]
     # Zero is in the range, so that the share on each side of it shows.
     edges = np.histogram_bin_edges(np.append(predicted, 0), 30)
@@ -52,41 +45,6 @@ def effects(ite: Any, data: Any, ax: Axes | None = None) -> Axes:
     ax.axvline(0, **GUIDE)
     if len(arms) > 1:
         legend(ax, dict(zip(arms, bars, strict=True)))
-    return ax
-
-
-def curve(ite: Any, study: Any, covariate: Any, ax: Axes | None = None) -> Axes:
-    """Draw the effect against a numeric covariate, with the others at their means.
-
-    Args:
-        ite: A fitted `ITE`.
-        study: Its study. The curve spans the middle 95% of the covariate's values there.
-        covariate: The covariate's name.
-        ax: The axes to draw on. By default, new ones.
-
-    Returns:
-        The axes.
-
-    Example:
-        >>> import jaxite
-        >>> study = jaxite.simulate().study()
-        >>> ax = jaxite.plots.curve(jaxite.ITE().fit(study), study, "x1")
-    """
-    numeric = [each.name for each in ite.schema_.covariates if each.levels is None]
-    if covariate not in numeric:
-        raise InputError(
-            f"{covariate!r} is not among the numeric covariates: {examples(numeric, 10)}."
-        )
-    place = ite.fill_.index.get_loc(str(covariate))
-    low, high = np.nanquantile(study.arrays().covariates[:, place], [0.025, 0.975])
-    grid = np.linspace(low, high, 100)
-    terms = np.tile(ite.fill_.to_numpy(), (len(grid), 1))
-    terms[:, place] = grid
-    ax = axes(ax, text(covariate), _scale(ite))
-    lines = ax.plot(grid, ite.effect_.predict(terms))
-    ax.axhline(0, **GUIDE)
-    if len(lines) > 1:
-        legend(ax, dict(zip(ite.schema_.arms.labels[1:], lines, strict=True)))
     return ax
 
 

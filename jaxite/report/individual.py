@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ METHOD = (
 )
 SOUNDNESS = {
     "joint": "The outcome that a subject would have had anyway is modelled together with the "
-    "effect, and subjects are weighted by the chance of the arm that they had. The estimate is "
+    "effect, allowing for each subject's chance of the arm that they had. The estimate is "
     "sound if either that model or those chances are right.",
     "full": "The outcome and the effect are modelled together, both as linear. The estimate is "
     "sound only if that model is right.",
@@ -80,6 +81,18 @@ def _gain(checked: Any) -> str:
     return " On held-out subjects, that does not clearly do better than the best arm for all."
 
 
+def _curves(ite: Any, study: Any, used: pd.Index) -> list[Passage]:
+    names = [each.name for each in study.schema.covariates]
+    shapes = [(name, None) for name in names if f"{name}[spline 1]" in used]
+    shapes += zip(ite.shapes_.covariate, ite.shapes_.by, strict=True)
+    band = "" if ite.effect_.uncertainty is None else ", and its 95% interval"
+    caption = f"The fitted effect{band}, with the other covariates at their means."
+    return [
+        picture(caption, partial(plots.curve, by=None if pd.isna(by) else by), ite, study, name)
+        for name, by in shapes[:MOST_CURVES]
+    ]
+
+
 def _fitted_effects(ite: Any, study: Any) -> list[Passage]:
     """These are in-sample, and so show differences between subjects even where there are none."""
     sign = {None: "", True: " Above zero means benefit.", False: " Below zero means benefit."}
@@ -91,10 +104,7 @@ def _fitted_effects(ite: Any, study: Any) -> list[Passage]:
         scale = "as log odds ratios" if ite.loss == "logistic" else study.schema.scale
         caption = f"The terms that the model uses, {scale}. They are shrunk, and no test."
         passages.append(table(caption, coef))
-        names = [each.name for each in study.schema.covariates]
-        caption = "The fitted effect, with the other covariates at their means."
-        for name in [name for name in names if f"{name}[spline 1]" in coef.index][:MOST_CURVES]:
-            passages.append(picture(caption, plots.curve, ite, study, name))
+        passages += [*ite.summary().sections["Its shape"], *_curves(ite, study, coef.index)]
     caption = (
         "Observed means, unadjusted. The subgroups come from these same subjects, so they look "
         "more different here than they would in new ones."

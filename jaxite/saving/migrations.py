@@ -24,7 +24,16 @@ def _from_version_2(description: dict[str, Any]) -> None:
             linear["splines"] = linear.pop("curved")
 
 
-MIGRATIONS = _from_version_1, _from_version_2
+def _from_version_3(description: dict[str, Any]) -> None:
+    """Such a model is from a lasso or a net, and so has no further terms."""
+    if description["kind"] == "ite":
+        shapes = {"table": [[[], [], [], []], [], ["covariate", "by", "sd", "finding"]]}
+        description["fitted"] |= {"shapes_": shapes, "index_": None}
+    if description["kind"] == "ate":
+        description["fitted"]["_searched"] = False
+
+
+MIGRATIONS = _from_version_1, _from_version_2, _from_version_3
 VERSION = len(MIGRATIONS) + 1
 
 

@@ -28,12 +28,12 @@ KINDS = {
     "ite": Kind(
         "ITE",
         """schema_ facts_ effect_ coef_ fill_ mean_effect_ covariance_ penalty_ adaptive_ n_folds_
-        by_visit_ propensity_range_ n_clipped_ status_""",
+        by_visit_ shapes_ index_ propensity_range_ n_clipped_ status_""",
     ),
     "ate": Kind(
         "ATE",
         """schema_ facts_ estimate_ stderr_ p_value_ means_ visits_ overlap_ balance_ n_folds_
-        n_repeats_ n_clipped_ n_failed_ _overall _on_treated _by_visit""",
+        n_repeats_ n_clipped_ n_failed_ _searched _overall _on_treated _by_visit""",
     ),
     "regressor": Kind(
         "GroupAdaptiveRegressor", f"{_ADAPTIVE} has_offset_", f"{_OPTIONAL} noise_variance_"

@@ -53,7 +53,7 @@ class Factors:
         return jax.tree.map(lambda field: field[places], self)
 
     def at(self, z: Float[Any, "... n"]) -> Float[Any, "... n"]:
-        """Evaluate each on its own covariate's values. Subjects come last, so loops run along them."""
+        """Evaluate each on its own covariate. Subjects come last, so that loops run along them."""
         xp, own = namespace(self, z), self.take((..., None))
         inside = xp.clip(z, own.low, own.high)
         values = xp.ones_like(z)

@@ -1,4 +1,4 @@
-"""Choosing a regression's terms from thousands of candidates, by their scores against its residuals.
+"""Choosing a regression's terms from thousands of candidates, by scores against its residuals.
 
 The candidates are every factor, every pair of lines, every factor times a term of the model, and
 the model's terms in every role. So a product of three grows from a product of two.

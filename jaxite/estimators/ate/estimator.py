@@ -35,16 +35,20 @@ class ATE(ATEParameters):
     is over all subjects, whoever dropped out, and visits count equally. Folds and standard errors
     keep clusters whole.
 
+    The default models are those of `ITE`: lines, curves, steps and products that the marginal
+    likelihood selects. They are group-adaptive elastic nets if there are as many covariates as
+    subjects, or if `coupling`, `groups`, `codata` or `l1_ratio` is given.
+
     Args:
         coupling: How the arms' outcome models share strength: `"homogeneous"`, `"interaction"`,
-            `"control-prior"` or `"separate"`. `"auto"` is `"interaction"`, or for a scikit-learn
-            learner `"separate"`.
+            `"control-prior"` or `"separate"`. `"auto"` lets each term act in all arms or in some;
+            for the net it is `"interaction"`, and for a scikit-learn learner `"separate"`.
         folds: A count, or a label for each row of the study's table.
         repeats: How many times to deal the folds. The estimate is the median.
-        outcome_model: In place of the group-adaptive elastic net, a scikit-learn learner; or a
+        outcome_model: In place of the default model, a scikit-learn learner; or a
             mapping of each arm to your own cross-fitted predictions for the table's rows.
         propensity_model: The same, a scikit-learn classifier. Predictions go to the `Study`.
-        groups, codata, l1_ratio: For the default models, as for `GroupAdaptive`.
+        groups, codata, l1_ratio: As for `GroupAdaptive`, with an `l1_ratio` of 0.9 by default.
         weighting: Whether `"subjects"` or `"clusters"` count equally.
         dropout: `"auto"`, or `"weight"`, allows for dropout that follows the arm, the covariates
             and earlier outcomes. `"ignore"` leaves earlier outcomes out of it.
@@ -87,7 +91,7 @@ class ATE(ATEParameters):
         arrays: Any = study.arrays()
         folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
         with fitting():
-            found = cross_fit_study(self, study, folds, n_folds)
+            found, searched = cross_fit_study(self, study, folds, n_folds)
         typical, clipped = typical_propensity(arrays.arm, found)
         subjects = replace(ScoredSubjects.of(arrays, found.scores), corrected=bool(self.correction))
         if self.weighting == "clusters":  # A cluster's mean is then taken as noisy as any other's.
@@ -96,7 +100,7 @@ class ATE(ATEParameters):
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
         self._scores = scores = AverageScores(subjects, study.schema, arrays.covariates)
-        self._wild_values = study.wild_values
+        self._wild_values, self._searched = study.wild_values, searched
         self.visits_, arms = arrays.layout.visit_times, study.schema.arms
         self._overall, self._on_treated = scores.mean(), scores.on_treated()
         self._by_visit = None if self.visits_ is None else scores.by_visit()

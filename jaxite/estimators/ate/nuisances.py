@@ -69,8 +69,8 @@ def _learn_outcomes(ate: ATEParameters, arrays: Any, table: Any, counts: np.ndar
 
 def cross_fit_study(
     ate: ATEParameters, study: Study, folds: np.ndarray | None, n_folds: int
-) -> CrossFit:
-    """The caller must have entered float64."""
+) -> tuple[CrossFit, bool]:
+    """Also say whether the default models are the search's. The caller must be in float64."""
     padded = PaddedStudy(study.arrays())
     arrays, width = padded.real, padded.arrays.covariates.shape[1]
     codata = covariate_codata(study, ate.groups, ate.codata, width)
@@ -110,4 +110,4 @@ def cross_fit_study(
             found = found._replace(propensity=on_host(learn, weights))
         return found
 
-    return padded.cross_fit(training, fit_each, ate.dropout)
+    return padded.cross_fit(training, fit_each, ate.dropout), learner.searches

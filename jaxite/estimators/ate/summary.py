@@ -58,6 +58,8 @@ def _model(ate: Any) -> list[Passage]:
 
     coupling = "interaction" if ate.coupling == "auto" else ate.coupling
     default = f"group-adaptive elastic net, coupled by {coupling}"
+    if ate._searched:
+        default = "lines, curves, steps and products, selected by the marginal likelihood"
     visits = " Each subject's effect is averaged over visits." * bool(ate.schema_.time_term)
     propensity = name(ate.propensity_model, ate.facts_.propensity)
     lines: list[Passage] = [

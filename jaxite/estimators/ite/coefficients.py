@@ -46,7 +46,7 @@ class NamedTerms(NamedTuple):
         return np.concatenate(parts, axis=-2) + 0.0
 
     def _nearest(self, found: Further) -> np.ndarray:
-        """Give each term that was found to the named one of its signature whose knots are nearest."""
+        """Give each term found to the named one of its signature whose knots are nearest."""
         assert self.further is not None
         (own, own_knots), (codes, knots) = _signatures(self.further), _signatures(found)
         coef = found.in_data_units()

@@ -13,6 +13,7 @@ from jaxite.errors import ConvergenceWarning, InputError, warn
 from jaxite.estimators.ite.coefficients import NamedTerms
 from jaxite.estimators.ite.parameters import ITEParameters
 from jaxite.estimators.ite.procedure import Procedure
+from jaxite.estimators.ite.shapes import describe_shapes, index_weights
 from jaxite.estimators.ite.summary import summarize
 from jaxite.estimators.omitted import Omitted, describe_setting
 from jaxite.estimators.overlap import check_overlap, shared_range
@@ -26,24 +27,27 @@ from jaxite.study.study import Study
 class ITE(ITEParameters):
     """Who benefits from a treatment, and by how much, with repeated or clustered outcomes.
 
-    The effect `d`, treated minus control, minimises half the mean of `r' V⁻¹ r`, weighted by
-    inverse propensities, plus a lasso on the modifiers. Here `r = y - m - T d / 2` for the arm
-    `T = ±1` and the main effect `m`, and `V` is the working covariance. See `core.fit_ite`.
+    The outcome is `m + T d / 2` plus noise of the working covariance, for the arm `T = ±1`, the
+    main effect `m` and the effect `d`. By default, the marginal likelihood selects the terms of
+    `m` and `d` among lines, curves, steps and products, each of which may change with time. Other
+    methods use a lasso, with inverse propensity weights. See `core.fit_ite`.
 
     Args:
         method: `"joint"` fits the main effect together with the effect, and is consistent if
             either that main effect or the propensity is right. For comparison, there are Quan's
             `"two-step"`, `"unaugmented"`, `"full"`, `"fused"`, `"a-learning"` and `"owl"`.
             Or your own `jaxite.core.Method`.
-        effect: `"linear"` in time and the covariates; `"spline"`; `"time-varying"`; a
-            `jaxite.EffectFunction`; or a scikit-learn regressor.
+        effect: `"auto"` learns its shape, or is linear where a lasso is used. Or `"linear"` in
+            time and the covariates; `"spline"`; `"time-varying"`; a `jaxite.EffectFunction`; or a
+            scikit-learn regressor.
         covariance: `"independence"`, `"exchangeable"`, `"ar1"`, `"nested"`, `"unstructured"`,
             `"auto"` to choose from the design and the data, a matrix of visits by visits, a
             `jaxite.core.Covariance`, or your own `jaxite.core.CovarianceStructure`.
-        penalty: `"auto"` for cross-validation, or the strength of the lasso on the modifiers.
-        main_effect: `"auto"` selects linear and spline terms. `"linear"` keeps every linear term,
-            so that `penalty=0` is the classical interaction model. Or a scikit-learn learner, or
-            your own predictions for the rows of the study's table.
+        penalty: `"auto"` leaves it to the marginal likelihood, or for a lasso to cross-validation.
+            A number is the strength of a lasso on the modifiers.
+        main_effect: `"auto"` selects its terms. `"linear"` keeps every linear term, with a lasso on
+            the modifiers, so that `penalty=0` is the classical interaction model. Or a
+            scikit-learn learner, or your own predictions for the rows of the study's table.
         propensity_model: A scikit-learn classifier, in place of the logistic lasso.
         loss: For a 0/1 outcome, `"logistic"` models the log odds in place of the risk.
         dropout: `"auto"` allows for dropout that follows the arm, the covariates and earlier
@@ -52,20 +56,25 @@ class ITE(ITEParameters):
         groups, codata: What is known about the covariates as modifiers, as for
             `GroupAdaptive`.
         fusion: For the fused method, the penalty on changes over that on sizes.
-        folds: The number of cross-validation folds, or a label for each row of the table.
+        folds: The number of folds that tune a lasso, or a label for each row of the table.
         seed: Decides the folds.
 
     Attributes:
         coef_: The effect's coefficients in the data's own units, as a Series by term; with several
             arms, a column for each contrast with control. None for a function or a regressor.
-            The intercept and time give the best line through the visits' own effects.
+            The intercept and time give the best line through the visits' own effects. Any
+            further terms come last, such as `age>65`, `(age-65)+`, `age^2` and `age:week`.
+        shapes_: Those further terms in words: a `finding` for each `covariate` and what it goes
+            `by`, with the `sd` between subjects of what it adds to the effect.
+        index_: The weights of the centred covariates in the term `index`, or None without one.
         effect_: The fitted effect. It has a function's `params`, or the regressor's `models`.
         fill_: What stands in for a missing value of each covariate term.
         by_visit_: The effect at each visit, averaged over all subjects; None without times.
         mean_effect_: The effect averaged over the study's subjects and visits.
         propensity_: Each subject's probability of each arm.
         covariance_: The working covariance.
-        penalty_: The modifiers' penalty; `adaptive_` says whether their lasso was adaptive.
+        penalty_: That of the modifiers' lasso. It is NaN, and `adaptive_` true, where the marginal
+            likelihood gave each term its own.
         status_: A `jaxite.core.Status`.
 
     Example:
@@ -107,6 +116,9 @@ class ITE(ITEParameters):
             named = NamedTerms.of(self.effect_, study)
             name = "log odds ratio" if self.loss == "logistic" else "coefficient"
             self.coef_ = arms.by_contrast(named.coef(fit), named.names, name)
+        further = self.effect_.further_terms
+        self.shapes_ = describe_shapes(further, study, fit.effect.fill, fit.effect.times)
+        self.index_ = index_weights(further, study.schema)
         self.fill_ = pd.Series(fit.effect.fill[: len(terms)], terms)
         self.mean_effect_, self.by_visit_ = arms.by_contrast(fit.by_visit.mean(axis=0)), None
         if arrays.time is not None:

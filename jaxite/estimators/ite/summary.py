@@ -10,6 +10,8 @@ from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
 from jaxite.estimators.summary import Passage, Summary
 
+MOST_FINDINGS = 8
+
 
 def describe_covariance(covariance: Covariance) -> str:
     cluster, subject, timescale = (float(np.asarray(part)) for part in covariance.scalars)
@@ -25,23 +27,43 @@ def describe_covariance(covariance: Covariance) -> str:
     return shared if parts else "independence"
 
 
+def _penalty(ite: Any) -> str:
+    if np.isnan(ite.penalty_):
+        return "one for each term, by the marginal likelihood"
+    lasso = f"{'adaptive' if ite.adaptive_ else 'plain'} lasso at {ite.penalty_:.3g}"
+    tuned = f", by {ite.n_folds_}-fold cross-validation" if ite.penalty == "auto" else ""
+    return ("the best fit has no modifier" if np.isinf(ite.penalty_) else lasso) + tuned
+
+
+def _shape(ite: Any) -> list[Passage]:
+    if not len(ite.shapes_):
+        searched = ite.effect == "auto" and np.isnan(ite.penalty_) and len(ite.fill_) > 0
+        return [
+            "No curve, step or product was found, nor a modifier that changes with time."
+        ] * int(searched)
+    lines: list[Passage] = list(ite.shapes_.finding[:MOST_FINDINGS])
+    if (rest := len(ite.shapes_) - MOST_FINDINGS) > 0:
+        lines.append(f"The model's shapes_ has {rest} smaller findings.")
+    if ite.index_ is not None:
+        weights = " ".join(f"{weight:+.3g} {term}" for term, weight in ite.index_.items())
+        lines.append(f"The {ite.index_.name} is {weights}, less its mean.")
+    return lines
+
+
 def _model(ite: Any) -> list[Passage]:
     low, high = ite.propensity_range_
     extent = "" if low == high else f", from {low:.3g} to {high:.3g}"
-    lasso = f"{'adaptive' if ite.adaptive_ else 'plain'} lasso at {ite.penalty_:.3g}"
-    tuned = f", by {ite.n_folds_}-fold cross-validation" if ite.penalty == "auto" else ""
     form = ite.effect if isinstance(ite.effect, str) else type(ite.effect).__name__
+    if form == "auto":
+        form = "learned from the data" if np.isnan(ite.penalty_) else "linear"
     lines: list[Passage] = [
         *describe_question(ite.schema_, ite.facts_),
         f"Method: {describe_setting(ite.method)}; form of the effect: {form}",
         f"Working covariance: {describe_covariance(ite.covariance_)}",
         f"Propensity: {ite.facts_.propensity}{extent}; {ite.n_clipped_} clipped",
     ]
-    blended = "the best fits averaged, led by the " * (ite.method == "joint" and bool(tuned))
-    if np.isinf(ite.penalty_):
-        lasso, blended = "the best fit has no modifier", ""
     if ite.coef_ is not None:
-        lines.append(f"Penalty: {blended}{lasso}{tuned}")
+        lines.append(f"Penalty: {_penalty(ite)}")
     if ite.status_ != Status.CONVERGED:
         lines.append(f"NOT CONVERGED: {ite.status_.explanation}.")
     return lines
@@ -83,5 +105,6 @@ def summarize(ite: Any) -> Summary:
         "Can the arms be compared?": describe_design(ite.facts_),
         "Individual treatment effects": _model(ite),
         "The effect, as log odds ratios" if ite.loss == "logistic" else heading: _effect(ite),
+        "Its shape": _shape(ite),
     }
     return Summary(sections | describe_data(ite, by_scores=ite.effect_.course is not None))

@@ -21,6 +21,10 @@ TERMS_AT_ONCE = 8
 MOST_POWERS = 3
 
 
+def index_name(covariates: list[str]) -> str:
+    return "index" + "'" * ("index" in covariates)
+
+
 @pytree
 class Frame:
     """The way from covariates in the data's units to those of a search."""
@@ -50,13 +54,13 @@ class Further:
     coef: Float[Array, "terms contrasts"]
     """Of the factors of standardised covariates."""
 
-    def _take(self, places: Any) -> "Further":
+    def take(self, places: Any) -> "Further":
         power, coef = self.power[places], self.coef[places]
         return replace(self, factors=self.factors.take(places), power=power, coef=coef)
 
     def trimmed(self) -> "Further | None":
         """Drop the spare terms, on the host."""
-        return self._take(self.coef.any(axis=1)) if self.coef.any() else None
+        return self.take(self.coef.any(axis=1)) if self.coef.any() else None
 
     def by_power(self, covariates: Float[Any, "n p"]) -> Float[Any, "n powers contrasts"]:
         """Add up the terms of each power of time. Only those that are there cost anything."""
@@ -64,7 +68,7 @@ class Further:
         shape = len(covariates), MOST_POWERS, self.coef.shape[1]
 
         def add(total: Any, places: Any) -> Any:
-            some = self._take(xp.minimum(places, len(self.power) - 1))
+            some = self.take(xp.minimum(places, len(self.power) - 1))
             counted = (some.power[:, None] == xp.arange(MOST_POWERS)) & (places < count)[:, None]
             coef = (counted[..., None] * some.coef[:, None]).reshape(len(places), -1)
             return total + dot(some.factors.products(columns).T, coef).reshape(shape)
@@ -92,6 +96,12 @@ class Further:
         scale = self._of_factors(self.frame.inverse_sds, 1)
         return self._of_factors(self.frame.means, 0) + self.factors.knot / np.where(scale, scale, 1)
 
+    def rounded_knots(self) -> Float[np.ndarray, "terms 3"]:
+        """Each is given to a hundredth of a standard deviation, or finer."""
+        scales = self._of_factors(self.frame.inverse_sds, 1)
+        places = 2 + np.ceil(np.log10(np.where(scales, scales, 1))).astype(int)
+        return np.vectorize(round)(self.knots(), places) + 0.0
+
     def _of_factors(self, values: Any, of_index: float) -> Any:
         values = np.concatenate([values, np.full_like(values[..., :1], of_index)], axis=-1)
         places = np.minimum(self.factors.covariate, values.shape[-1] - 1)
@@ -99,15 +109,12 @@ class Further:
 
     def names(self, covariates: list[str], time: str | None) -> list[str]:
         """Name trimmed terms, such as `age^2`, `age>65`, `(age-65)+` and `age:sex:week`."""
-        of_index = len(self.frame.means)
-        names, scales = dict(enumerate(covariates)), self._of_factors(self.frame.inverse_sds, 1)
-        names[of_index] = "index" + "'" * ("index" in covariates)
-        # A knot is given to a hundredth of a standard deviation, or finer.
-        knots, places = self.knots(), 2 + np.ceil(np.log10(np.where(scales, scales, 1))).astype(int)
+        names = dict(enumerate(covariates)) | {len(self.frame.means): index_name(covariates)}
+        knots = self.rounded_knots()
 
         def factor(term: int, place: int) -> str:
             name = names[int(self.factors.covariate[term, place])]
-            knot = round(float(knots[term, place]), int(places[term, place])) + 0.0
+            knot = knots[term, place]
             return {
                 Shape.LINE: name,
                 Shape.SQUARE: f"{name}^2",

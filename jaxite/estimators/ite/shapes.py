@@ -1,0 +1,71 @@
+"""An effect's further terms in words, gathered by the covariates that they use."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxite.core.causal.ite.further import Further, index_name
+from jaxite.core.selection.factors import Shape
+from jaxite.study.schema import Schema
+from jaxite.study.study import Study
+
+COLUMNS = ["covariate", "by", "sd", "finding"]
+# A standard deviation that only ranks the findings needs no more.
+MOST_SUBJECTS = 5000
+
+
+def index_weights(further: Further | None, schema: Schema) -> pd.Series | None:
+    """Return what each term adds to the index for each of its units, if the effect has an index."""
+    if further is None or not np.any(further.factors.covariate == len(further.frame.means)):
+        return None
+    terms = schema.covariate_terms
+    weights = pd.Series((further.frame.index * further.frame.inverse_sds)[: len(terms)], terms)
+    return weights[weights != 0].rename(index_name(terms))
+
+
+def _in_words(further: Further, names: list[Any], time: str | None) -> str:
+    first, *others = names
+    if others:
+        how = f"How the effect varies with {first} depends on {' and '.join(map(str, others))}"
+    elif np.all(further.factors.shape[:, 0] == Shape.LINE) and further.power.any():
+        return f"How the effect varies with {first} depends on {time}."
+    elif np.all(further.factors.shape[:, 0] == Shape.STEP) and np.ptp(further.knots()[:, 0]) == 0:
+        how = f"The effect jumps where {first} passes {further.rounded_knots()[0, 0]:.15g}"
+    elif further.factors.shape[:, 1].any():  # Two of one covariate's indicators.
+        how = f"The effect varies with {first}"
+    else:
+        how = f"The effect follows a curve in {first}"
+    return how + (f", and that changes with {time}." if further.power.any() else ".")
+
+
+def _sd(further: Further, covariates: np.ndarray, visits: np.ndarray) -> float:
+    """Of what these terms add, between subjects, in the contrast where that is the greatest."""
+    by_visit = (visits[:, None] ** np.arange(3)) @ further.by_power(covariates)
+    return float(np.sqrt(by_visit.var(axis=0).mean(axis=0).max()))
+
+
+def describe_shapes(further: Further | None, study: Study, fill: Any, visits: Any) -> pd.DataFrame:
+    """The terms must be trimmed. The largest finding comes first."""
+    if further is None:
+        return pd.DataFrame(columns=COLUMNS).astype({"sd": float})
+    schema, groups = study.schema, defaultdict(list)
+    owners = dict(enumerate(each for each in schema.covariates for _ in each.terms))
+    for term, (places, shapes) in enumerate(
+        zip(further.factors.covariate, further.factors.shape, strict=True)
+    ):
+        groups[frozenset(owners.get(place) for place in places[shapes != Shape.ONE])].append(term)
+    covariates = np.asarray(study.arrays().covariates)
+    covariates = covariates[:: -(-len(covariates) // MOST_SUBJECTS)]
+    covariates = np.where(np.isnan(covariates), fill[: covariates.shape[1]], covariates)
+
+    rows, order = [], [None, *sorted(schema.covariates, key=lambda each: each.levels is not None)]
+    for used, terms in groups.items():
+        own, index = further.take(np.array(terms)), index_name(schema.covariate_terms)
+        names = [index if each is None else each.name for each in order if each in used]
+        by = [*names[1:], schema.time_term if own.power.any() else None][0]
+        words = _in_words(own, names, schema.time_term)
+        rows.append((names[0], by, _sd(own, covariates, visits), words))
+    table = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype({"sd": float})
+    return table.sort_values("sd", ascending=False, ignore_index=True)
