@@ -1,11 +1,9 @@
-# Fits a causal forest to each training file, and writes its predictions for the test file beside it.
+# Fits a causal forest to the first file, and prints its predictions for the second.
 files <- commandArgs(TRUE)
-new <- as.matrix(read.csv(files[1]))
-for (file in files[-1]) {
-  table <- read.csv(file)
-  forest <- grf::causal_forest(
-    as.matrix(table[colnames(new)]), table$y, table$arm > 0, W.hat = 0.5, clusters = table$id,
-    num.trees = 500, ci.group.size = 1, mtry = ncol(new), seed = 1
-  )
-  writeLines(format(predict(forest, new)$predictions), paste0(file, ".out"))
-}
+rows <- read.csv(files[1])
+new <- as.matrix(read.csv(files[2]))
+forest <- grf::causal_forest(
+  as.matrix(rows[colnames(new)]), rows$y, rows$arm > 0, W.hat = rows[["propensity"]],
+  clusters = rows[["id"]], num.trees = 500, ci.group.size = 1, mtry = ncol(new), seed = 1
+)
+writeLines(format(predict(forest, new)$predictions))

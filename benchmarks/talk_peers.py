@@ -6,10 +6,7 @@ Both peers take a row for each visit, with time as one more covariate and subjec
 """
 
 import argparse
-import subprocess
-import tempfile
 import warnings
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +14,7 @@ import pandas as pd
 from common import print_header, print_row
 from econml.dml import SparseLinearDML
 from econml.dr import SparseLinearDRLearner
+from effect_peers import grf
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LassoCV
 from talk import SETTINGS, training_study
@@ -30,15 +28,6 @@ MAIN = ["1, big, 0", "2, big, 0", "3, linear, big, 0", "3, non-linear, big, 0"]
 def econml(model: Any, table: pd.DataFrame, new: pd.DataFrame) -> np.ndarray:
     model.fit(table.y, 1 * (table.arm > 0), X=table[COLUMNS], groups=table.id, inference=None)
     return model.effect(new)
-
-
-def grf(tables: list[pd.DataFrame], new: pd.DataFrame) -> list[np.ndarray]:
-    with tempfile.TemporaryDirectory() as folder:
-        paths = [f"{folder}/{number}.csv" for number in range(1 + len(tables))]
-        for table, path in zip([new, *tables], paths, strict=True):
-            table.to_csv(path, index=False)
-        subprocess.run(["Rscript", Path(__file__).with_name("grf.R"), *paths], check=True)
-        return [np.loadtxt(f"{path}.out") for path in paths[1:]]
 
 
 def main() -> None:
@@ -68,7 +57,7 @@ def main() -> None:
         predictions = [
             [jaxite.ITE().fit(training_study(SETTINGS[name], seed)).predict(new) for seed in seeds],
             *([econml(model, table, new) for table in tables] for model in learners),
-            grf(tables, new),
+            [grf(table.assign(propensity=0.5), new)[0] for table in tables],
         ]
         errors = (
             [jaxite.ape(each.reshape(-1, 5), test.effects) for each in runs] for runs in predictions

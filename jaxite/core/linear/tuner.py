@@ -84,8 +84,8 @@ class Tuner:
 
     design: Design
     penalty: Penalty
-    factors: Float[Array, " p"]
-    """For every column of the design, the intercept's too."""
+    factors: Float[Array, "*sets p"]
+    """For every column of the design, the intercept's too; for all training sets, or for each."""
     solver: Solver
     start: Float[Array, " p"] | None = None
     """The columns' own coefficients at an infinite penalty; zero by default."""
@@ -96,16 +96,15 @@ class Tuner:
         return np.int32(self.design.n_folds)
 
     @jax.jit
-    def _start_without(self, fold: ArrayLike) -> Array:
+    def _without(self, fold: ArrayLike) -> tuple[Array, Array]:
         scale = self.design.training_set(fold).scale
-        return jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale)
+        start = jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale)
+        return self.factors[fold] if np.ndim(self.factors) == 2 else self.factors, start
 
     def solve(self, fold: ArrayLike, penalties: ArrayLike) -> Solution:
         """Solve the path on the training set that leaves out this fold."""
-        loss, start = self.design.training(fold), self._start_without(fold)
-        return solve_path(
-            loss, self.penalty, penalties, self.factors, start=start, solver=self.solver
-        )
+        loss, (factors, start) = self.design.training(fold), self._without(fold)
+        return solve_path(loss, self.penalty, penalties, factors, start=start, solver=self.solver)
 
     def path(self, penalties: Array) -> Path:
         """Solve the path on all rows."""
@@ -125,7 +124,7 @@ class Tuner:
 
     def largest_penalty(self) -> Float[Array, ""]:
         """Return the smallest penalty that selects nothing."""
-        factors, start = self.factors, self._start_without(self.all_rows)
+        factors, start = self._without(self.all_rows)
         _, gradient = self.design.training(self.all_rows).evaluate(start[None])
         entry = self.penalty.entry_strength(gradient[0])
         return jnp.max(safe_divide(entry, jnp.where(jnp.isinf(factors), 0, factors)))
