@@ -151,6 +151,20 @@ def test_a_cell_is_cited_by_its_row_in_the_file():
     assert "'refused' in row 6" in analyse("ite", REFUSED["stray word"][0]).stderr
 
 
+def test_a_shape_reaches_the_json_and_the_report():
+    found = fields(
+        analyse(
+            "ite --json --report r.html",
+            TABLE.assign(y=TABLE.y + (TABLE.arm == "drug") * TABLE.z * TABLE.visit),
+        )
+    )
+    assert (found["shapes"][0]["covariate"], found["shapes"][0]["by"]) == ("z", "visit")
+    assert found["coef"]["z:visit"] == pytest.approx(1, abs=0.2)
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert "How the effect varies with z depends on visit." in page
+    assert "The fitted effect, and its 95% interval" in page
+
+
 def test_checks_then_saving_and_predicting(model):
     found = fields(analyse("ite --json --validate 8 --intervals x --bootstrap 4 --save m.jaxite"))
     study = study_of(TABLE)
@@ -168,6 +182,8 @@ def test_checks_then_saving_and_predicting(model):
     output = pd.read_csv("out.csv")
     assert list(output) == ["row", "z", "id", "visit", "effect", "recommended"]
     assert_allclose(output.effect, model.predict(new), atol=1e-8)
+    ends = pd.read_csv(io.StringIO(run("predict m.jaxite new.csv --interval 0.9").stdout))
+    assert_allclose(ends[["effect", "low", "high"]], model.predict_interval(new, 0.9), atol=1e-8)
     assert output.recommended.tolist() == model.recommend(new).tolist()
     new[:1].to_csv("one.csv", index=False)
     assert fields(run("predict m.jaxite one.csv --json"))["predictions"][0][

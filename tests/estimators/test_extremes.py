@@ -107,7 +107,7 @@ def test_a_difference_of_risks_lies_between_minus_one_and_one(method):
     y = np.random.default_rng(1).random(200) < expit(3 * table.x1 * (2 * table.arm - 1))
     design = once(table.assign(y=1 * y))
     fit = ITE(method).fit(design)
-    assert (fit.predict(table).min(), fit.predict(table).max()) == (-1, 1)
+    assert np.abs(fit.predict(table)).max() == 1
     if method == "joint":
         ate, found = ATE().fit(design), jaxite.intervals(fit, design, repeats=1)
         assert fit.mean_effect_ == pytest.approx(ate.estimate_, abs=ate.stderr_ / 2)

@@ -34,6 +34,14 @@ def fit(table=TABLE, **roles):
     return ITE().fit(study_of(table, **roles))
 
 
+def best_line(model, table):
+    """A further term, which one fit in twenty has by chance, changes what the others mean."""
+    terms = table.assign(intercept=1, **{f"site[{site}]": table.site == site for site in "bc"})
+    coef = np.linalg.lstsq(terms[TRUTH.index].to_numpy(float), model.predict(table))[0]
+    assert len(model.shapes_) or np.allclose(coef, model.coef_)
+    return pd.Series(coef, TRUTH.index)
+
+
 def polars(table):
     return pl.DataFrame({name: column.tolist() for name, column in table.items()})
 
@@ -45,11 +53,9 @@ def model():
 
 def test_it_recovers_the_effect_in_the_datas_units(model):
     assert list(model.coef_.index) == list(TRUTH.index)
+    tables = [small_trial(seed) for seed in range(100)]
     assert_nearly_as_precise_as_the_oracle(
-        [
-            (fit(table).coef_ - TRUTH) / oracle_stderr(table)
-            for table in map(small_trial, range(100))
-        ]
+        [(best_line(fit(table), table) - TRUTH) / oracle_stderr(table) for table in tables]
     )
     assert not jax.config.jax_enable_x64
 
@@ -251,7 +257,9 @@ def test_extreme_propensities_are_clipped_and_no_overlap_is_refused():
 
 def test_seeds_cloning_and_pickling(model):
     assert_array_equal(clone(model).fit(study_of(TABLE)).coef_, model.coef_)
-    assert not ITE(seed=1).fit(study_of(TABLE)).coef_.equals(model.coef_)
+    assert ITE(seed=1).fit(study_of(TABLE)).coef_.equals(model.coef_)  # It has no folds.
+    first, second = (ITE("full", seed=seed).fit(study_of(TABLE)).coef_ for seed in (0, 1))
+    assert not first.equals(second)
     assert_array_equal(pickle.loads(pickle.dumps(model)).predict(TABLE), model.predict(TABLE))
     with pytest.raises(NotFittedError):
         clone(model).predict(TABLE)

@@ -35,8 +35,11 @@ def test_effects_and_curves(ite):
     assert (counts.sum(), edges[-1]) == (80, ite.predict(STUDY).max())
     x, effect = drawn(plots.curve, ite, STUDY, "$x^$").lines[0].get_data()
     assert_allclose(np.diff(effect) / np.diff(x), ite.coef_["$x^$"])
-    with pytest.raises(jaxite.InputError, match="not among the numeric"):
-        plots.curve(ite, STUDY, "site")
+    ax = drawn(lambda *given, ax: plots.curve(*given, ax, by="z"), ite, STUDY, "site")
+    by_level = ax.lines[0].get_ydata()
+    assert_allclose(by_level[1:] - by_level[0], ite.coef_.filter(like="site["), atol=1e-12)
+    with pytest.raises(jaxite.InputError, match="not among the covariates"):
+        plots.curve(ite, STUDY, "height")
 
 
 def test_trajectories_are_the_subgroups_means(ite):

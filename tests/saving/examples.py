@@ -24,6 +24,11 @@ MODELS = {
     "ite-logistic": lambda: jaxite.ITE(loss="logistic").fit(
         study_of(TABLE.assign(y=1 * (TABLE.y > 0)))
     ),
+    "ite-shapes": lambda: jaxite.ITE().fit(
+        study_of(
+            TABLE.assign(y=TABLE.y + (TABLE.arm == "drug") * TABLE.x * (TABLE.z + TABLE.visit))
+        )
+    ),
     "ate": lambda: jaxite.ATE().fit(study_of(TABLE)),
     "regressor": lambda: jaxite.GroupAdaptiveRegressor(GROUPS).fit(X, Y),
     "classifier": lambda: jaxite.GroupAdaptiveClassifier(GROUPS).fit(
@@ -44,6 +49,8 @@ def answers(model):
         found = getattr(model, "predict_proba", getattr(model, "predict_survival", model.predict))(
             NEW
         )
+    if isinstance(model, jaxite.ITE) and model.effect_.uncertainty is not None:
+        found = model.predict_interval(NEW)
     return np.asarray(found).tolist()
 
 

@@ -20,8 +20,10 @@ from tests.support import study_of
 STORED = Path(__file__).with_name("format-1")
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [(name, v) for name in MODELS for v in range(4 if name == "ite-shapes" else 1, VERSION + 1)],
+)
 def test_stored_models_answer_as_when_they_were_saved(name, version, tmp_path):
     folder = STORED.with_name(f"format-{version}")
     model = jaxite.load(folder / f"{name}.jaxite")
