@@ -1,14 +1,12 @@
 """What the three group-adaptive estimators share."""
 
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
-from threadpoolctl import ThreadpoolController
 
 from jaxite import core
 from jaxite.core.adaptive.fit import TUNINGS
@@ -29,7 +27,6 @@ from jaxite.inputs.responses import Response, read_response
 from jaxite.inputs.wild_features import screen, warn_of_wild
 
 PRIORS = {"elastic-net": None, "bridge": core.Bridge(), "spike-and-slab": core.SpikeAndSlab()}
-_thread_pools = cache(ThreadpoolController)  # Finding them takes milliseconds.
 
 
 class Training(NamedTuple):
@@ -225,9 +222,7 @@ class GroupAdaptive(BaseEstimator):
         by_row = dict(y=response.values, weights=weights, counts=counts, offset=offset, folds=folds)
         padded = pad_regression(values, by_row, {})
         encoded = read_codata(self.groups, self.codata, features, padded["X"].shape[1])
-        # Folds already use the cores, and BLAS's own threads make small factorisations slower.
-        blas_threads = 1 if min(padded["X"].shape) <= 512 else None
-        with fitting(), _thread_pools().limit(limits=blas_threads, user_api="blas"):
+        with fitting(small_matrices=min(padded["X"].shape) <= 512):
             fit = interruptibly(
                 core.fit_group_adaptive,
                 codata=encoded.codata,

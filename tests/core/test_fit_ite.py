@@ -34,7 +34,9 @@ def copies(table, counts):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("method", "propensity"), [("joint", None), ("two-step", "randomized")])
+@pytest.mark.parametrize(
+    ("method", "propensity"), [("a-learning", None), ("two-step", "randomized")]
+)
 @settings(max_examples=8)
 @given(seeds)
 def test_a_weight_of_two_is_a_repeated_unit_and_zero_an_absent_one(method, propensity, seed):
@@ -51,9 +53,10 @@ def test_a_weight_of_two_is_a_repeated_unit_and_zero_an_absent_one(method, prope
     assert_allclose(weighted.coef, expected.coef, atol=1e-6)
 
 
-def test_a_unit_of_weight_zero_does_not_even_move_the_folds():
+def test_a_unit_of_weight_zero_has_no_part_in_the_search():
     table, present = small_trial(), np.arange(80) % 4 > 0
-    fit = core.fit_ite(study_of(table).arrays(), present.astype(float))
+    wild = table.assign(**{name: table[name] * np.where(present[table.id], 1, 3) for name in "xy"})
+    fit = core.fit_ite(study_of(wild).arrays(), present.astype(float))
     expected = jaxite.ITE().fit(study_of(table[present[table.id]])).coef_
     assert_allclose(fit.coef, expected, atol=1e-6)
 

@@ -16,7 +16,7 @@ from jaxite.core.mixed.covariance import Whitener
 from jaxite.core.selection import posterior
 from jaxite.core.selection.factors import FEWEST_AT_KNOT, Shape, make_dictionary
 from jaxite.core.selection.index import find_index
-from jaxite.core.selection.trends import Trend, trends_at, trends_by_power
+from jaxite.core.selection.trends import Trend, trends_at
 from tests.support import dense_covariance
 
 seeds = st.integers(0, 10**6)
@@ -55,14 +55,12 @@ def test_factors_are_centred_and_their_knots_are_means_of_several_subjects(seed)
         assert np.minimum(above, len(X) - above).min() >= FEWEST_AT_KNOT
 
 
-def test_trends_are_orthogonal_and_expand_into_powers():
+def test_trends_are_orthogonal():
     visits = np.array([1.0, 2, 4, 12])
     trends = trends_at(visits, visits)
     gram = trends.T @ trends
     assert_allclose(gram, np.diag(gram.diagonal()), atol=1e-12)
-    assert_allclose(
-        visits[:, None] ** np.arange(3) @ trends_by_power(jnp.asarray(visits)).T, trends
-    )
+    assert_allclose(np.polyfit(visits, trends[:, 2], 2)[0], 1 / visits.var())
 
 
 @pytest.mark.parametrize("power", [0, 1])

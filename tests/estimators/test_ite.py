@@ -34,14 +34,6 @@ def fit(table=TABLE, **roles):
     return ITE().fit(study_of(table, **roles))
 
 
-def best_line(model, table):
-    """A further term, which one fit in twenty has by chance, changes what the others mean."""
-    terms = table.assign(intercept=1, **{f"site[{site}]": table.site == site for site in "bc"})
-    coef = np.linalg.lstsq(terms[TRUTH.index].to_numpy(float), model.predict(table))[0]
-    assert len(model.shapes_) or np.allclose(coef, model.coef_)
-    return pd.Series(coef, TRUTH.index)
-
-
 def polars(table):
     return pl.DataFrame({name: column.tolist() for name, column in table.items()})
 
@@ -55,7 +47,7 @@ def test_it_recovers_the_effect_in_the_datas_units(model):
     assert list(model.coef_.index) == list(TRUTH.index)
     tables = [small_trial(seed) for seed in range(100)]
     assert_nearly_as_precise_as_the_oracle(
-        [(best_line(fit(table), table) - TRUTH) / oracle_stderr(table) for table in tables]
+        [(fit(table).coef_[TRUTH.index] - TRUTH) / oracle_stderr(table) for table in tables]
     )
     assert not jax.config.jax_enable_x64
 
@@ -305,8 +297,9 @@ def test_bad_settings(settings, message):
 
 
 @pytest.mark.slow
-def test_a_path_cut_short_is_finished_by_the_whole_solver(model, monkeypatch):
+def test_a_path_cut_short_is_finished_by_the_whole_solver(monkeypatch):
     """The shortcut is made to stop at its fifth penalty, in the fit and in its replicates."""
+    model = ITE(main_effect="linear").fit(study_of(TABLE))
     exact, expected = path.lasso_path, jaxite.bootstrap(model, study_of(TABLE), 3).coef
     cut = []
 
@@ -317,7 +310,7 @@ def test_a_path_cut_short_is_finished_by_the_whole_solver(model, monkeypatch):
     monkeypatch.setattr(path, "lasso_path", cut_short)
     jax.clear_caches()
     try:
-        assert_allclose(fit(TABLE).coef_, model.coef_, atol=1e-6)
+        assert_allclose(clone(model).fit(study_of(TABLE)).coef_, model.coef_, atol=1e-6)
         assert_allclose(jaxite.bootstrap(model, study_of(TABLE), 3).coef, expected, atol=1e-6)
         assert cut
     finally:

@@ -121,7 +121,9 @@ def test_a_right_propensity_rescues_a_wrong_main_effect():
     stderr = np.linalg.norm(scores @ bread, axis=0)[: len(EFFECT)]
 
     def worst_z(propensity):
-        return np.max(np.abs(fit_default(table, propensity) - EFFECT) / stderr)
+        return np.max(
+            np.abs(fit_default(table, propensity, main_effect="linear") - EFFECT) / stderr
+        )
 
     assert worst_z("chance") < 4
     assert worst_z(None) < 4
@@ -137,10 +139,11 @@ def test_allocation_that_differs_by_stratum():
     roles = dict(treated=True, covariates=COVARIATES, propensity="randomized")
     with pytest.warns(jaxite.DataWarning, match="'x6' clearly predict the arm"):
         ignored = study_of(table, **roles)
-    assert average_prediction_error(jaxite.ITE().fit(ignored).coef_, table) > 2
+    wrong_main_effect = jaxite.ITE(main_effect="linear")
+    assert average_prediction_error(wrong_main_effect.fit(ignored).coef_, table) > 2
     for propensity in "randomized", None:
         study = study_of(table, strata="x6", **roles | dict(propensity=propensity))
-        assert average_prediction_error(jaxite.ITE().fit(study).coef_, table) < 0.5
+        assert average_prediction_error(wrong_main_effect.fit(study).coef_, table) < 0.5
 
 
 @pytest.mark.slow

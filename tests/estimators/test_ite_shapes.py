@@ -66,25 +66,23 @@ def rich():
 
 def test_the_coefficients_give_the_predictions_as_the_manual_says(rich):
     table, fit = rich
-    knots, columns = iter(fit.effect_.further.knots()), {"intercept": 1}
-    centered = table - table.mean()
-    for name in fit.coef_.index[1:]:
-        own = name in table or next(knots)
-        if name in table:
-            columns[name] = table[name]
-        elif match := re.fullmatch(r"(x\d)\^(\d)", name):
-            columns[name] = centered[match[1]] ** int(match[2])
+    centered, knots = table - table.mean(), iter(fit.effect_.further.knots()[:, 0])
+    by_hand = fit.coef_["intercept"] + table[fit.coef_.index[1:5]] @ fit.coef_[1:5]
+    for name, coef in fit.coef_[5:].items():
+        knot = next(knots)
+        if match := re.fullmatch(r"(x\d)\^(\d)", name):
+            column = centered[match[1]] ** int(match[2])
         elif match := re.fullmatch(r"(x\d)>[-.\d]+", name):
-            columns[name] = table[match[1]] > own[0]
+            column = 1.0 * (table[match[1]] > knot)
         elif match := re.fullmatch(r"\((x\d)[-+.\d]+\)\+", name):
-            columns[name] = (table[match[1]] - own[0]).clip(0)
+            column = (table[match[1]] - knot).clip(0)
         else:
-            first, second = name.split(":")
-            source = table if second == "visit" else centered
-            columns[name] = source[first] * source[second]
-    by_hand = sum(fit.coef_[name] * column for name, column in columns.items())
-    assert {"x1^2", "x1:x3", "x3:visit"} < set(columns)
-    assert_allclose((fit.predict(table) - by_hand).groupby(table.id).mean(), 0, atol=1e-8)
+            column = centered[name.split(":")].prod(axis=1)
+        by_hand += coef * (column if ":" in name else column - column.mean())
+    assert {"x1^2", "x1:x3", "x3:visit"} < set(fit.coef_.index)
+    # What is left is the same for everyone at a visit, and has a mean of zero.
+    left = fit.predict(table) - by_hand
+    assert_allclose([left.mean(), *left.groupby(table.visit).std()], 0, atol=1e-8)
 
 
 def test_shapes_survive_saving_and_reach_the_figures(rich, tmp_path):

@@ -82,13 +82,16 @@ def _weigh(
 
     Those are the mean and the mean square of the factor by which the cavity is shrunk.
     """
-    largest = jnp.maximum(jnp.max(counted * squares), size + 10 * SMALLEST_SCALE)
+    # By its place, as the derivative of `max` is NaN where XLA rounds two copies differently.
+    largest = jnp.maximum(
+        (counted * squares)[jnp.argmax(counted * squares)], size + 10 * SMALLEST_SCALE
+    )
     variances, mixture = _slab(largest)
     signal = information[:, None] * variances
     shrinkage = signal / (1 + signal)
     log_factors = (squares[:, None] * shrinkage - jnp.log1p(signal)) / 2
     # Both are divided by the larger, as Bayes factors overflow.
-    peak = jnp.maximum(log_factors.max(axis=1), 0)
+    peak = jnp.maximum(lax.stop_gradient(log_factors).max(axis=1), 0)
     factors, absent = jnp.exp(log_factors - peak[:, None]), jnp.exp(-peak)[:, None, None]
 
     sizes = classes.sizes[:, None]

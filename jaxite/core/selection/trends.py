@@ -14,28 +14,15 @@ from jaxite.core.runtime.deferred import Matrix, materialize, sum_over_tiles
 from jaxite.core.runtime.numerics import dot, namespace, safe_divide, safe_sqrt
 
 
-def _orthogonal(visits: Any) -> tuple[Any, Any, Any]:
-    """Return the visits' mean, standard deviation and skewness."""
-    xp, centered = namespace(visits), visits - visits.mean()
-    sd = xp.sqrt(xp.mean(centered**2)) if len(visits) > 1 else 1
-    return visits.mean(), sd, xp.mean((centered / sd) ** 3)
+def time_scale(visits: Float[Any, " visits"]) -> Float[Any, ""]:
+    return visits.std() if len(visits) > 1 else 1 + 0 * visits[0]
 
 
 def trends_at(visits: Float[Any, " visits"], time: Float[Any, " n"]) -> Float[Any, "n trends"]:
     """Return polynomials in time that are orthogonal over the visits. It takes NumPy arrays too."""
-    mean, sd, skew = _orthogonal(visits)
-    time = (time - mean) / sd
-    trends = [1 + 0 * time, time, time * (time - skew) - 1]
+    visits, time = ((each - visits.mean()) / time_scale(visits) for each in (visits, time))
+    trends = [1 + 0 * time, time, time * (time - (visits**3).mean()) - 1]
     return namespace(time).stack(trends[: len(visits)], axis=1)
-
-
-def trends_by_power(visits: Float[Array, " visits"]) -> Float[Array, "trends powers"]:
-    """Return the coefficients of one, time and its square in each of those polynomials."""
-    mean, sd, skew = _orthogonal(visits)
-    at_zero, zero = -mean / sd, 0 * mean
-    bend = [at_zero * (at_zero - skew) - 1, (2 * at_zero - skew) / sd, 1 / sd**2 + zero]
-    table = jnp.array([[1 + zero, zero, zero], [at_zero, 1 / sd + zero, zero], bend])
-    return table[: len(visits), : len(visits)]
 
 
 class Trend(NamedTuple):

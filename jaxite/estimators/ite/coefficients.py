@@ -18,7 +18,7 @@ def _signatures(further: Further) -> tuple[np.ndarray, np.ndarray]:
     codes = np.where(factors.shape, factors.covariate * len(Shape) + factors.shape, 0)
     order = np.argsort(codes, axis=-1)
     codes, knots = (np.take_along_axis(np.asarray(a), order, -1) for a in (codes, factors.knot))
-    return np.concatenate([codes, further.power[..., None]], axis=-1), knots
+    return np.concatenate([codes, further.trend[..., None]], axis=-1), knots
 
 
 class NamedTerms(NamedTuple):

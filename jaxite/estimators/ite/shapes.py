@@ -8,6 +8,7 @@ import pandas as pd
 
 from jaxite.core.causal.ite.further import Further, index_name
 from jaxite.core.selection.factors import Shape
+from jaxite.core.selection.trends import trends_at
 from jaxite.study.schema import Schema
 from jaxite.study.study import Study
 
@@ -29,7 +30,7 @@ def _in_words(further: Further, names: list[Any], time: str | None) -> str:
     first, *others = names
     if others:
         how = f"How the effect varies with {first} depends on {' and '.join(map(str, others))}"
-    elif np.all(further.factors.shape[:, 0] == Shape.LINE) and further.power.any():
+    elif np.all(further.factors.shape[:, 0] == Shape.LINE) and further.trend.any():
         return f"How the effect varies with {first} depends on {time}."
     elif np.all(further.factors.shape[:, 0] == Shape.STEP) and np.ptp(further.knots()[:, 0]) == 0:
         how = f"The effect jumps where {first} passes {further.rounded_knots()[0, 0]:.15g}"
@@ -37,12 +38,12 @@ def _in_words(further: Further, names: list[Any], time: str | None) -> str:
         how = f"The effect varies with {first}"
     else:
         how = f"The effect follows a curve in {first}"
-    return how + (f", and that changes with {time}." if further.power.any() else ".")
+    return how + (f", and that changes with {time}." if further.trend.any() else ".")
 
 
 def _sd(further: Further, covariates: np.ndarray, visits: np.ndarray) -> float:
     """Of what these terms add, between subjects, in the contrast where that is the greatest."""
-    by_visit = (visits[:, None] ** np.arange(3)) @ further.by_power(covariates)
+    by_visit = trends_at(visits, visits) @ further.by_trend(covariates)[:, : len(visits)]
     return float(np.sqrt(by_visit.var(axis=0).mean(axis=0).max()))
 
 
@@ -64,7 +65,7 @@ def describe_shapes(further: Further | None, study: Study, fill: Any, visits: An
     for used, terms in groups.items():
         own, index = further.take(np.array(terms)), index_name(schema.covariate_terms)
         names = [index if each is None else each.name for each in order if each in used]
-        by = [*names[1:], schema.time_term if own.power.any() else None][0]
+        by = [*names[1:], schema.time_term if own.trend.any() else None][0]
         words = _in_words(own, names, schema.time_term)
         rows.append((names[0], by, _sd(own, covariates, visits), words))
     table = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype({"sd": float})

@@ -218,7 +218,7 @@ class GroupAdaptiveCox(GroupAdaptive):
         _, (values, response, weights, counts) = self._fit(X, y, "cox", sample_weight)
         time, event = response.values.T
         self.timed_in_days_ = timed_in_days(y, len(time))
-        with fitting():
+        with fitting(small_matrices=False):
             predictor = values @ self.coef_ + self.intercept_
             hazard = np.asarray(core.log_baseline_hazard(predictor, response.values, weights))
         self.event_times_, self.log_baseline_hazard_ = pooled_steps(time, event, counts, hazard)

@@ -311,7 +311,7 @@ def elastic_net_path(
         Statistical Society B 58(1).
     """
     job = _check(**locals())
-    with fitting():
+    with fitting(small_matrices=False):
         fit = interruptibly(core.elastic_net_path, **job.arguments)
         return ElasticNetPath(**_collect(job, fit))
 
@@ -357,7 +357,7 @@ def cv_elastic_net(
         0
     """
     job = _check(**locals(), cross_validated=True)
-    with fitting():
+    with fitting(small_matrices=False):
         fit = interruptibly(core.cv_elastic_net, **job.arguments, n_folds=int(job.folds.max()) + 1)
         if not np.isfinite(np.asarray(fit.loss)).any():
             reason = core.Status(np.max(np.asarray(fit.status))).explanation

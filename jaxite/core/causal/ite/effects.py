@@ -21,6 +21,7 @@ from jaxite.core.causal.ite.uncertainty import Uncertainty
 from jaxite.core.linear.splines import SPLINE_TERMS, SplineBasis
 from jaxite.core.runtime.numerics import dot, namespace
 from jaxite.core.runtime.pytrees import pytree, static
+from jaxite.core.selection.trends import trends_at
 
 
 @pytree
@@ -124,11 +125,11 @@ class LinearEffect(Effect):
             level = level + dot(self.basis.columns(covariates), self.splines)
         if len(self.slopes):
             slope = (slope + dot(covariates, self.slopes[:width]))[subject]
+        effects = level[subject] + time[:, None] * slope
         if self.further is not None:
-            by_power = self.further.by_power(covariates)[subject]
-            slope = slope + by_power[:, 1] + time[:, None] * by_power[:, 2]
-            return level[subject] + by_power[:, 0] + time[:, None] * slope
-        return level[subject] + time[:, None] * slope
+            by_trend = self.further.by_trend(covariates)[subject, : len(self.times)]
+            effects = effects + (trends_at(self.times, time)[..., None] * by_trend).sum(axis=1)
+        return effects
 
     def trimmed(self) -> Effect:
         return Effect.trimmed(replace(self, further=self.further and self.further.trimmed()))

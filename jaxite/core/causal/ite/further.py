@@ -18,7 +18,7 @@ from jaxite.core.runtime.pytrees import pytree
 from jaxite.core.selection.factors import Factors, Shape
 
 TERMS_AT_ONCE = 8
-MOST_POWERS = 3
+MOST_TRENDS = 3
 
 
 def index_name(covariates: list[str]) -> str:
@@ -34,6 +34,7 @@ class Frame:
     index: Float[Array, " p"]
     """The weights of the standardised covariates in the index."""
     basis: SplineBasis | None
+    time_scale: Float[Array, ""]
 
     def read(self, covariates: Float[Any, "n width"]) -> Float[Any, "n columns"]:
         """Return the standardised covariates, with any padding, then the index and any splines."""
@@ -46,38 +47,41 @@ class Frame:
 
 @pytree
 class Further:
-    """Each term is a product of three factors and a power of time. Spare ones are zero and last."""
+    """Each term is a product of three factors and a trend. Spare ones are zero and last.
+
+    The factors and trends are centred, so that the effect's first terms keep their meaning.
+    """
 
     frame: Frame
     factors: Factors
-    power: Int[Array, " terms"]
+    trend: Int[Array, " terms"]
     coef: Float[Array, "terms contrasts"]
     """Of the factors of standardised covariates."""
 
     def take(self, places: Any) -> "Further":
-        power, coef = self.power[places], self.coef[places]
-        return replace(self, factors=self.factors.take(places), power=power, coef=coef)
+        trend, coef = self.trend[places], self.coef[places]
+        return replace(self, factors=self.factors.take(places), trend=trend, coef=coef)
 
     def trimmed(self) -> "Further | None":
         """Drop the spare terms, on the host."""
         return self.take(self.coef.any(axis=1)) if self.coef.any() else None
 
-    def by_power(self, covariates: Float[Any, "n p"]) -> Float[Any, "n powers contrasts"]:
-        """Add up the terms of each power of time. Only those that are there cost anything."""
+    def by_trend(self, covariates: Float[Any, "n p"]) -> Float[Any, "n trends contrasts"]:
+        """Add up the terms of each trend. Only those that are there cost anything."""
         xp, columns = namespace(self, covariates), self.frame.read(covariates)
-        shape = len(covariates), MOST_POWERS, self.coef.shape[1]
+        shape = len(covariates), MOST_TRENDS, self.coef.shape[1]
 
         def add(total: Any, places: Any) -> Any:
-            some = self.take(xp.minimum(places, len(self.power) - 1))
-            counted = (some.power[:, None] == xp.arange(MOST_POWERS)) & (places < count)[:, None]
+            some = self.take(xp.minimum(places, len(self.trend) - 1))
+            counted = (some.trend[:, None] == xp.arange(MOST_TRENDS)) & (places < count)[:, None]
             coef = (counted[..., None] * some.coef[:, None]).reshape(len(places), -1)
             return total + dot(some.factors.products(columns).T, coef).reshape(shape)
 
         def unless_spare(total: Array, places: Array) -> tuple[Array, None]:
             return lax.cond(places[0] < count, add, lambda same, _: same, total, places), None
 
-        count = xp.max(self.coef.any(axis=1) * xp.arange(1, len(self.power) + 1))
-        chunks = np.arange(0, len(self.power), TERMS_AT_ONCE)[:, None] + np.arange(TERMS_AT_ONCE)
+        count = xp.max(self.coef.any(axis=1) * xp.arange(1, len(self.trend) + 1))
+        chunks = np.arange(0, len(self.trend), TERMS_AT_ONCE)[:, None] + np.arange(TERMS_AT_ONCE)
         total = xp.zeros(shape, columns.dtype)
         if xp is jnp:
             self = jax.tree.map(jnp.asarray, self)
@@ -89,7 +93,8 @@ class Further:
     def in_data_units(self) -> Float[Any, "... terms contrasts"]:
         """Return the coefficients, on the host. It may be a stack of fits."""
         scales = self._of_factors(self.frame.inverse_sds, 1) ** self.factors.degree
-        return self.coef * scales.prod(axis=-1)[..., None]
+        per_time = np.asarray(self.frame.time_scale)[..., None] ** -self.trend
+        return self.coef * (scales.prod(axis=-1) * per_time)[..., None]
 
     def knots(self) -> Float[np.ndarray, "... terms 3"]:
         """Return them in the data's units, on the host."""
@@ -126,6 +131,6 @@ class Further:
         def term(number: int) -> str:
             order = np.argsort(self.factors.covariate[number])
             factors = [factor(number, j) for j in order if self.factors.shape[number, j]]
-            return ":".join(factors + [[], [f"{time}"], [f"{time}^2"]][self.power[number]])
+            return ":".join(factors + [[], [f"{time}"], [f"{time}^2"]][self.trend[number]])
 
-        return [term(number) for number in range(len(self.power))]
+        return [term(number) for number in range(len(self.trend))]

@@ -18,10 +18,9 @@ from jaxite.core.causal.ite.uncertainty import Uncertainty
 from jaxite.core.causal.outcomes import at_visits, course_by_arm, every_term, outcome_response
 from jaxite.core.runtime.numerics import dot
 from jaxite.core.selection.candidates import Kind, Part
-from jaxite.core.selection.factors import Shape
 from jaxite.core.selection.library import Library, Predictors
 from jaxite.core.selection.search import Found, search
-from jaxite.core.selection.trends import trends_at, trends_by_power
+from jaxite.core.selection.trends import time_scale, trends_at
 
 
 def _allowed(settings: Settings) -> np.ndarray:
@@ -34,15 +33,15 @@ def _allowed(settings: Settings) -> np.ndarray:
     return allowed
 
 
-def _merged(places: Array, power: Array, coef: Array) -> tuple[Array, Array, Array]:
+def _merged(places: Array, trend: Array, coef: Array) -> tuple[Array, Array, Array]:
     """Add up the coefficients of equal terms. The shortest come first, and spare ones last."""
-    keys = [1 - coef.any(axis=1), jnp.sum(places > 0, axis=1), *places.T, power]
+    keys = [1 - coef.any(axis=1), jnp.sum(places > 0, axis=1), *places.T, trend]
     keys = [key.astype(jnp.int32) for key in keys]
-    *keys, order = lax.sort([*keys, jnp.arange(len(power))], num_keys=len(keys))
+    *keys, order = lax.sort([*keys, jnp.arange(len(trend))], num_keys=len(keys))
     keys = jnp.stack(keys, axis=1)
     number = jnp.cumsum(jnp.append(False, (keys[1:] != keys[:-1]).any(axis=1)))
     keys = jnp.zeros_like(keys).at[number].set(keys)
-    return keys[:, 2:5], keys[:, 5], jax.ops.segment_sum(coef[order], number, len(power))
+    return keys[:, 2:5], keys[:, 5], jax.ops.segment_sum(coef[order], number, len(trend))
 
 
 class _Selection(NamedTuple):
@@ -53,54 +52,54 @@ class _Selection(NamedTuple):
     @property
     def frame(self) -> Frame:
         scaling = self.sample.scaling
-        return Frame(scaling.means, scaling.inverse_sds, self.library.index, self.sample.basis)
+        return Frame(
+            scaling.means,
+            scaling.inverse_sds,
+            self.library.index,
+            self.sample.basis,
+            time_scale(self.sample.arrays.visits),
+        )
 
     def combination(self, arms: Float[np.ndarray, "arms m"]) -> Effect:
         """Return these combinations of the arms' linear predictors, less the outcome's mean."""
         sample, library, found = self
         visits, fits, frame = sample.arrays.visits, found.fits, self.frame
-        mixing, width = (
-            jnp.asarray(arms, visits.dtype) * sample.scaling.outcome_sd,
-            len(frame.means),
-        )
+        mixing = jnp.asarray(arms, visits.dtype) * sample.scaling.outcome_sd
+        width = len(frame.means)
         coef = fits.coef[..., None] * dot(library.loadings(fits.terms), mixing)
         constant = fits.terms[..., 1] == 0
         course = dot(trends_at(visits, visits), jnp.sum(coef * constant[..., None], axis=1))
         course += dot(course_by_arm(sample.arrays, found), mixing)
 
-        # An entry for each term and each power of time in its trend.
-        trend, power = np.tril_indices(len(coef))
-        scales = trends_by_power(visits)[trend, power, None, None]
-        coef = ((coef * ~constant[..., None])[trend] * scales).reshape(-1, arms.shape[1])
-        places, power = fits.terms[trend, :, 1:].reshape(-1, 3), np.repeat(power, len(constant[0]))
+        trend = np.repeat(np.arange(len(coef)), len(constant[0]))
+        coef = (coef * ~constant[..., None]).reshape(-1, arms.shape[1])
+        places = fits.terms[..., 1:].reshape(-1, 3)
 
         # Lines are those of the covariates, the index and the splines, after the factor one.
         n_lines, has_slopes = library.covariates.shape[1], sample.settings.time_varying
-        line = (places[:, 0] <= n_lines) & (places[:, 1] == 0) & (power <= has_slopes)
-        lines = jnp.zeros((3, n_lines, coef.shape[1]), coef.dtype)
-        lines = lines.at[power, places[:, 0] - 1].add(coef * line[:, None], mode="drop")
+        line = (places[:, 0] <= n_lines) & (places[:, 1] == 0) & (trend <= has_slopes)
+        lines = jnp.zeros((2, n_lines, coef.shape[1]), coef.dtype)
+        lines = lines.at[trend, places[:, 0] - 1].add(coef * line[:, None], mode="drop")
         linear = lines[:, :width] + frame.index[:, None] * lines[:, width, None]
         linear *= frame.inverse_sds[:, None]
-        level, time = -dot(frame.means, linear[:2])
+        slopes = linear[1] / frame.time_scale
+        linear = linear[0] - visits.mean() * slopes
         further = None
         if sample.settings.learns_form or not sample.settings.family.quadratic:
-            further, offsets = self._further(*_merged(places, power, coef * ~line[:, None]))
-            level, time = level + offsets[0], time + offsets[1]
-        splines, slopes = lines[0, width + 1 :], linear[1, : width * has_slopes]
-        parts = level, time, linear[0], sample.basis, splines, slopes
-        return LinearEffect(frame.means, visits, *parts, further=further).shifted(course)
-
-    def _further(self, places: Array, power: Array, coef: Array) -> tuple[Further, Array]:
-        """Also return what the intercept and the slope in time gain.
-
-        A lone factor loses its centring, so that `age:week` and `age>65` mean what they say.
-        """
-        factors, frame = self.library.dictionary.factors.take(places), self.frame
-        at_zero = jnp.take(-frame.means * frame.inverse_sds, factors.covariate, fill_value=0)
-        lone = ((places[:, 1] == 0) & (power < 2))[:, None] & (np.arange(3) == 0)
-        mean = jnp.where(lone, at_zero * (factors.shape == Shape.LINE), factors.mean)
-        by_power = (power == np.arange(2)[:, None]) * (mean - factors.mean)[:, 0]
-        return Further(frame, replace(factors, mean=mean), power, coef), dot(by_power, coef)
+            places, trend, coef = _merged(places, trend, coef * ~line[:, None])
+            further = Further(frame, library.dictionary.factors.take(places), trend, coef)
+        effect = LinearEffect(
+            fill=frame.means,
+            times=visits,
+            intercept=-dot(frame.means, linear),
+            time=-dot(frame.means, slopes),
+            linear=linear,
+            basis=sample.basis,
+            splines=lines[0, width + 1 :],
+            slopes=slopes[: width * has_slopes],
+            further=further,
+        )
+        return effect.shifted(course)
 
     def uncertainty(self) -> Uncertainty:
         """The variance of the average is added when that is set."""
