@@ -55,7 +55,7 @@ class Grammar(NamedTuple):
     part: Int[np.ndarray, " roles"]
     allowed: Bool[np.ndarray, "trends parts kinds"]
     tilt: Float[Array, " covariates"]
-    """What multiplies the prior odds of each covariate as a modifier, after a one."""
+    """What multiplies the prior probability of each covariate's line in the effect, after a one."""
 
     def kind_of(self, places: Int[Array, "... 3"]) -> Int[Array, "..."]:
         first, second = self.kind[places[..., 0]], self.kind[places[..., 1]]
@@ -70,8 +70,8 @@ class Grammar(NamedTuple):
         return self.part_of(terms) == Part.EFFECT
 
     def tilt_of(self, terms: Int[Array, "... 4"]) -> Float[Array, "..."]:
-        tilt = self.tilt[self.covariate[terms[..., 1:]]].prod(axis=-1)
-        return jnp.where(self.in_effect(terms), tilt, 1)
+        line = self.in_effect(terms) & (self.kind_of(terms[..., 1:]) == Kind.LINE)
+        return jnp.where(line, self.tilt[self.covariate[terms[..., 1]]], 1)
 
 
 def same(left: Int[Array, "a m"], right: Int[Array, "b m"]) -> Bool[Array, "a b"]:

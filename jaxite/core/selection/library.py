@@ -39,7 +39,7 @@ class Predictors(NamedTuple):
     propensity: Float[Array, "subjects arms"] | None = None
     splines: Float[Array, "subjects s"] | None = None
     tilt: Float[Array, " p"] | None = None
-    """What multiplies each covariate's prior odds as a modifier."""
+    """What multiplies the prior probability of each covariate's line in the effect."""
 
 
 class Library(NamedTuple):

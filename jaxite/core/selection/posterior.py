@@ -43,7 +43,7 @@ class Classes(NamedTuple):
     present: Float[Array, " classes"]
     """The prior probability that it is not empty."""
     tilt: Float[Array, " terms"]
-    """What multiplies each term's prior odds."""
+    """What multiplies the class's rate for each term."""
 
 
 class Posterior(NamedTuple):
@@ -96,8 +96,8 @@ def _weigh(
 
     sizes = classes.sizes[:, None]
     rates = (sizes + 1) ** -jnp.linspace(1, 0, RATES, dtype=sizes.dtype) * (1 - 1 / (sizes + 2))
-    odds = classes.tilt[:, None] * (rates / (1 - rates))[classes.of_term]
-    rate = (odds / (1 + odds))[:, None]
+    own = rates[classes.of_term]
+    rate = jnp.minimum(classes.tilt[:, None] * own, own[:, -1:])[:, None]
     likelihood = (1 - rate) * absent + rate * dot(factors, mixture)[..., None]
     member = counted * (classes.of_term == jnp.arange(len(sizes))[:, None])
     evidence = dot(member, jnp.log(likelihood).reshape(len(peak), -1) + peak[:, None])

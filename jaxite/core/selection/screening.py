@@ -122,8 +122,7 @@ class _Products(NamedTuple):
             & ((own != Kind.SPLINE) | (one == 0))
         )
         uses = model.fewest_uses(grammar, parents)[..., None], model.uses[:, None, covariate]
-        log_tilt = _rough(jnp.log(grammar.tilt))
-        log_tilt = log_tilt[others].sum(axis=1, keepdims=True) + log_tilt[covariate]
+        log_tilt = jnp.where(kind == Kind.LINE, _rough(jnp.log(grammar.tilt))[covariate], 0)
         fields = (
             jnp.arange(len(parents))[:, None],
             factors,
