@@ -4,7 +4,6 @@ import gc
 import os
 import time
 from collections.abc import Iterator
-from importlib.metadata import version
 
 import pytest
 
@@ -13,8 +12,6 @@ QUICK_COMPILATION = [
     "--xla_llvm_disable_expensive_passes=true",
     "--xla_cpu_parallel_codegen_split_count=1",
 ]
-if version("jaxlib").startswith("0.10."):
-    QUICK_COMPILATION.append("--xla_cpu_use_fusion_emitters=false")
 os.environ.setdefault("XLA_FLAGS", " ".join(QUICK_COMPILATION))
 # The matrices are small and the workers fill the cores, so more threads would only spin.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

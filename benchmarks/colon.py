@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from common import Row, Timing, colon, in_each, print_header, print_row, real_data, run_r, timed
+from common import Row, Timing, colon, print_header, print_row, real_data, run_r, time_anew, timed
 
 X, Y, *_ = colon()
 GROUPS = real_data("colon_codata.csv")["group"].to_numpy()
@@ -33,13 +33,11 @@ def time_jaxite(retune: bool) -> Timing:
     return Timing(warm, first)
 
 
-def rows(pythons: list[str]) -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     for name, retune in ("retuned", True), ("not retuned", False):
         peer = run_r("squeezy.R", str(retune).upper())
         peers = {"squeezy": Timing(*peer[::-1])} if peer else {}
-        yield Row(
-            f"Group-adaptive, ten colon folds, {name}", in_each(pythons, time_jaxite, retune), peers
-        )
+        yield Row(f"Group-adaptive, ten colon folds, {name}", time_anew(time_jaxite, retune), peers)
 
 
 def main() -> None:

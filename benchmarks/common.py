@@ -50,10 +50,10 @@ class Timing(NamedTuple):
 
 
 class Row(NamedTuple):
-    """One line of the table: jaxite under each Python that was asked for, and its peers."""
+    """One line of the table: jaxite and its peers."""
 
     job: str
-    ours: list[Timing]
+    ours: Timing
     peers: dict[str, Timing]
 
 
@@ -106,8 +106,8 @@ def in_new_process(job: Callable[..., Any], *arguments: Any, python: str = sys.e
     return json.loads(printed.splitlines()[-1])
 
 
-def in_each(pythons: list[str], job: Callable[..., Timing], *arguments: Any) -> list[Timing]:
-    return [Timing(*in_new_process(job, *arguments, python=python)) for python in pythons]
+def time_anew(job: Callable[..., Timing], *arguments: Any) -> Timing:
+    return Timing(*in_new_process(job, *arguments))
 
 
 def run_r(script: str, *arguments: Any) -> list[float]:

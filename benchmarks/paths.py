@@ -95,7 +95,7 @@ def _peers(shape: str) -> dict[str, Results]:
     return found
 
 
-def rows(pythons: list[str]) -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     for shape in SHAPES:
         found = _peers(shape)
         for job in "path", "CV":
@@ -110,9 +110,7 @@ def rows(pythons: list[str]) -> Iterator[Row]:
             tols = {
                 penalty: min(min(each.values())[1], LOOSEST_TOL) for penalty, each in peers.items()
             }
-            ours = [in_new_process(time_jaxite, shape, job, tols, python=each) for each in pythons]
+            ours = in_new_process(time_jaxite, shape, job, tols)
             for place, (penalty, each) in enumerate(peers.items()):
                 timings = {name: timing for name, (timing, _) in each.items()}
-                yield Row(
-                    f"{shape}: {penalty} {job}", [Timing(*own[place]) for own in ours], timings
-                )
+                yield Row(f"{shape}: {penalty} {job}", Timing(*ours[place]), timings)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from common import Row, Timing, in_each, in_new_process, peak_bytes, real_data, run_r, timed
+from common import Row, Timing, peak_bytes, real_data, run_r, time_anew, timed
 
 import jaxite
 
@@ -66,7 +66,7 @@ def time_doubleml() -> Timing:
     return Timing(warm, first)
 
 
-def rows(pythons: list[str]) -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     with tempfile.TemporaryDirectory() as folder:
         jaxite.simulate().table.to_csv(path := Path(folder) / "table.csv")
         first, *each = run_r("two_step.R", path) or [0]
@@ -77,8 +77,8 @@ def rows(pythons: list[str]) -> Iterator[Row]:
     for method in "two-step", "joint":
         yield Row(
             f"{REPLICATES:,} bootstrap replicates, {method}",
-            in_each(pythons, time_replicates, method),
+            time_anew(time_replicates, method),
             peers,
         )
-    peers = {"DoubleML": Timing(*in_new_process(time_doubleml))} if find_spec("doubleml") else {}
-    yield Row("Average effect, NHEFS, 5 folds, 5 repeats", in_each(pythons, time_ate), peers)
+    peers = {"DoubleML": time_anew(time_doubleml)} if find_spec("doubleml") else {}
+    yield Row("Average effect, NHEFS, 5 folds, 5 repeats", time_anew(time_ate), peers)

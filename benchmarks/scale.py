@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from common import Row, Timing, in_each, peak_bytes, timed
+from common import Row, Timing, peak_bytes, time_anew, timed
 
 import jaxite
 
@@ -52,10 +52,8 @@ def time_group_adaptive(samples: int, features: int) -> Timing:
     return _measure(lambda: model.fit(X, y), X.nbytes, loaded, "X is")
 
 
-def rows(pythons: list[str]) -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     for subjects, covariates in (20_000, 100), (200_000, 100), (200, 20_000):
         job = f"Default fit, {subjects:,} subjects, {VISITS} visits, {covariates:,} covariates"
-        yield Row(job, in_each(pythons, time_ite, subjects, covariates), {})
-    yield Row(
-        "Group-adaptive, 200 x 500,000", in_each(pythons, time_group_adaptive, 200, 500_000), {}
-    )
+        yield Row(job, time_anew(time_ite, subjects, covariates), {})
+    yield Row("Group-adaptive, 200 x 500,000", time_anew(time_group_adaptive, 200, 500_000), {})

@@ -1,13 +1,12 @@
 """The one table of timings, each beside the peers that are installed.
 
-    python benchmarks/speed.py [paths colon replicates start scale] [--oldest PYTHON]
+    python benchmarks/speed.py [paths colon replicates start scale]
 
 It needs Linux, the `benchmarks` extra and `JAXITE_DATA`. adelie needs NumPy 1, so name a Python
 that has it in `ADELIE_PYTHON`.
 """
 
 import argparse
-import sys
 from importlib import import_module
 from importlib.metadata import version
 
@@ -21,42 +20,24 @@ def _seconds(value: float | None) -> str:
 
 
 def show(row: Row) -> None:
-    ours, *older = row.ours
-    peers = sorted(row.peers.items(), key=lambda peer: peer[1].warm)
+    ours, peers = row.ours, sorted(row.peers.items(), key=lambda peer: peer[1].warm)
     listed = ", ".join(f"{name} {peer.note}{_seconds(peer.warm)}" for name, peer in peers)
-    ratios = [f"{peers[0][1].warm / each.warm:.1f}" if peers else "" for each in row.ours]
-    first = " / ".join(
-        filter(
-            None, map(_seconds, [ours.first, *(peer.first for _, peer in peers[:1] if ours.first)])
-        )
-    )
-    oldest = [
-        f"{_seconds(each.warm)}{f' ({ratio})' * bool(ratio)}"
-        for each, ratio in zip(older, ratios[1:], strict=True)
-    ]
+    ratio = f"{peers[0][1].warm / ours.warm:.1f}" if peers else ""
+    firsts = [ours.first, *(peer.first for _, peer in peers[:1] if ours.first)]
+    first = " / ".join(filter(None, map(_seconds, firsts)))
     print_row(
-        row.job,
-        _seconds(ours.warm),
-        ratios[0],
-        first,
-        *oldest,
-        "; ".join(filter(None, [listed, ours.note])),
+        row.job, _seconds(ours.warm), ratio, first, "; ".join(filter(None, [listed, ours.note]))
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=PARTS)
-    parser.add_argument("--oldest", help="a Python with jaxite and the oldest supported JAX")
     options = parser.parse_args()
-    pythons = [sys.executable, *filter(None, [options.oldest])]
     print(f"JAX {version('jax')}. Times are seconds.")
-    oldest = ["Oldest JAX: warm (times as fast)"] * bool(options.oldest)
-    print_header(
-        "Job", "Warm", "Times as fast", "First call: jaxite / peer", *oldest, "Peers, warm; notes"
-    )
+    print_header("Job", "Warm", "Times as fast", "First call: jaxite / peer", "Peers, warm; notes")
     for part in options.parts:
-        for row in import_module(part).rows(pythons):
+        for row in import_module(part).rows():
             show(row)
 
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -35,19 +36,19 @@ JOBS = {
 }
 
 
-def time_process(python: str, arguments: list) -> Timing:
+def time_process(arguments: list) -> Timing:
     with tempfile.TemporaryDirectory() as cache:
         kept = {name: value for name, value in os.environ.items() if "CACHE" not in name}
         run = partial(
             subprocess.run, env=kept | {"XDG_CACHE_HOME": cache}, check=True, capture_output=True
         )
-        _, first, later = timed(lambda: run([python, *arguments]), repeats=2)
-        _, _, unit = timed(lambda: run([python, "-c", "import jax.numpy"]), repeats=3)
+        _, first, later = timed(lambda: run([sys.executable, *arguments]), repeats=2)
+        _, _, unit = timed(lambda: run([sys.executable, "-c", "import jax.numpy"]), repeats=3)
     return Timing(
         later, first, f"{later / unit:.1f} and, first, {first / unit:.1f} times `import jax.numpy`"
     )
 
 
-def rows(pythons: list[str]) -> Iterator[Row]:
+def rows() -> Iterator[Row]:
     for name, arguments in JOBS.items():
-        yield Row(name, [time_process(python, arguments) for python in pythons], {})
+        yield Row(name, time_process(arguments), {})

@@ -40,7 +40,7 @@ class Result(NamedTuple):
     fields: dict[str, Any]
 
     @staticmethod
-    def of(summaries: list[str], sentences: list[str], fields: dict[str, Any]) -> "Result":
+    def of(summaries: list[str], sentences: list[str], fields: dict[str, Any]) -> Result:
         """Show the summaries as they are, and then each sentence as a paragraph."""
         wrapper = textwrap.TextWrapper(98, break_on_hyphens=False, break_long_words=False)
         paragraphs = [wrapper.fill(visible(each)) for each in sentences]

@@ -21,7 +21,7 @@ def _paragraph(text: str, indent: str = "") -> str:
     return textwrap.fill(text, 88, initial_indent=indent, subsequent_indent=" " * len(indent))
 
 
-def _contrasts(trial: "Trial", coef: Any) -> list[tuple[float, str]]:
+def _contrasts(trial: Trial, coef: Any) -> list[tuple[float, str]]:
     """Return each term's gain in benefit, with the comparison that it belongs to."""
     contrasts = []
     for covariate in trial.study.schema.covariates:

@@ -70,7 +70,7 @@ def read_decimals(
     columns = dict(enumerate(column for _, column in table.items()))
     for own in np.flatnonzero(changed.reshape(typed.shape).any(axis=0)):
         column = pd.Series(values[own :: typed.shape[1]], table.index)
-        columns[np.flatnonzero(chosen)[own]] = column.infer_objects()
+        columns[int(np.flatnonzero(chosen)[own])] = column.infer_objects()
     return pd.DataFrame(columns).set_axis(table.columns, axis=1)
 
 

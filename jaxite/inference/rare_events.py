@@ -22,7 +22,7 @@ class Events(NamedTuple):
     """What a typical event adds to that."""
 
     @staticmethod
-    def of(outcome: np.ndarray) -> "Events | None":
+    def of(outcome: np.ndarray) -> Events | None:
         for none in outcome.min(), outcome.max():
             if np.mean(outcome == none) >= 0.5:
                 return Events(none, np.sum((outcome - none) ** 2) / np.sum(outcome - none))
@@ -46,7 +46,7 @@ class RareEvents(NamedTuple):
     in_arm: np.ndarray
 
     @staticmethod
-    def of(events: Events, subjects: Any, visits: np.ndarray, loadings: np.ndarray) -> "RareEvents":
+    def of(events: Events, subjects: Any, visits: np.ndarray, loadings: np.ndarray) -> RareEvents:
         scores, counted = subjects.scores, subjects.weights[..., None] * subjects.scores.in_arm
         totals = np.maximum(counted.sum(axis=1), 1e-300)[..., None]
         inflation = np.maximum(counted.mT @ scores.dropout_weights**2 / totals, 1)

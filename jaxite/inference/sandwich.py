@@ -34,7 +34,7 @@ class Estimates(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):
             return stdtr(self.df, -self.estimate / self.stderr)
 
-    def over_repeats(self) -> "Estimates":
+    def over_repeats(self) -> Estimates:
         """Take medians down the first axis, adding the spread between repeats to the variance."""
         middle = np.median(self.estimate, axis=0)
         variance = np.median(self.stderr**2 + (self.estimate - middle) ** 2, axis=0)
@@ -42,7 +42,7 @@ class Estimates(NamedTuple):
         stderr = np.where(np.sqrt(variance) > NEGLIGIBLE * abs(middle), np.sqrt(variance), np.nan)
         return Estimates(middle, stderr, np.median(self.df, axis=0))
 
-    def where(self, known: np.ndarray) -> "Estimates":
+    def where(self, known: np.ndarray) -> Estimates:
         return self._make(np.where(known, part, np.nan) for part in self)
 
     def table(self, index: Any, level: float, largest: float = np.inf) -> pd.DataFrame:

@@ -62,7 +62,7 @@ def number(value: Any) -> float:
         return float(str(value).lower() == "true")
     try:
         return float(value.replace("\u2212", "-") if isinstance(value, str) else value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return np.nan
 
 

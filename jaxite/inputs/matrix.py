@@ -158,7 +158,7 @@ class Features:
     unpenalized: np.ndarray
 
     @staticmethod
-    def of(X: Any, count: int, unpenalized: Any = None) -> "Features":
+    def of(X: Any, count: int, unpenalized: Any = None) -> Features:
         features = Features(count, column_names(X), np.zeros(0, int))
         free = np.unique(features.places("unpenalized", as_tuple(unpenalized)))
         if len(free) == count:

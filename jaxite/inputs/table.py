@@ -19,7 +19,7 @@ class Table:
     rows: np.ndarray | None = None
 
     @staticmethod
-    def of(table: Any) -> "Table":
+    def of(table: Any) -> Table:
         if isinstance(table, pd.DataFrame):
             return Table(table)
         try:
@@ -53,7 +53,7 @@ class Table:
                 "table.reset_index()."
             )
 
-    def where(self, keep: np.ndarray) -> "Table":
+    def where(self, keep: np.ndarray) -> Table:
         if keep.all():
             return self
         return replace(self, rows=np.flatnonzero(keep) if self.rows is None else self.rows[keep])

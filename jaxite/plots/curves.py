@@ -42,9 +42,9 @@ def _path(ite: Any, study: Any, name: Any, few: bool) -> _Path:
     values = np.unique(seen[~np.isnan(seen)])
     if continuous := len(values) > 2:
         low, high = np.nanquantile(seen, [0.1, 0.9] if few else [0.025, 0.975])
-        values = np.linspace(
-            *((low, high) if low < high else values[[0, -1]]), 3 if few else POINTS
-        )
+        if low == high:
+            low, high = values[[0, -1]]
+        values = np.linspace(low, high, 3 if few else POINTS)
     return _Path(values, np.outer(values - center, direction), continuous)
 
 
@@ -87,6 +87,7 @@ def curve(ite: Any, study: Any, covariate: Any, ax: Axes | None = None, *, by: A
     values, shifts, continuous = _path(ite, study, covariate, few=False)
     lines, arms, effect = _lines(ite, study, by), ite.schema_.arms.labels[1:], ite.effect_
     ax, drawn = axes(ax, text(covariate), effect_label(ite)), {}
+    bound = float(effect.bound or np.inf)
     x = values if continuous else np.arange(len(values))
     for name, shift, time in lines:
         terms, times = ite.fill_.to_numpy() + shifts + shift, np.full(len(x), time)
@@ -100,9 +101,7 @@ def curve(ite: Any, study: Any, covariate: Any, ax: Axes | None = None, *, by: A
             place = len(drawn) - (len(lines) * len(arms) - 1) / 2
             at = x if continuous else x + 0.3 * place / (len(lines) * len(arms))
             (drawn[label],) = ax.plot(at, y, "-" if continuous else "o")
-            ends = np.array([y - margin, y + margin]).clip(
-                *np.array([-1, 1]) * (effect.bound or np.inf)
-            )
+            ends = np.clip([y - margin, y + margin], -bound, bound)
             if margin.any():
                 style = dict(alpha=0.15, linewidth=0) if continuous else {}
                 band: Any = ax.fill_between if continuous else ax.vlines

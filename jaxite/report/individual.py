@@ -88,7 +88,7 @@ def _curves(ite: Any, study: Any, used: pd.Index) -> list[Passage]:
     band = "" if ite.effect_.uncertainty is None else ", and its 95% interval"
     caption = f"The fitted effect{band}, with the other covariates at their means."
     return [
-        picture(caption, partial(plots.curve, by=None if pd.isna(by) else by), ite, study, name)
+        picture(caption, partial(plots.curve, by=by), ite, study, name)
         for name, by in shapes[:MOST_CURVES]
     ]
 

@@ -53,7 +53,9 @@ def baseline_characteristics(study: Any) -> list[Passage]:
     flags = (terms.isin([0, 1]) | terms.isna()).all()
     for arm in study.schema.arms.labels:
         own = terms[study.received.to_numpy() == arm]
-        cells = map(_characteristic, own.mean(), own.std(), own.sum(), own.count(), flags)
+        cells = map(
+            _characteristic, own.mean(), own.std(), own.sum(), own.count(), flags, strict=True
+        )
         columns[f"{arm_names(study)[arm]}, n = {len(own):,}"] = list(cells)
     caption = "Baseline characteristics: mean (standard deviation), or number (percentage)."
     return [table(caption, pd.DataFrame(columns, terms.columns))]

@@ -31,7 +31,7 @@ class Origin:
     """Which of those count, or would if they had an outcome."""
 
     @staticmethod
-    def of(cohort: Cohort, outcomes: np.ndarray, schedule: Schedule | None) -> "Origin":
+    def of(cohort: Cohort, outcomes: np.ndarray, schedule: Schedule | None) -> Origin:
         index, rows = cohort.table.index, cohort.table.rows
         kept = np.arange(len(index)) if rows is None else rows
         visits, scheduled = cohort.visits, cohort.visits.follow_up()

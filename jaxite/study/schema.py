@@ -56,7 +56,7 @@ class Schema:
             raise InputError(f"To {purpose}, give the Study higher_is_better=True or False.")
         return 1 if self.higher_is_better else -1
 
-    def without_time(self) -> "Schema":
+    def without_time(self) -> Schema:
         """The clock stays, as it finds the baseline rows."""
         return replace(self, time_term=None)
 

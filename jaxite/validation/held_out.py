@@ -73,7 +73,7 @@ def _heterogeneity(subjects: ScoredSubjects, predicted: np.ndarray) -> np.ndarra
     slope[np.abs(slope) <= 1e-9 * np.abs(predicted).max(axis=(1, 2), keepdims=True)] = 0
     levels = np.broadcast_to(np.eye(points.shape[1]), (*slope.shape, points.shape[1]))
     X = np.concatenate([slope[..., None], levels], axis=3)
-    found = subjects.regress(X, points.T[None, None, None]).estimates(np.eye(1, X.shape[3]))
+    found = subjects.regress(X, points.T[None, None, None]).estimates(np.eye(1, X.shape[-1]))
     return np.nan_to_num(found.upper_tail()[:, 0, 0], nan=1)
 
 

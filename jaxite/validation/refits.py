@@ -26,7 +26,7 @@ class Source(NamedTuple):
     settings: str
 
     @staticmethod
-    def of(ite: ITE, study: Study) -> "Source":
+    def of(ite: ITE, study: Study) -> Source:
         settings = [(name, getattr(ite, name)) for name in signature(ITE).parameters]
         described = study.schema.terms, study.schema.arms, study.schema.higher_is_better
         return Source(_digest([study.arrays(), repr(described)]), _digest(settings))

@@ -131,8 +131,11 @@ def test_flexible_effects_beat_a_linear_one_on_a_curved_truth():
         jaxite.ape(fit.predict(new.table).reshape(-1, 5), new.effects) for fit in fits
     )
     assert max(spline, own) < line / 2
-    assert forest < 0.75 * line
-    chosen = (fits[1].coef_.filter(like="spline") != 0).to_numpy().reshape(3, 5)
+    full = ITE("full").fit(study).predict(new.table)
+    assert forest < 0.75 * jaxite.ape(full.reshape(-1, 5), new.effects)
+    assert fits[1].coef_.filter(regex=r"x[12].spline").to_numpy().reshape(2, 5).any(axis=1).all()
+    lasso = ITE("full", "spline").fit(study)
+    chosen = (lasso.coef_.filter(like="spline") != 0).to_numpy().reshape(3, 5)
     assert chosen[:2].all()
     assert (chosen.all(axis=1) == chosen.any(axis=1)).all()
     beyond = new.subjects.head(3).assign(x1=[5, 6, 7], x2=0, x3=0, x8=0, x10=0)
@@ -165,7 +168,7 @@ def test_codata_help_to_find_many_weak_modifiers():
         )
         groups = {name: place // 10 for place, name in reversed(list(enumerate(names)))}
         errors += [
-            np.sum((ITE(groups=given).fit(study).coef_[1:] - truth) ** 2)
+            np.sum((ITE(groups=given).fit(study).coef_[names] - truth) ** 2)
             for given in (groups, None)
         ]
     assert errors[0] < 0.7 * errors[1]

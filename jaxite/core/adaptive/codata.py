@@ -40,7 +40,7 @@ class Grouping:
         totals, counts = jax.ops.segment_sum(pairs, self.cell, n_cells).T
         return jnp.log(counts / totals)
 
-    def doubled(self) -> "Grouping":
+    def doubled(self) -> Grouping:
         cell = jnp.concatenate([2 * self.cell, 2 * self.cell + 1])
         return Grouping(cell, jnp.tile(self.group, 2), self.size)
 
@@ -67,7 +67,7 @@ class Smooth:
         """Return what the source adds to each cell's log ridge penalty."""
         return dot(self.basis.astype(parameters.dtype), parameters)
 
-    def doubled(self) -> "Smooth":
+    def doubled(self) -> Smooth:
         return Smooth(jnp.repeat(self.basis, 2, axis=0))
 
 
@@ -94,17 +94,17 @@ class CoData:
     n_cells: int = static()
 
     @staticmethod
-    def of_groups(labels: ArrayLike) -> "CoData":
+    def of_groups(labels: ArrayLike) -> CoData:
         """Make co-data, outside `jit`, from one label for each feature. Groups are sorted."""
         names, cell = np.unique(labels, return_inverse=True)
         each = jnp.arange(len(names))
         return CoData(jnp.asarray(cell), (Grouping(each, each, len(names)),), len(names))
 
-    def take(self, columns: Any) -> "CoData":
+    def take(self, columns: Any) -> CoData:
         """Return the co-data of these features, which may repeat."""
         return replace(self, cell=self.cell[columns])
 
-    def split_by(self, flag: Any) -> "CoData":
+    def split_by(self, flag: Any) -> CoData:
         """Add a source with two groups: the features without this flag, and those with it."""
         cells = jnp.arange(2 * self.n_cells)
         sources = (*(source.doubled() for source in self.sources), Grouping(cells, cells % 2, 2))

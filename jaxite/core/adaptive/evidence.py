@@ -135,7 +135,7 @@ class RidgeData:
         tiles = make_tiles(pin(cell), n_cells, variances * self.scale**2)
         return grams_by_fold(lambda places: self.columns[places], tiles, n_cells)
 
-    def with_kernels(self) -> "RidgeData":
+    def with_kernels(self) -> RidgeData:
         """Keep a kernel for each cell, where that is small beside the data."""
         (n_columns, n_rows), n_cells = self.columns.shape, self.codata.n_cells
         if self.wide and n_cells * n_rows <= max(n_columns // 4, 2**20 // n_rows, n_rows):
@@ -157,7 +157,7 @@ class RidgeData:
         """Return parameters that treat all features alike."""
         return jnp.zeros(self.codata.n_parameters, self.scale.dtype).at[0].set(self.center)
 
-    def compressed(self) -> "RidgeData":
+    def compressed(self) -> RidgeData:
         """Replace many rows of least squares by a few with the same cross-products."""
         if not self.family.quadratic or self.columns.shape[1] <= 2 * len(self.columns):
             return self

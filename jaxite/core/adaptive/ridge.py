@@ -11,7 +11,6 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jaxtyping import Bool, Float
 
-from jaxite.core.adaptive.lu import log_determinant, solve
 from jaxite.core.linear.columns import center_or_zero
 from jaxite.core.objectives.family import Family
 from jaxite.core.runtime.numerics import dot, epsilon, safe_divide
@@ -33,7 +32,7 @@ class Dual:
     def free(self) -> Bool[Array, " size"]:
         return jnp.arange(sum(self.unpenalized.shape)) < self.unpenalized.shape[1]
 
-    def centered(self, weights: Float[Array, " n"]) -> "Dual":
+    def centered(self, weights: Float[Array, " n"]) -> Dual:
         """Return the space of centred features. The intercept, which is first, absorbs the rest."""
 
         def less_means(matrix: Array) -> Array:
@@ -129,7 +128,7 @@ class Ridge:
     def mode(self, start: Array) -> Array:
         if self.family.quadratic:
             zero = jnp.zeros_like(start)
-            return -solve(self.jacobian(zero), self.equations(zero))
+            return -jnp.linalg.solve(self.jacobian(zero), self.equations(zero))
         return _newton(self, start)
 
     def laplace(self, start: Array, noise_variance: Any = None) -> Laplace:
@@ -142,7 +141,7 @@ class Ridge:
         free, fit = self.space.free, self.objective(z)
         if not restricted:
             jacobian = jnp.where(free | free[:, None], jnp.eye(len(z), dtype=z.dtype), jacobian)
-        volume = log_determinant(jacobian) / 2
+        volume = jnp.linalg.slogdet(jacobian)[1] / 2
         if not self.family.quadratic:
             value = fit + volume + self.family.saturated(self.y, self.weights)
             return Laplace(-value, jnp.ones_like(value), z)
@@ -162,7 +161,7 @@ def _newton(ridge: Ridge, start: Array) -> Array:
 
     def step(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
         count, z, _ = state
-        direction = -solve(ridge.jacobian(z), ridge.equations(z))
+        direction = -jnp.linalg.solve(ridge.jacobian(z), ridge.equations(z))
         move = space.predictor(direction)
         reach = jnp.max(jnp.where(ridge.weights == 0, 0, jnp.abs(move)))
         lengths = fractions * safe_divide(jnp.minimum(reach, LONGEST_MOVE), reach)
@@ -188,4 +187,4 @@ def _newton(ridge: Ridge, start: Array) -> Array:
 def _newton_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
     ridge, z = primals[0], _newton(*primals)
     _, shift = jax.jvp(lambda ridge: ridge.equations(z), (ridge,), (tangents[0],))
-    return z, -solve(ridge.jacobian(z), shift)
+    return z, -jnp.linalg.solve(ridge.jacobian(z), shift)

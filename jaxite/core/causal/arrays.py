@@ -84,7 +84,7 @@ class StudyArrays:
         stratum: Int[ArrayLike, " subjects"] | None = None,
         continuous: Int[ArrayLike, " continuous"] | None = None,
         folds_keep_clusters: bool = True,
-    ) -> "StudyArrays":
+    ) -> StudyArrays:
         """Make a study from your own arrays, also under `jit`, `vmap` and `grad`.
 
         The outcome, covariates, arms and propensity may be traced. The rest sets shapes, so it must

@@ -81,7 +81,7 @@ class FoldedGrams:
     @jax.jit
     def training(self, kept: TrainingSet) -> GramLoss:
         if len(self.grams) <= 10:  # One fused pass is several times as fast as a product.
-            gram = reduce(jnp.add, map(jnp.multiply, kept.shares, self.grams))
+            gram = reduce(jnp.add, map(jnp.multiply, kept.shares, self.grams, strict=True))
         else:
             gram = jnp.tensordot(kept.shares, self.grams, 1, precision=lax.Precision.HIGHEST)
         scaled = gram[:-1, :-1] * kept.scale * kept.scale[:, None]

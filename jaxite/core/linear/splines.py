@@ -113,7 +113,7 @@ class SplineBasis:
     @staticmethod
     def of(
         covariates: Float[Array, "n p"], places: Array, weights: Float[Array, " n"]
-    ) -> "SplineBasis":
+    ) -> SplineBasis:
         values, weights = covariates[:, places], weights / jnp.sum(weights)
         order = jnp.argsort(values, axis=0)
         below = jnp.cumsum(weights[order], axis=0)

@@ -110,7 +110,7 @@ class Tuner:
         """Solve the path on all rows."""
         return _in_data_units(self.design, penalties, self.solve(self.all_rows, penalties))
 
-    def with_tol(self, tol: ArrayLike) -> "Tuner":
+    def with_tol(self, tol: ArrayLike) -> Tuner:
         return replace(self, solver=replace(self.solver, tol=tol))
 
     def with_free_terms_fitted(self, length: int = 1) -> tuple["Tuner", Array]:

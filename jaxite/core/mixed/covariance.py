@@ -43,7 +43,7 @@ class Covariance(NamedTuple):
         return self.cluster, self.subject, self.timescale
 
     @staticmethod
-    def ar1(correlation: ArrayLike) -> "Covariance":
+    def ar1(correlation: ArrayLike) -> Covariance:
         """AR(1) in real time, with this correlation between rows one unit of time apart."""
         timescale = jnp.where(jnp.less(correlation, 1), -1 / jnp.log(correlation), jnp.nan)
         return Covariance(timescale=timescale)
@@ -113,7 +113,7 @@ class Whitener(NamedTuple):
     cluster_variance: Float[Array, ""]
 
     @staticmethod
-    def of(covariance: Covariance, layout: Layout, dtype: jnp.dtype) -> "Whitener":
+    def of(covariance: Covariance, layout: Layout, dtype: jnp.dtype) -> Whitener:
         cluster, subject, timescale = (jnp.asarray(part, dtype) for part in covariance.scalars)
         if covariance.matrix is None:
             carried, new = serial_decay(jnp.asarray(layout.gap, dtype), timescale)

@@ -58,7 +58,7 @@ class Columns(NamedTuple):
         """The number of columns in each part."""
         return [0 if part is None else part.shape[1] for part in self[:3]]
 
-    def join(self, other: "Columns") -> "Columns":
+    def join(self, other: "Columns") -> Columns:
         pairs = zip(self[:3], other[:3], strict=True)
         present = [[part for part in pair if part is not None] for pair in pairs]
         joined: list[Any] = [beside(*parts) if parts else None for parts in present]

@@ -55,7 +55,7 @@ class Layout:
         n_subjects: int | None = None,
         visits: ArrayLike | None = None,
         stray: ArrayLike = False,
-    ) -> "Layout":
+    ) -> Layout:
         """Build a layout, outside `jit`.
 
         Args:
@@ -136,7 +136,7 @@ class Layout:
         offset = safe_divide(jnp.sum(seen * (table - usual), axis=1), jnp.sum(seen, axis=1))
         return jnp.where(seen, table, usual + offset[:, None])
 
-    def weighted_by_visit(self, weights: Float[Array, "subjects visits"]) -> "Layout":
+    def weighted_by_visit(self, weights: Float[Array, "subjects visits"]) -> Layout:
         by_row = weights[self.cell]
         return replace(self, importance=jnp.where(by_row > 0, by_row, 1))
 

@@ -92,5 +92,5 @@ class FusedLasso:
     def block_max(self, values: Array) -> Array:
         return jnp.tile(jnp.max(self._runs(values, values), axis=0), self.length)
 
-    def take(self, index: Array) -> "FusedLasso":
+    def take(self, index: Array) -> FusedLasso:
         raise NotImplementedError("A fused lasso is always solved whole.")

@@ -129,7 +129,7 @@ class RowLoss:
         columns = self.columns * self.scale[:, None]
         return self.family.hessian_factor(columns, self.predictor(coef), self.y, self.weights)
 
-    def take(self, index: Array) -> "RowLoss":
+    def take(self, index: Array) -> RowLoss:
         columns, scale, norms = self.columns[index], self.scale[index], self.norms[index]
         return replace(self, columns=columns, scale=scale, norms=norms)
 
@@ -151,7 +151,7 @@ class FunctionLoss:
     rows = jnp.inf
 
     @staticmethod
-    def of(function: Callable[[Array], Array], start: Array) -> "FunctionLoss":
+    def of(function: Callable[[Array], Array], start: Array) -> FunctionLoss:
         """The curvature and the value at `start` set the units of the stopping rule."""
         if not isinstance(function, Partial):  # Derivatives must reach what it closes over.
             closed, held = jax.closure_convert(function, start)

@@ -59,7 +59,7 @@ class Penalty(Protocol):
         """Replace each value by the largest in its block."""
         ...
 
-    def take(self, index: Array) -> "Penalty":
+    def take(self, index: Array) -> Penalty:
         """Restrict the penalty to these coefficients."""
         ...
 
@@ -127,7 +127,7 @@ class ElasticNet(_NormPenalty):
     def block_max(self, values: Array) -> Array:
         return values
 
-    def take(self, index: Array) -> "ElasticNet":
+    def take(self, index: Array) -> ElasticNet:
         return self
 
 
@@ -157,6 +157,6 @@ class GroupLasso(_NormPenalty):
     def block_max(self, values: Array) -> Array:
         return jax.ops.segment_max(values, self.groups, len(self.groups))[self.groups]
 
-    def take(self, index: Array) -> "GroupLasso":
+    def take(self, index: Array) -> GroupLasso:
         kept = jnp.asarray(self.groups)[index]
         return GroupLasso(jnp.searchsorted(jnp.sort(kept), kept), self.l1_ratio)

@@ -36,7 +36,7 @@ class _Risk(NamedTuple):
     at_risk: Array
 
     @staticmethod
-    def of(predictors: Float[Array, "n m"], sets: RiskSets, weights: Array) -> "_Risk":
+    def of(predictors: Float[Array, "n m"], sets: RiskSets, weights: Array) -> _Risk:
         weights, predictors = weights[sets.order, None], predictors[sets.order]
         shift = lax.stop_gradient(jnp.max(jnp.where(weights > 0, predictors, -jnp.inf), axis=0))
         shifted = jnp.where((weights > 0) | (predictors < shift), predictors - shift, 0)

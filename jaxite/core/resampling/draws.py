@@ -23,7 +23,7 @@ class _Strata(NamedTuple):
     size: Array
 
     @staticmethod
-    def of(strata: Array, within: Array) -> "_Strata":
+    def of(strata: Array, within: Array) -> _Strata:
         places = jnp.arange(len(strata), dtype=jnp.int32)
         strata, _, order = lax.sort((strata, within, places), num_keys=2)
         change = strata[1:] != strata[:-1]
@@ -32,7 +32,7 @@ class _Strata(NamedTuple):
         return _Strata(order, first, last - first + 1)
 
     @staticmethod
-    def shuffled(key: Array, strata: Array) -> "_Strata":
+    def shuffled(key: Array, strata: Array) -> _Strata:
         return _Strata.of(strata, jax.random.bits(key, strata.shape, jnp.uint32))
 
     def by_unit(self, values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,8 +16,6 @@ from jaxite.core.runtime.numerics import namespace
 from jaxite.core.runtime.probe import transforming
 from jaxite.core.runtime.progress import Progress
 from jaxite.core.runtime.pytrees import concatenate
-
-Result = TypeVar("Result")
 
 
 def failed_replicates(results: Any) -> Bool[Array, " replicates"]:
@@ -44,7 +42,7 @@ def failed_replicates(results: Any) -> Bool[Array, " replicates"]:
     return xp.any(xp.stack(by_replicate), axis=0)
 
 
-def replicate_chunks(
+def replicate_chunks[Result](
     function: Callable[[Any], Result],
     weights: Any,
     batching: Batching = Batching(),
@@ -79,7 +77,7 @@ def replicate_chunks(
         yield chunk
 
 
-def map_replicates(
+def map_replicates[Result](
     function: Callable[[Any], Result],
     weights: Any,
     *,

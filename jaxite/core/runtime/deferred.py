@@ -29,7 +29,7 @@ class Deferred:
     dtype: Any = static()
 
     @staticmethod
-    def of(function: Partial, *parts: Any) -> "Deferred":
+    def of(function: Partial, *parts: Any) -> Deferred:
         unsized = Deferred(function, parts, (0, 0), None)
         tile = jax.eval_shape(Deferred.__getitem__, unsized, jnp.arange(1))
         return Deferred(function, parts, (len(parts[0]), tile.shape[1]), tile.dtype)

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,23 +14,23 @@ from jaxite.core.runtime.probe import is_traced, transforming
 from jaxite.core.runtime.pytrees import stack
 from jaxite.core.runtime.threads import MAX_THREADS, in_threads
 
-Result = TypeVar("Result")
-
 # Beyond this, products with the data use every core anyway.
 MOST_VALUES_FOR_THREADS = 50_000_000
 
 
-def held_fixed(tree: Result) -> Result:
+def held_fixed[Result](tree: Result) -> Result:
     """Stop derivatives, without the copy that doing so makes outside a transform."""
     return lax.stop_gradient(tree) if is_traced(tree) else tree
 
 
-def when(condition: Any, compute: Callable[[], Result], otherwise: Result) -> Result:
+def when[Result](condition: Any, compute: Callable[[], Result], otherwise: Result) -> Result:
     """Compute only if needed. Outside a transform, what is not needed is not compiled either."""
     return either(condition, compute, lambda: otherwise)
 
 
-def either(condition: Any, first: Callable[[], Result], second: Callable[[], Result]) -> Result:
+def either[Result](
+    condition: Any, first: Callable[[], Result], second: Callable[[], Result]
+) -> Result:
     """Compute the first if the condition holds, and else the second. See `when`."""
     if is_traced(condition):
         return lax.cond(condition, first, second)
@@ -45,7 +45,9 @@ def side_by_side(shared: Any, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
     return in_threads(jobs, 1 if large else MAX_THREADS)
 
 
-def in_sequence(step: Callable[[Any, Any], tuple[Any, Result]], carry: Any, entries: Any) -> Result:
+def in_sequence[Result](
+    step: Callable[[Any, Any], tuple[Any, Result]], carry: Any, entries: Any
+) -> Result:
     """Stack the outputs of `lax.scan`. Outside a transform, the step may branch in Python."""
     if transforming():
         return lax.scan(step, carry, entries)[1]
@@ -56,7 +58,7 @@ def in_sequence(step: Callable[[Any, Any], tuple[Any, Result]], carry: Any, entr
     return stack(results)
 
 
-def map_folds(function: Callable[[Any, Any], Result], shared: Any, count: int) -> Result:
+def map_folds[Result](function: Callable[[Any, Any], Result], shared: Any, count: int) -> Result:
     """Stack `function(shared, fold)` over `count` folds."""
     folds, run = np.arange(count, dtype=np.int32), functools.partial(function, shared)
     if transforming():

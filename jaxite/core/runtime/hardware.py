@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -13,9 +13,6 @@ from jax import Array, lax
 from jax.custom_batching import sequential_vmap
 
 from jaxite.core.runtime.probe import as_one_call, known_brief_options
-
-Arrays = TypeVar("Arrays")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MAPS, MAP_LIMIT = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 
@@ -48,7 +45,7 @@ def brief_compilation() -> dict[str, Any]:
     return {name: value for name, value in options.items() if name not in chosen}
 
 
-def pin(arrays: Arrays) -> Arrays:
+def pin[Arrays](arrays: Arrays) -> Arrays:
     """Stop XLA from folding the work that makes these arrays into the work that uses them."""
     return lax.optimization_barrier(arrays)
 
@@ -66,7 +63,7 @@ def shareable_empty(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def unbatched(function: Function) -> Function:
+def unbatched[Function: Callable[..., Any]](function: Function) -> Function:
     """On a CPU, make `vmap` run this function's members in turn.
 
     A batched `while_loop` runs every member until the slowest ends and copies its whole state at
@@ -75,12 +72,12 @@ def unbatched(function: Function) -> Function:
     return cast(Function, sequential_vmap(function)) if on_cpu() else function
 
 
-def single_kernel(function: Function) -> Function:
+def single_kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """On a CPU, ask XLA to compile a loop of scalar steps as one native function.
 
     Otherwise XLA may dispatch each operation of each step on its own, at five times the cost.
     The function must not be batched: use it inside `unbatched`. It must use every
-    argument, or XLA in JAX 0.10 aborts; the barrier stops XLA from folding constant ones away.
+    argument, or XLA may abort; the barrier stops XLA from folding constant ones away.
     """
     compiled = jax.jit(function)
 

@@ -1,7 +1,7 @@
 """Array helpers that every part of the core shares."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ from jax import Array, lax
 from jax.typing import ArrayLike
 
 from jaxite.core.runtime.status import Status
-
-T = TypeVar("T")
 
 # A last step this small, in a parameter of order one, is far inside its sampling error.
 SETTLED = 1e-3
@@ -89,7 +87,7 @@ def gram_rows(grams: Array) -> Array:
     return lax.linalg.cholesky(padded).mT * norms
 
 
-def until_settled(
+def until_settled[T](
     step: Callable[[Array], tuple[Array, T]], start: Array, most: int
 ) -> tuple[Array, T, Array]:
     """Iterate to a fixed point; return it, what the last step gave beside it, and a status.

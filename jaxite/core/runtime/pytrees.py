@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, dataclass_transform
+from typing import Any, dataclass_transform
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-
-T = TypeVar("T")
 
 
 def static(**options: Any) -> Any:
@@ -17,7 +15,7 @@ def static(**options: Any) -> Any:
 
 
 @dataclass_transform(frozen_default=True, field_specifiers=(static, field))
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Make a frozen dataclass that passes through `jit`, `vmap` and `grad`."""
     return jax.tree_util.register_dataclass(dataclass(frozen=True, eq=False)(cls))
 
@@ -37,9 +35,9 @@ class Pytree:
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
 
 
-def stack(trees: Sequence[T]) -> T:
+def stack[T](trees: Sequence[T]) -> T:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 
-def concatenate(chunks: Iterable[T]) -> T:
+def concatenate[T](chunks: Iterable[T]) -> T:
     return jax.tree.map(lambda *leaves: np.concatenate(leaves), *chunks)

@@ -9,11 +9,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
-
-Result = TypeVar("Result")
 
 # Each thread holds a whole path and its working set, so memory bounds their number.
 MAX_THREADS = 8
@@ -81,7 +79,7 @@ class _Unfinished:
             end.wait()
 
 
-def _share_out(jobs: Sequence[Callable[[], Result]], count: int) -> list[Result]:
+def _share_out[Result](jobs: Sequence[Callable[[], Result]], count: int) -> list[Result]:
     settings, abandoned, waiting = _callers_settings(), threading.Event(), enumerate(jobs)
     results: dict[int, Result] = {}
     errors: list[BaseException] = []
@@ -117,7 +115,9 @@ def _share_out(jobs: Sequence[Callable[[], Result]], count: int) -> list[Result]
     return [results[place] for place in range(len(jobs))]
 
 
-def in_threads(jobs: Sequence[Callable[[], Result]], most: int = MAX_THREADS) -> list[Result]:
+def in_threads[Result](
+    jobs: Sequence[Callable[[], Result]], most: int = MAX_THREADS
+) -> list[Result]:
     """Share jobs among the cores, since XLA runs a solver's loop or a compilation on one.
 
     The jobs of a job stay in its thread if the cores are busy already. The main thread only waits,
@@ -129,7 +129,7 @@ def in_threads(jobs: Sequence[Callable[[], Result]], most: int = MAX_THREADS) ->
     return _share_out(jobs, max(count, 1))
 
 
-def interruptibly(function: Callable[..., Result], /, *args: Any, **options: Any) -> Result:
+def interruptibly[Result](function: Callable[..., Result], /, *args: Any, **options: Any) -> Result:
     """Call a function, outside any transform, so that Ctrl-C returns at once.
 
     A compiled call that is under way then runs to its end in the background.

@@ -104,7 +104,7 @@ class Model(NamedTuple):
     """How many of them use each covariate: of all, and of the effect's."""
 
     @staticmethod
-    def of(grammar: Grammar, terms: Array, here: Array, elsewhere: Array) -> "Model":
+    def of(grammar: Grammar, terms: Array, here: Array, elsewhere: Array) -> Model:
         active = here | elsewhere
         counts = jnp.stack([active, active & grammar.in_effect(terms)]).astype(jnp.int32)
         uses = jnp.zeros((2, len(grammar.tilt)), jnp.int32)

@@ -49,7 +49,7 @@ class Factors:
         """The power of the covariate's unit that each has."""
         return namespace(self).asarray([0, 1, 2, 3, 1, 0])[self.shape]
 
-    def take(self, places: Any) -> "Factors":
+    def take(self, places: Any) -> Factors:
         return jax.tree.map(lambda field: field[places], self)
 
     def at(self, z: Float[Any, "... n"]) -> Float[Any, "... n"]:
@@ -188,6 +188,6 @@ def make_dictionary(covariates: Matrix, curved: Int[Array, " c"], weights: Array
     width = covariates.shape[1]
     varies = by_tile(_extremes, covariates, weights).max(axis=(0, 1)) > 0
     zero = jnp.zeros(1 + width, weights.dtype)
-    lines = Factors(np.arange(-1, width).clip(0), np.arange(1 + width).clip(0, 1), *[zero] * 4)
+    lines = Factors(jnp.arange(-1, width).clip(0), jnp.arange(1 + width).clip(0, 1), *[zero] * 4)
     factors = jax.tree.map(jnp.append, lines, curves)
     return Dictionary(factors, jnp.hstack([True, varies, usable.ravel()]), curves, slope)

@@ -25,7 +25,7 @@ class _LeastSquares(NamedTuple):
     root: Array
 
     @staticmethod
-    def on(columns: Array) -> "_LeastSquares":
+    def on(columns: Array) -> _LeastSquares:
         gram = dot(columns.T, columns)
         ridge = epsilon(gram) ** 0.6 * (1 + jnp.diagonal(gram))
         return _LeastSquares(columns, inverse_root(gram, ridge))

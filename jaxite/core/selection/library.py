@@ -47,7 +47,7 @@ class Library(NamedTuple):
 
     covariates: Matrix
     """Then the index, and any splines."""
-    index: Float[Array, " p"]
+    index_weights: Float[Array, " p"]
     dictionary: Dictionary
     grammar: Grammar
     paired: Int[Array, " m"]

@@ -67,7 +67,7 @@ class Fit(NamedTuple):
     """How far the last refit moved its values, as a chi-square."""
 
     @staticmethod
-    def empty(library: Library, lines: int) -> "Fit":
+    def empty(library: Library, lines: int) -> Fit:
         (subjects, n_arms), dtype = library.in_arm.shape, library.roles.dtype
         zero = jnp.zeros(int(room(subjects, lines, np)), dtype)
         terms = np.zeros((len(zero), 4), np.int32)
@@ -243,9 +243,11 @@ def improve(
     flat = fits.terms.reshape(-1, 4), (active & here).ravel(), (active & ~here).ravel()
     model, strength = Model.of(grammar, *flat), -jnp.log(fits.posterior.penalties).ravel()
     found = jnp.zeros(N_CLASSES, dtype).at[fit.classes].add(fit.posterior.inclusion)
-    by_subject = trend.subject_weights * jnp.stack([slope / jnp.sqrt(noise), trend.information])
+    scores, information = trend.subject_weights * jnp.stack(
+        [slope / jnp.sqrt(noise), trend.information]
+    )
     room = count, len(fit.coef)
-    offer = screen(library, model, strength, found, number, lines_only, *by_subject, room)
+    offer = screen(library, model, strength, found, number, lines_only, scores, information, room)
     terms, there = _renewed(fit, offer, library.in_arm.shape[1], count)
     classes = Classes(
         of_term=model.classify(grammar, terms),

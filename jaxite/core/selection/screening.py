@@ -107,7 +107,7 @@ class _Products(NamedTuple):
     @staticmethod
     def of(
         grammar: Grammar, model: Model, parents: Array, factors: Array, valid: Array
-    ) -> "_Products":
+    ) -> _Products:
         """What is known of each is worked out from its two sides, as the products are many."""
         one, two, own = parents[:, :1], parents[:, 1:2], grammar.kind[factors]
         pair = jnp.where(grammar.kind[one] + own == Kind.LINE, Kind.PAIR_OF_LINES, Kind.PAIR)

@@ -61,7 +61,7 @@ def _explained(response: Response, fits: Fit) -> Float[Array, " rows"]:
 def _working(response: Response, found: Found) -> tuple[Float[Array, " rows"], Layout]:
     """Return the residuals and the layout of a least-squares problem for the next step."""
     y, offset, layout, weights, _, course, family, _ = response
-    predictor = offset + _explained(response, found.fits) + dot(course, found.course)
+    predictor = _explained(response, found.fits) + dot(course, found.course) + offset
     residuals, counted = y - predictor, layout.to_rows(weights) > 0
     if not family.quadratic:
         curvature = jnp.maximum(family.curvature(predictor, y), LEAST_CURVATURE)
@@ -122,8 +122,16 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
         def of_trend(fits: Fit, place: Array) -> tuple[Fit, None]:
             trend = Trend.of(whitener, response.weights, response.trends[:, place])
             left = jnp.where(layout.to_rows(weights) > 0, target - _explained(response, fits), 0)
-            how = dict(lines_only=number == 0, count=count, quadratic=response.family.quadratic)
-            fit = improve(library, trend, left, fits, place, **how)
+            fit = improve(
+                library,
+                trend,
+                left,
+                fits,
+                place,
+                lines_only=number == 0,
+                count=count,
+                quadratic=response.family.quadratic,
+            )
             return jax.tree.map(lambda old, new: old.at[place].set(new), fits, fit), None
 
         fits = lax.scan(of_trend, found.fits, jnp.arange(n_trends))[0]
@@ -136,10 +144,11 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
     empty = Fit.empty(library, n_roles * lines)
     shape = jax.eval_shape(response.structure.fit, response.y, layout, weights)[0]
     matrix = None if shape.matrix is None else jnp.eye(layout.n_visits, dtype=dtype)
+    zero = jnp.zeros((), dtype)
     start = Found(
         fits=jax.tree.map(lambda part: jnp.stack([part] * n_trends), empty),
         course=jnp.zeros(response.course.shape[1], dtype),
-        covariance=Covariance(*jnp.zeros(3, dtype), matrix),
+        covariance=Covariance(zero, zero, zero, matrix),
         status=jnp.int32(0),
     )
     found = lax.scan(unless_settled, start, jnp.arange(ROUNDS))[0]

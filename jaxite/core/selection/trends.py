@@ -38,7 +38,7 @@ class Trend(NamedTuple):
     pooling: Float[Array, " blocks"]
 
     @staticmethod
-    def of(whitener: Whitener, weights: Array, trend: Float[Array, " rows"]) -> "Trend":
+    def of(whitener: Whitener, weights: Array, trend: Float[Array, " rows"]) -> Trend:
         layout, variance = whitener.layout, whitener.cluster_variance
         means, within = (part[:, 0] for part in whitener.split(trend[:, None]))
         shared = whitener.precision * means

@@ -73,7 +73,7 @@ class StoppingRule:
     max_steps: Int[Array, ""]
 
     @staticmethod
-    def of(problem: Problem, gradient: Array, tol: Array, max_steps: Array) -> "StoppingRule":
+    def of(problem: Problem, gradient: Array, tol: Array, max_steps: Array) -> StoppingRule:
         norms = problem.penalty.block_max(problem.loss.norms)
         tuned = (problem.factors > 0) & jnp.isfinite(problem.factors + problem.fixed)
         slope = jnp.where(tuned, jnp.abs(gradient), 0)

@@ -41,7 +41,7 @@ class Window(NamedTuple):
     """How far along that trend a new entry's solution is expected to lie."""
 
     @staticmethod
-    def at(coef: Array, gradient: Array, value: Array, width: int) -> "Window":
+    def at(coef: Array, gradient: Array, value: Array, width: int) -> Window:
         coefs, gradients = jnp.tile(coef, (width, 1)), jnp.tile(gradient, (width, 1))
         ones, trend = jnp.ones(width, coef.dtype), jnp.zeros((2, len(coef)), coef.dtype)
         return Window(coefs, gradients, value * ones, ones, trend, 0 * ones)
@@ -51,11 +51,11 @@ class Window(NamedTuple):
         reach = self.reach[:, None]
         return self.coef + reach * self.trend[0], self.gradient + reach * self.trend[1]
 
-    def take(self, index: Array) -> "Window":
+    def take(self, index: Array) -> Window:
         coef, gradient, trend = (part[:, index] for part in (self.coef, self.gradient, self.trend))
         return self._replace(coef=coef, gradient=gradient, trend=trend)
 
-    def with_new_hessian(self) -> "Window":
+    def with_new_hessian(self) -> Window:
         """Forget the damping, except where steps are being refused."""
         return self._replace(damping=jnp.where(self.damping < RETREAT, 1, self.damping))
 
@@ -63,7 +63,7 @@ class Window(NamedTuple):
         residuals = jax.vmap(goal.penalty.residual)(self.coef, self.gradient, goal.strengths)
         return ~jnp.any(residuals > goal.limits, axis=1)
 
-    def slide(self, shift: Array, old_scales: Array, new_scales: Array) -> "Window":
+    def slide(self, shift: Array, old_scales: Array, new_scales: Array) -> Window:
         """Drop the first `shift` entries. New ones start from the last."""
         width = len(self.value)
         source = jnp.arange(width) + shift

@@ -28,7 +28,7 @@ class NamedTerms(NamedTuple):
     further: Further | None
 
     @staticmethod
-    def of(effect: Effect, study: Study) -> "NamedTerms":
+    def of(effect: Effect, study: Study) -> NamedTerms:
         """The effect must be trimmed."""
         schema, visits = study.schema, study.arrays().layout.visit_times
         labels = [] if visits is None else [label(visit) for visit in np.asarray(visits)]

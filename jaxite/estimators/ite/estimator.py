@@ -185,7 +185,9 @@ class ITE(ITEParameters):
         df = np.full(estimate.size, max(float(uncertainty.df), 1))
         found = Estimates(estimate.ravel(), np.sqrt(variance).ravel(), df)
         index = by_contrast(self.schema_, pd.Index(rows))
-        return found.table(index, level, float(self.effect_.bound))[["estimate", "low", "high"]]
+        return found.table(index, level, float(self.effect_.bound)).filter(
+            ["estimate", "low", "high"]
+        )
 
     def decision_function(self, table: Any) -> np.ndarray:
         """Score rows, also for a method that gives a rule and no effect size.

@@ -23,7 +23,7 @@ def index_weights(further: Further | None, schema: Schema) -> pd.Series | None:
         return None
     terms = schema.covariate_terms
     weights = pd.Series((further.frame.index * further.frame.inverse_sds)[: len(terms)], terms)
-    return weights[weights != 0].rename(index_name(terms))
+    return weights.loc[weights != 0].rename(index_name(terms))
 
 
 def _in_words(further: Further, names: list[Any], time: str | None) -> str:
@@ -53,10 +53,10 @@ def describe_shapes(further: Further | None, study: Study, fill: Any, visits: An
         return pd.DataFrame(columns=COLUMNS).astype({"sd": float})
     schema, groups = study.schema, defaultdict(list)
     owners = dict(enumerate(each for each in schema.covariates for _ in each.terms))
-    for term, (places, shapes) in enumerate(
-        zip(further.factors.covariate, further.factors.shape, strict=True)
-    ):
-        groups[frozenset(owners.get(place) for place in places[shapes != Shape.ONE])].append(term)
+    for term, own in enumerate(further.factors.shape != Shape.ONE):
+        groups[frozenset(map(owners.get, further.factors.covariate[term, own].tolist()))].append(
+            term
+        )
     covariates = np.asarray(study.arrays().covariates)
     covariates = covariates[:: -(-len(covariates) // MOST_SUBJECTS)]
     covariates = np.where(np.isnan(covariates), fill[: covariates.shape[1]], covariates)

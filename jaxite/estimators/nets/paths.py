@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from inspect import signature
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy.special import expit
@@ -19,8 +19,6 @@ from jaxite.estimators.padding import pad_regression
 from jaxite.inputs import matrix
 from jaxite.inputs.arguments import check_between, check_choice, check_count
 from jaxite.inputs.responses import read_response
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 MOST_PENALTIES = 10_000
 # Beyond this many values, a padded copy would be a good part of a path's time.
@@ -125,7 +123,7 @@ class _Job(NamedTuple):
     labels: dict[str, Any]
 
 
-def _explaining_names(function: Function) -> Function:
+def _explaining_names[Function: Callable[..., Any]](function: Function) -> Function:
     """Other packages call these arguments something else, such as `alpha` or `lambda`."""
 
     @functools.wraps(function)

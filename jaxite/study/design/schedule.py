@@ -30,7 +30,7 @@ class Schedule(NamedTuple):
     closes: np.ndarray
 
     @staticmethod
-    def around(visits: np.ndarray) -> "Schedule":
+    def around(visits: np.ndarray) -> Schedule:
         """The end windows reach as far as their neighbours, or half the length of the study."""
         gaps = np.diff(visits) if len(visits) > 1 else np.abs(visits)
         before, after = np.maximum(gaps[[0, -1]], np.ptp(visits) / 2)
@@ -46,7 +46,7 @@ class Schedule(NamedTuple):
         visit = self.nearest(times)
         return (times >= self.opens[visit]) & (times <= self.closes[visit])
 
-    def only(self, kept: np.ndarray) -> "Schedule":
+    def only(self, kept: np.ndarray) -> Schedule:
         return Schedule(*(part[kept] for part in self))
 
     def strays(self, subject: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -43,9 +43,7 @@ class Clock:
     """The labels of another wording, each with its time if it has one."""
 
     @staticmethod
-    def of(
-        table: Table, column: Hashable, baseline: Any, unit: str, measured: np.ndarray
-    ) -> "Clock":
+    def of(table: Table, column: Hashable, baseline: Any, unit: str, measured: np.ndarray) -> Clock:
         """Learn from a study's table, in which `measured` marks the rows with an outcome."""
         if unit not in DAYS_PER_UNIT:
             raise InputError(f"time_unit must be one of {tuple(DAYS_PER_UNIT)}, not {unit!r}.")
@@ -64,7 +62,7 @@ class Clock:
         return Clock(column, 0.0, baseline, unit)
 
     @staticmethod
-    def of_visits(column: pd.Series, baseline: Any, measured: np.ndarray) -> "Clock":
+    def of_visits(column: pd.Series, baseline: Any, measured: np.ndarray) -> Clock:
         """Learn from times that are numbers or labels."""
         if column.dtype.kind in "biuf":
             return Clock(column.name, _baseline_time(baseline))

@@ -24,7 +24,7 @@ class Groups:
     @staticmethod
     def read(
         table: Table, columns: Sequence[Hashable], role: str, subjects: "Groups | None" = None
-    ) -> "Groups":
+    ) -> Groups:
         """Read ids. With `subjects`, one of a subject's rows may give the id for them all."""
         parts = [_read_ids(table[name], role, subjects) for name in columns]
         if len(parts) == 1:
@@ -37,7 +37,7 @@ class Groups:
         return Groups(codes, pd.MultiIndex.from_arrays(ids, names=columns))
 
     @staticmethod
-    def singletons(ids: pd.Index) -> "Groups":
+    def singletons(ids: pd.Index) -> Groups:
         return Groups(np.arange(len(ids)), ids)
 
     def pick(self, values: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:

@@ -51,7 +51,7 @@ class Learner:
         codata: CoData | None,
         l1_ratio: ArrayLike | None,
         seed: ArrayLike,
-    ) -> "Learner":
+    ) -> Learner:
         blocks, continuous = len(arrays.arm), len(arrays.continuous)
         splines = continuous <= blocks
         columns = arrays.n_arms * (arrays.covariates.shape[1] + 2 * continuous * splines)

@@ -72,7 +72,7 @@ class Effect:
         assert self.uncertainty is not None
         return np.ones((len(time), self.uncertainty.loadings.shape[2]))
 
-    def trimmed(self) -> "Effect":
+    def trimmed(self) -> Effect:
         """Drop the room for terms that were not found, on the host."""
         return replace(self, uncertainty=self.uncertainty and self.uncertainty.trimmed())
 
@@ -89,7 +89,7 @@ class Effect:
         effects = self.predict(covariates, xp.tile(self.times, shape[0]), subject)
         return effects.reshape(*shape, effects.shape[1])
 
-    def shifted(self, shift: Float[Array, "times contrasts"]) -> "Effect":
+    def shifted(self, shift: Float[Array, "times contrasts"]) -> Effect:
         """Add this much for everyone at each visit."""
         return replace(self, course=shift if self.course is None else self.course + shift)
 

@@ -58,11 +58,11 @@ class Further:
     coef: Float[Array, "terms contrasts"]
     """Of the factors of standardised covariates."""
 
-    def take(self, places: Any) -> "Further":
+    def take(self, places: Any) -> Further:
         trend, coef = self.trend[places], self.coef[places]
         return replace(self, factors=self.factors.take(places), trend=trend, coef=coef)
 
-    def trimmed(self) -> "Further | None":
+    def trimmed(self) -> Further | None:
         """Drop the spare terms, on the host."""
         return self.take(self.coef.any(axis=1)) if self.coef.any() else None
 
@@ -85,7 +85,7 @@ class Further:
         total = xp.zeros(shape, columns.dtype)
         if xp is jnp:
             self = jax.tree.map(jnp.asarray, self)
-            return lax.scan(unless_spare, total, chunks)[0]
+            return lax.scan(unless_spare, total, jnp.asarray(chunks))[0]
         for places in chunks[chunks[:, 0] < count]:
             total = add(total, places)
         return total

@@ -53,7 +53,7 @@ class Lassos(NamedTuple):
     solver: Solver
 
     @staticmethod
-    def of(design: Design, group: np.ndarray, sample: Sample) -> "Lassos":
+    def of(design: Design, group: np.ndarray, sample: Sample) -> Lassos:
         size, rows = sample.size, jnp.sum(sample.layout.to_rows(sample.weights))
         settings = sample.settings
         numbers = jnp.asarray(np.unique(group, return_inverse=True)[1], jnp.int32)

@@ -137,7 +137,7 @@ class Sample:
         return dot(visit_weights(self.arrays.visits, self.time), contrasts)
 
     @property
-    def on_schedule(self) -> "Sample":
+    def on_schedule(self) -> Sample:
         """The same subjects with a row at every visit, only to make the columns of predictions."""
         layout = self.layout
         subject = jnp.repeat(jnp.arange(layout.n_subjects), layout.n_visits)
@@ -149,7 +149,7 @@ class Sample:
         main = self.scaling.standardize_outcome(jnp.asarray(self.settings.given_main_effect))
         return main, self.layout.filled(main, self.layout.to_subjects(self.counts))
 
-    def unweighted(self) -> "Sample":
+    def unweighted(self) -> Sample:
         """Leave the propensity out of the weights."""
         return replace(self, weights=self.counts)
 

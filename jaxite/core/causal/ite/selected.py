@@ -55,7 +55,7 @@ class _Selection(NamedTuple):
         return Frame(
             scaling.means,
             scaling.inverse_sds,
-            self.library.index,
+            self.library.index_weights,
             self.sample.basis,
             time_scale(self.sample.arrays.visits),
         )
@@ -71,7 +71,7 @@ class _Selection(NamedTuple):
         course = dot(trends_at(visits, visits), jnp.sum(coef * constant[..., None], axis=1))
         course += dot(course_by_arm(sample.arrays, found), mixing)
 
-        trend = np.repeat(np.arange(len(coef)), len(constant[0]))
+        trend = jnp.repeat(jnp.arange(len(coef)), len(constant[0]))
         coef = (coef * ~constant[..., None]).reshape(-1, arms.shape[1])
         places = fits.terms[..., 1:].reshape(-1, 3)
 

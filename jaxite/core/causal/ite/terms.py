@@ -33,7 +33,7 @@ class Terms(NamedTuple):
     def modifiers(self) -> np.ndarray:
         return self.effect & ~self.free
 
-    def join(self, other: "Terms") -> "Terms":
+    def join(self, other: Terms) -> Terms:
         """Each keeps the order of its own columns."""
         levels = [np.repeat(np.arange(3), terms.columns.widths) for terms in (self, other)]
         order = np.argsort(np.concatenate(levels), kind="stable")

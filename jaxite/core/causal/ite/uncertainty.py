@@ -37,7 +37,7 @@ class Uncertainty:
     """The variance of the average at each visit, and then over the visits."""
     df: Float[Array, ""]
 
-    def trimmed(self) -> "Uncertainty":
+    def trimmed(self) -> Uncertainty:
         """Drop the terms that have no loading."""
         used = np.asarray(self.loadings).any(axis=2)
         kept = np.argsort(~used, axis=1, kind="stable")[:, : used.sum(axis=1).max()]
