@@ -48,7 +48,7 @@ def _are_planned(time: np.ndarray, status: np.ndarray, clustered: bool) -> bool:
         return True
     even = sizes.min() >= max(3, sizes.max() / (10 if clustered else 3))
     # Where follow-up ends at a fixed time, every earlier time is an event's.
-    return len(rounds) <= MOST_ROUNDS and even and bool(np.ptp(status[time < rounds[-1]]) > 0)
+    return bool(len(rounds) <= MOST_ROUNDS and even and np.ptp(status[time < rounds[-1]]) > 0)
 
 
 def _refuse_censored_times(
