@@ -23,8 +23,13 @@ SHORTEST_COMPILATION = 0.1
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """Stop xdist from keeping the files with few tests for last: some of those are long."""
+    # Otherwise xdist keeps the files with few tests for last, and some of those are long.
     config.option.loadscopereorder = False
+    if (cache := getattr(config, "cache", None)) is not None:
+        import jax
+
+        # Workers and later runs need many of the same programs.
+        jax.config.update("jax_compilation_cache_dir", str(cache.mkdir("compiled")))
 
 
 @pytest.hookimpl(tryfirst=True)

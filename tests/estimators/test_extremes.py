@@ -106,8 +106,9 @@ def test_a_difference_of_risks_lies_between_minus_one_and_one(method):
     table = trial(0, visits=[1])
     y = np.random.default_rng(1).random(200) < expit(3 * table.x1 * (2 * table.arm - 1))
     design = once(table.assign(y=1 * y))
-    fit = ITE(method).fit(design)
-    assert np.abs(fit.predict(table)).max() == 1
+    assert np.abs(ITE(method).fit(design).predict(table)).max() <= 1
+    fit = ITE(method, "linear").fit(design)  # A line overshoots.
+    assert (fit.predict(table).min(), fit.predict(table).max()) == (-1, 1)
     if method == "joint":
         ate, found = ATE().fit(design), jaxite.intervals(fit, design, repeats=1)
         assert fit.mean_effect_ == pytest.approx(ate.estimate_, abs=ate.stderr_ / 2)
