@@ -30,6 +30,11 @@ class Case(NamedTuple):
         followed = dict(subject="id", time="time") if self.timed else {}
         return jaxite.Study(self.rows, "y", "arm", self.covariates, **followed)
 
+    def with_indicators(self) -> Case:
+        """For tools that take only numbers."""
+        rows, new = (pd.get_dummies(each, dtype=float) for each in (self.rows, self.new))
+        return Case(rows, new, list(pd.get_dummies(self.rows[self.covariates])))
+
     def error(self, estimated: np.ndarray) -> float:
         """The APE over visits, or else the root mean square error."""
         true = self.new.effect.to_numpy()

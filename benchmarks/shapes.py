@@ -30,6 +30,7 @@ def default(case: Case) -> np.ndarray:
 
 
 def of_peer(peer: Callable[..., np.ndarray], case: Case) -> np.ndarray:
+    case = case.with_indicators()
     return peer(case.rows, case.new[[*case.covariates, *["time"] * case.timed]])
 
 
@@ -77,6 +78,7 @@ def our_average(case: Case) -> tuple[float, float]:
 
 def doubleml_average(case: Case) -> tuple[float, float]:
     np.random.seed(0)  # noqa: NPY002  (DoubleML deals its folds from the global generator.)
+    case = case.with_indicators()
     data = DoubleMLData(case.rows, "y", "arm", case.covariates)
     fit = DoubleMLIRM(data, LGBMRegressor(verbose=-1), LGBMClassifier(verbose=-1)).fit()
     return fit.coef[0], fit.se[0]
