@@ -1,13 +1,14 @@
 """The default finds an effect's shape, says what it found, and knows how far it may be off."""
 
 import re
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import jaxite
 from jaxite import ITE, InputError
@@ -208,3 +209,53 @@ def test_the_average_effect_allows_for_confounding_by_a_product_and_a_step():
         errors.append((ate.estimate_ - 1) / ate.stderr_)
     assert within_chance(errors, 0)
     assert 0.6 < np.std(errors) < 1.5
+
+
+def once(seed, n, **roles):
+    """Return a table of ten covariates, and what makes a study of it with other columns."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(n, 10))).add_prefix("x").assign(arm=np.arange(n) % 2)
+    names = list(table)[:10]
+    return (
+        table,
+        random,
+        lambda **new: jaxite.Study(table.assign(**new), "y", "arm", names, **roles),
+    )
+
+
+@pytest.mark.parametrize("outcome", ["rare", "skewed", "one curve"])
+def test_neither_outliers_nor_one_covariates_curve_make_an_index(outcome):
+    with_index = 0
+    for seed in range(30):
+        table, random, make = once(seed, 250, propensity=0.5)
+        noise = random.normal(size=250)
+        y = {"rare": 1 * (noise > 1.8), "skewed": np.exp(noise)}.get(
+            outcome, noise + 2 * table.arm * table.x0**2
+        )
+        with warnings.catch_warnings(action="ignore", category=jaxite.DataWarning):
+            with_index += ITE().fit(make(y=y)).index_ is not None
+    assert with_index <= 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("risks", [(0.01, 0.05), (0.05, 0.6), (0.97, 0.9)])
+def test_the_log_odds_ratio_is_the_crude_one_where_no_covariate_matters(risks):
+    table, random, make = once(0, 2000, propensity=0.5)
+    y = pd.Series(1 * (random.random(2000) < np.take(risks, table.arm)))
+    crude = np.diff(logit(y.groupby(table.arm).mean()))[0]
+    assert ITE(loss="logistic").fit(make(y=y)).coef_["intercept"] == pytest.approx(crude, abs=0.05)
+
+
+@pytest.mark.slow
+def test_a_small_group_that_is_mostly_treated_gets_its_own_propensity():
+    for seed in range(5):
+        table, random, make = once(seed, 1000)
+        group = random.random(1000) < 0.1
+        arm = 1 * (random.random(1000) < np.where(group, 0.7, 0.05))
+        y = arm + 2 * group + table.x1 + random.normal(size=1000)
+        ate = jaxite.ATE(repeats=1).fit(make(x0=1 * group, arm=arm, y=y))
+        fitted, seen = (
+            pd.Series(np.asarray(each)).groupby(group).mean() for each in (ate.propensity_[1], arm)
+        )
+        assert_allclose(fitted, seen, atol=0.04)
+        assert abs(ate.estimate_ - 1) < 3.5 * ate.stderr_ < 0.8

@@ -12,12 +12,15 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jaxite.core.runtime.numerics import crossed, dot, epsilon, safe_divide, safe_sqrt
+from jaxite.core.selection.candidates import largest
 from jaxite.core.selection.posterior import inverse_root
 
 DEGREE = 4
 FEWEST_STEPS, STEPS, POWER_STEPS = 5, 25, 20
 # A gain in log likelihood that is not worth another step.
 NEGLIGIBLE = 0.1
+# A quartic in a free direction can reach a few outliers, so those who gain most do not count.
+OUTLIERS = 5
 
 
 class _LeastSquares(NamedTuple):
@@ -100,7 +103,9 @@ def find_index(
 
         added = curves + width - (1 - with_lines) * n_arms * (width - 1)
         noise = dot(residuals, residuals) / jnp.maximum(spare - added, 1)
-        gain = spare / 2 * jnp.log(safe_divide(dot(left, left) / spare, noise) + epsilon(y))
+        usual = jnp.ones_like(y).at[largest(left**2 - residuals**2, OUTLIERS)[1]].set(0)
+        ratio = safe_divide(dot(usual, left**2), dot(usual, residuals**2))
+        gain = spare / 2 * jnp.log(ratio * jnp.maximum(spare - added, 1) / spare + epsilon(y))
         merit = gain - price * added
         return _Climb(
             direction=direction + change / jnp.maximum(1, 2 * spread(change)),
@@ -127,8 +132,9 @@ def find_index(
     # Without lines, a plain sum would do as well: so the linear predictor itself must curve.
     merits = found.merit.at[0].multiply(found.first[1] > price * curves)
     best = jnp.argmax(merits)
-    direction = found.direction[best]
+    squares = found.direction[best] ** 2 * found.precision[best]
     # A garrote drops the weights that Akaike's criterion would.
-    direction *= jnp.maximum(1 - safe_divide(2, direction**2 * found.precision[best]), 0)
-    worthwhile = (merits[best] > 0) & (jnp.sum(direction != 0) > 2)
+    direction = found.direction[best] * jnp.maximum(1 - safe_divide(2, squares), 0)
+    # A curve in one or two covariates needs no index.
+    worthwhile = (merits[best] > 0) & (jnp.sum(squares > jnp.log(size)) > 2)
     return jnp.where(worthwhile, safe_divide(direction, spread(direction)), 0)

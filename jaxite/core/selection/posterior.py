@@ -133,7 +133,9 @@ def settle(regression: Regression, classes: Classes, start: Posterior) -> Poster
         # By Stein's formula, choosing a term uses degrees of freedom as fitting it does.
         used = jnp.sum(1 - penalties * variance * (1 - spread))
         residual = total - dot(coef, products + penalties * coef)
-        noise = jnp.maximum(residual, least * total + least**3) / jnp.maximum(size - used, 1)
+        noise = jnp.maximum(residual, least * total + epsilon(gram) * size) / jnp.maximum(
+            size - used, 1
+        )
         wanted = jnp.clip(information * (1 / (mean + least**2) - 1), least, most)
         penalties = jnp.where(counted > 0, jnp.sqrt(penalties * wanted), penalties)
         noise = noise if known_noise is None else known_noise

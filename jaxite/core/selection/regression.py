@@ -109,7 +109,7 @@ def _without_outliers(trend: Trend, slope: Array, used: Array) -> tuple[Array, A
     """
 
     def variance(slope: Array) -> Array:
-        return trend.squares(slope) / jnp.maximum(trend.size - used, 1) + epsilon(slope) ** 2
+        return trend.squares(slope) / jnp.maximum(trend.size - used, 1) + epsilon(slope)
 
     def clipped(_: int, slope: Array) -> Array:
         most = variance(slope) * trend.information * jnp.maximum(trend.size / 8, 9)

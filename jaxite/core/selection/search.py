@@ -10,6 +10,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.scipy.special import logit
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
@@ -28,10 +29,13 @@ from jaxite.core.selection.regression import Fit, improve, room
 from jaxite.core.selection.trends import Trend
 
 ROUNDS = 8
-# A round that moves no trend's fit by more than this chi-square is the last.
+# A round that moves nothing by more than this chi-square is the last.
 SETTLED = 2.0
-# Where a probability is nearly zero or one, a Newton step would otherwise have no bound.
-LEAST_CURVATURE = 1e-3
+# A guarded Newton step stops short, so the course's last one must be this much smaller.
+NEWTON_STRICTNESS = 20
+# Where a probability is near zero or one, a Newton step overshoots. So a row counts for as much as
+# keeps its working residual within these log odds, which leaves the solution where it is.
+LONGEST_STEP, LEAST_CURVATURE = 4.0, 1e-4
 
 
 class Response(NamedTuple):
@@ -52,6 +56,8 @@ class Found(NamedTuple):
     course: Float[Array, " q"]
     covariance: Covariance
     status: Int[Array, ""]
+    moved: Float[Array, ""]
+    """The largest chi-square by which the last round moved a trend or the course."""
 
 
 def _explained(response: Response, fits: Fit) -> Float[Array, " rows"]:
@@ -64,19 +70,37 @@ def _working(response: Response, found: Found) -> tuple[Float[Array, " rows"], L
     predictor = _explained(response, found.fits) + dot(course, found.course) + offset
     residuals, counted = y - predictor, layout.to_rows(weights) > 0
     if not family.quadratic:
-        curvature = jnp.maximum(family.curvature(predictor, y), LEAST_CURVATURE)
-        residuals = -family.slope(predictor, y) / curvature
+        slope = family.slope(predictor, y)
+        least = jnp.maximum(jnp.abs(slope) / LONGEST_STEP, LEAST_CURVATURE)
+        curvature = jnp.maximum(family.curvature(predictor, y), least)
+        residuals = -slope / curvature
         importance = 1 if layout.importance is None else layout.importance
         layout = replace(layout, importance=importance * curvature)
     return jnp.where(counted, residuals, 0), layout
 
 
-def _course_step(response: Response, residuals: Array, covariance: Covariance) -> Array:
+def _course_step(
+    response: Response, residuals: Array, covariance: Covariance
+) -> tuple[Array, Array]:
+    """Also return the sum of squares that it explains."""
     layout = response.layout
     white = covariance.whiten(layout, jnp.column_stack([response.course, residuals]))
     gram = dot(white.T * layout.to_rows(response.weights), white)
     root = inverse_root(gram[:-1, :-1], epsilon(gram) ** 0.65 * (1 + jnp.diagonal(gram)[:-1]))
-    return dot(dot(root, gram[:-1, -1]), root)
+    scores = dot(root, gram[:-1, -1])
+    return dot(scores, root), dot(scores, scores)
+
+
+def _first_course(response: Response) -> Array:
+    """A 0/1 outcome starts at its overall log odds. The course's columns add up to one."""
+    weights, y = response.layout.to_rows(response.weights), response.y
+    level = jnp.zeros((), y.dtype)
+    if not response.family.quadratic:
+        events, offset = (
+            jnp.sum(jnp.where(weights > 0, weights * each, 0)) for each in (y, response.offset)
+        )
+        level = logit((events + 0.5) / (jnp.sum(weights) + 1)) - offset / jnp.sum(weights)
+    return jnp.full(response.course.shape[1], level)
 
 
 def _covariance(response: Response, residuals: Array, used: Array) -> Estimated:
@@ -113,7 +137,7 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
 
     def advance(found: Found, number: Array) -> Found:
         residuals, rows = _working(response, found)
-        change = _course_step(response._replace(layout=rows), residuals, found.covariance)
+        change, moved = _course_step(response._replace(layout=rows), residuals, found.covariance)
         residuals -= dot(response.course, change)
         covariance, status = _covariance(response, residuals, found.fits.used[0])
         whitener = Whitener.of(covariance, rows, dtype)
@@ -135,10 +159,12 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
             return jax.tree.map(lambda old, new: old.at[place].set(new), fits, fit), None
 
         fits = lax.scan(of_trend, found.fits, jnp.arange(n_trends))[0]
-        return Found(fits, found.course + change, covariance, status)
+        moved *= (1 if response.family.quadratic else NEWTON_STRICTNESS) / fits.posterior.noise[0]
+        moved = jnp.maximum(fits.moved.max(), moved)
+        return Found(fits, found.course + change, covariance, status, moved)
 
     def unless_settled(found: Found, number: Array) -> tuple[Found, None]:
-        moving = (number < 2) | (found.fits.moved.max() > SETTLED)
+        moving = (number < 2) | (found.moved > SETTLED)
         return lax.cond(moving, advance, lambda same, _: same, found, number), None
 
     empty = Fit.empty(library, n_roles * lines)
@@ -147,9 +173,10 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
     zero = jnp.zeros((), dtype)
     start = Found(
         fits=jax.tree.map(lambda part: jnp.stack([part] * n_trends), empty),
-        course=jnp.zeros(response.course.shape[1], dtype),
+        course=_first_course(response),
         covariance=Covariance(zero, zero, zero, matrix),
         status=jnp.int32(0),
+        moved=zero,
     )
     found = lax.scan(unless_settled, start, jnp.arange(ROUNDS))[0]
     finite = jnp.isfinite(found.fits.coef).all() & jnp.isfinite(found.course).all()

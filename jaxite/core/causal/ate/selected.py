@@ -36,7 +36,7 @@ def select_propensity(
         share = (jnp.sum(weights * arm[0]) + 0.5) / (jnp.sum(weights) + 1)
         offset = jax.scipy.special.logit(share) if arm[1] is None else arm[1]
         response = Response(arm[0], offset, blocks, weights, ones, ones, Logistic(), Independence())
-        fits, course, _, status = search(predictors, response)[1]
+        fits, course, _, status, _ = search(predictors, response)[1]
         gain = jnp.where(status == Status.CONVERGED, fits.values[0] + course, 0)
         return jax.nn.sigmoid(offset + gain), status
 

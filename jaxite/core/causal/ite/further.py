@@ -22,7 +22,7 @@ MOST_TRENDS = 3
 
 
 def index_name(covariates: list[str]) -> str:
-    return "index" + "'" * ("index" in covariates)
+    return "index" + "'" * any(term.partition("[")[0] == "index" for term in covariates)
 
 
 @pytree
