@@ -1,4 +1,4 @@
-"""The default beside the other methods, on designs that it was not tuned on.
+"""The default beside the other methods, on designs beyond the talk's.
 
 python benchmarks/generality.py [--replicates 60]
 """
