@@ -24,6 +24,9 @@ def check_shared(estimator: Any, study: Study) -> None:
     for name, value in vars(estimator).items():
         if isinstance(value, type):
             raise InputError(f"{name} takes an instance: write {value.__name__}().")
+    for name in "outcome_model", "main_effect":
+        if hasattr(getattr(estimator, name, None), "predict_proba") and study.arrays().is_per_time:
+            raise InputError(f"For a count or a censored time, {name} must be a regressor.")
     model = estimator.propensity_model
     if model is None:
         return

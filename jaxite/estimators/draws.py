@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxite import core
 from jaxite.estimators.padding import PaddedStudy
 
 BATCH_VALUES = 2**20
@@ -45,12 +44,3 @@ class Draws:
     def __getitem__(self, places: slice) -> np.ndarray:
         wanted = range(*places.indices(self._length))
         return np.array([self._batch(place // self._size)[place % self._size] for place in wanted])
-
-
-def fold_draws(padded: PaddedStudy, n_folds: int, repeats: int, seed: int) -> np.ndarray:
-    """Return training weights, as repeats by folds by units."""
-
-    def draw(key: Any, strata: np.ndarray, numbers: np.ndarray) -> Any:
-        return core.fold_weights(key, strata, n_folds, numbers)
-
-    return Draws(draw, repeats, padded, seed, n_folds)[:].reshape(repeats, n_folds, -1)

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from jaxite.core.causal.cross_fitting import CrossFit
 from jaxite.errors import DataWarning, InputError, warn
 
 
@@ -12,13 +11,19 @@ def _separates(propensity: np.ndarray, in_arm: np.ndarray) -> bool:
     return bool(apart and np.mean(propensity * (1 - propensity)) < 0.35 * in_arm.var())
 
 
-def check_overlap(arm: np.ndarray, propensities: np.ndarray, clipped: np.ndarray) -> None:
-    separated = (_separates(own, arm == each) for each, own in enumerate(propensities.T))
-    if clipped.mean() > 0.5 or any(separated):
+def check_overlap(
+    arm: np.ndarray, propensities: np.ndarray, clipped: np.ndarray, population: str = "all"
+) -> None:
+    separated = any(_separates(own, arm == each) for each, own in enumerate(propensities.T))
+    if separated or clipped[arm >= (population == "treated")].mean() > 0.5:
+        narrower = {"all": "'treated' or 'overlap'", "treated": "'overlap'"}.get(population)
+        advice = f" The average effect may still be estimated with population={narrower}."
         raise InputError(
             "The arms have no overlap: the propensity all but decides who is treated. Keep only "
             "those who could have had either arm, or drop covariates that only reflect the "
             "assignment. For a randomised trial, pass propensity='randomized'."
+            + advice
+            * (not separated)
         )
     if clipped.any():
         warn(
@@ -26,13 +31,6 @@ def check_overlap(arm: np.ndarray, propensities: np.ndarray, clipped: np.ndarray
             "The effect for such subjects rests on the model of the outcome.",
             DataWarning,
         )
-
-
-def typical_propensity(arm: np.ndarray, found: CrossFit) -> tuple[np.ndarray, np.ndarray]:
-    """Check and return each block's median propensity over repeats, and which were clipped."""
-    typical, clipped = np.median(found.propensity, axis=0), np.mean(found.clipped, axis=0) >= 0.5
-    check_overlap(arm, typical, clipped)
-    return typical, clipped
 
 
 def shared_range(propensities: np.ndarray) -> tuple[float, float]:

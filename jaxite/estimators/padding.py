@@ -3,7 +3,6 @@
 Spare entries come last, and have weight zero.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,11 +11,11 @@ import jax
 import numpy as np
 
 from jaxite.core import ITEFit, StudyArrays
-from jaxite.core.causal.cross_fitting import CrossFit, Nuisances, cross_fit
-from jaxite.core.causal.scores import Scores
+from jaxite.core.causal.scores import Scores, uncensored_outcome
 from jaxite.core.runtime.hardware import shareable_empty
 
 LARGEST_PADDED = 10_000_000
+_block_weights = jax.jit(StudyArrays.block_weights)
 
 
 def _round_up(size: int, smallest: int, coarse_until: int) -> int:
@@ -76,6 +75,8 @@ def _pad_study(arrays: StudyArrays, terms: bool) -> StudyArrays:
     covariates.fill(0)
     covariates[:n_subjects, :n_terms] = arrays.covariates
 
+    follow_up = arrays.follow_up
+
     def in_order(order: Any, size: int) -> Any:
         return np.append(order, np.arange(len(order), size, dtype=np.int32))
 
@@ -104,6 +105,12 @@ def _pad_study(arrays: StudyArrays, terms: bool) -> StudyArrays:
         tuning_unit=_extend(arrays.tuning_unit, blocks, tuned - 1),
         tuning_order=in_order(arrays.tuning_order, tuned),
         tuning_arm=_extend(arrays.tuning_arm, tuned),
+        exposure=_extend(arrays.exposure, rows, 1),
+        follow_up=follow_up
+        and replace(
+            follow_up, time=_extend(follow_up.time, rows), event=_extend(follow_up.event, rows)
+        ),
+        survey_weights=_extend(arrays.survey_weights, subjects, 1),
     )
 
 
@@ -132,6 +139,16 @@ class PaddedStudy:
             return None
         return np.asarray(values)[(*[slice(None)] * axis, slice(_sizes(self.real)[kind]))]
 
+    def counts(self, weights: np.ndarray) -> np.ndarray:
+        """Return each real block's weight, with any survey's, given those of the padded units."""
+        return self.trim("blocks", _block_weights(self.arrays, weights))
+
+    def outcome(self, counts: np.ndarray) -> np.ndarray:
+        """Return the real rows' outcomes, as a learner that has these `counts` may fit them."""
+        if self.real.follow_up is None:
+            return self.real.outcome
+        return self.trim("rows", uncensored_outcome(self.arrays, self.pad("blocks", counts)))
+
     def trim_fit(self, fit: ITEFit) -> Any:
         """Its coefficients stay padded, for `Effect.terms` to name. It may be a stack of fits."""
         trim = partial(self.trim, axis=np.ndim(fit.status))
@@ -146,27 +163,9 @@ class PaddedStudy:
         )
 
     def trim_scores(self, scores: Scores) -> Any:
-        """Take a stack of them, as repeats or splits give."""
+        """Take a stack of them, as splits give."""
         trimmed = jax.tree.map(partial(self.trim, "subjects", axis=1), scores._replace(status=None))
         if scores.linearization is not None:
             reach = np.asarray(scores.linearization.reach)
             trimmed = trimmed._replace(linearization=trimmed.linearization._replace(reach=reach))
         return trimmed._replace(status=np.asarray(scores.status))
-
-    def cross_fit(
-        self, training: np.ndarray, fit_each: Callable[[Any], Nuisances], dropout: str
-    ) -> Any:
-        """As the core's. `fit_each` takes padded weights, and its results may be of either size."""
-
-        def padded(weights: np.ndarray) -> Nuisances:
-            outcomes, propensity, status = fit_each(weights)
-            outcomes = self.pad("subjects", outcomes, 1)
-            return Nuisances(outcomes, self.pad_propensity(propensity), status)
-
-        found = cross_fit(self.arrays, self.weights, training, padded, dropout)
-        return CrossFit(
-            scores=self.trim_scores(found.scores),
-            propensity=self.trim("blocks", found.propensity, 1),
-            clipped=self.trim("blocks", found.clipped, 1),
-            statuses=jax.device_get(found.statuses),
-        )

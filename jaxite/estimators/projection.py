@@ -75,7 +75,7 @@ class Projection(Summarized):
         course[np.isnan(times)] = 1 / len(self._visits)
         contrasts = np.column_stack([course, np.nan_to_num(terms - self._means)])
         distinct, place = np.unique(contrasts, axis=0, return_inverse=True)
-        found = self._regression.estimates(distinct).over_repeats()
+        found = self._regression.estimates(distinct).single()
         index = table.index if isinstance(table, pd.DataFrame) else pd.RangeIndex(len(terms))
         by_row = found._make(part[place] for part in found)
         return by_row.table(by_contrast(schema, index), self.level, schema.largest_effect)
@@ -118,7 +118,8 @@ def project(
 ) -> Projection:
     """Regress the scores on the subjects' `terms`, with an intercept for each of any `visits`."""
     require_room(len(schema.terms), len(terms))
-    means = pd.DataFrame(terms).mean().fillna(0).to_numpy()
+    seen = subjects.weights[0] @ ~np.isnan(terms)
+    means = subjects.weights[0] @ np.nan_to_num(terms) / np.where(seen > 0, seen, 1)
     values = np.nan_to_num(terms - means)
     # A constant's mean may be off by rounding, which must not pass for variation.
     values[:, np.ptp(values, axis=0) == 0] = 0
@@ -133,7 +134,7 @@ def project(
     line = [intercept] if visits is None else [intercept - schema.mean_time * slope, slope]
     contrasts = np.vstack([*line, np.eye(count + width)[count:]])
     index = by_contrast(schema, pd.Index(schema.terms, name="term"))
-    coef = regression.estimates(contrasts).over_repeats().table(index, level)
+    coef = regression.estimates(contrasts).single().table(index, level)
     if coef.stderr.isna().any():
         warn(
             f"There is no interval for {examples(coef.index[coef.stderr.isna()])}: such terms are "

@@ -28,4 +28,5 @@ def count_by_arm(study: Study, group: Any, least: int, purpose: str = "Each arm"
 
 
 def is_binary(study: Study) -> bool:
-    return bool(np.isin(study.arrays().outcome, (0, 1)).all())
+    arrays = study.arrays()
+    return not arrays.is_per_time and bool(np.isin(arrays.outcome, (0, 1)).all())

@@ -18,6 +18,10 @@ DROPOUT_BY_MODEL = (
     "This method fits the outcomes that were seen. Where dropout follows earlier outcomes, its "
     "average is right only if its whole model is; the default method's needs less."
 )
+CENSORING = (
+    "Everyone counts, with those who were censored stood for by those who were followed for "
+    "longer. That assumes that censoring depends only on the {}, and not on how near the event was."
+)
 OBSERVATIONAL = (
     "This is analysed as an observational study: treatment is not taken as randomised, so a "
     "difference between the arms that the covariates miss would pass for an effect."
@@ -42,7 +46,12 @@ def describe_question(schema: Schema, facts: Facts) -> list[Passage]:
         lines.append(f"Time: {schema.clock.unit} since {schema.clock.origin or 'time zero'}")
     if facts.missing_by_visit is not None:
         visits = ", ".join(facts.missing_by_visit.index)
-        lines.append(f"Visits, which count equally: {schema.time_term} {visits}")
+        equally = ", which count equally" * (schema.primary_visit is None)
+        lines.append(f"Visits{equally}: {schema.time_term} {visits}")
+    if schema.primary_visit is not None:
+        lines.append(f"Overall effects are{schema.when}, which the others inform")
+    if facts.weights is not None:
+        lines.append(f"Survey weights: {facts.weights}")
     return lines
 
 
@@ -62,6 +71,10 @@ def _covariates(schema: Schema) -> list[Passage]:
 
 
 def _dropout(model: Any, by_scores: bool) -> list[Passage]:
+    if model.schema_.horizon is not None:
+        lost = model.facts_.counts.loc[["censored before it", "outcomes missing"]].any(axis=None)
+        causes = "arm" if model.dropout == "ignore" else "arm and the covariates"
+        return [CENSORING.format(causes)] * bool(lost)
     assumption = DROPOUT_IGNORED if model.dropout == "ignore" else DROPOUT_MODELLED
     assumption = assumption if by_scores else DROPOUT_BY_MODEL
     by_visit = model.facts_.missing_by_visit

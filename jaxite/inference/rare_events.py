@@ -35,7 +35,7 @@ def _smoothed(risk: np.ndarray, one_event: np.ndarray) -> np.ndarray:
 
 
 class RareEvents(NamedTuple):
-    """The outcomes behind a regression's rows. Leading axes are repeats and responses."""
+    """The outcomes behind a regression's rows. Leading axes are splits and responses."""
 
     loadings: np.ndarray
     """What each row's share of events adds to the coefficients, in the regression's basis."""

@@ -34,13 +34,12 @@ class Estimates(NamedTuple):
         with np.errstate(divide="ignore", invalid="ignore"):
             return stdtr(self.df, -self.estimate / self.stderr)
 
-    def over_repeats(self) -> Estimates:
-        """Take medians down the first axis, adding the spread between repeats to the variance."""
-        middle = np.median(self.estimate, axis=0)
-        variance = np.median(self.stderr**2 + (self.estimate - middle) ** 2, axis=0)
-        # Scores that do not vary, as with no events, say nothing of the error.
-        stderr = np.where(np.sqrt(variance) > NEGLIGIBLE * abs(middle), np.sqrt(variance), np.nan)
-        return Estimates(middle, stderr, np.median(self.df, axis=0))
+    def single(self) -> Estimates:
+        """Drop a first axis of one. Scores that do not vary say nothing of the error."""
+        estimate, stderr, df = (part[0] for part in self)
+        return Estimates(
+            estimate, np.where(stderr > NEGLIGIBLE * abs(estimate), stderr, np.nan), df
+        )
 
     def where(self, known: np.ndarray) -> Estimates:
         return self._make(np.where(known, part, np.nan) for part in self)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from jaxite.core.causal.population import in_population, tilted
 from jaxite.core.causal.scores import Scores
 from jaxite.inference.rare_events import Events, RareEvents
 from jaxite.inference.sandwich import Estimates, Regression, runs
@@ -20,22 +21,28 @@ class ScoreRegression(NamedTuple):
     rare: RareEvents | None
 
     def estimates(self, contrasts: np.ndarray | None = None) -> Estimates:
-        """Return each coefficient, or these combinations, as repeats by terms by responses."""
+        """Return each coefficient, or these combinations, as splits by terms by responses."""
         contrasts = np.eye(self.regression.basis.shape[-1]) if contrasts is None else contrasts
         estimate, stderr, df = (part[..., 0] for part in self.regression.estimates(contrasts))
         if self.rare is not None:
             stderr = self.rare.widen(stderr, contrasts @ self.regression.to_basis)
         return Estimates(estimate.mT, stderr.mT, df.mT)
 
+    def influence(self) -> np.ndarray:
+        """Return what each unit adds to the error of one study's mean, as responses by units."""
+        return self.regression.scores[0, ..., 0, 0] * self.regression.to_basis[0, :, 0]
+
 
 @dataclass(frozen=True)
 class ScoredSubjects:
-    """Scores in NumPy with a leading axis of repeats or splits, and who they belong to."""
+    """Scores in NumPy with a leading axis of splits, or of one, and who they belong to."""
 
     scores: Any
     weights: np.ndarray
-    """By repeat, or once for all, and by subject."""
+    """By split, or once for all, and by subject."""
     unit: np.ndarray
+    visits: np.ndarray
+    """What each visit counts for in an average."""
     events: Events | None
     corrected: bool = True
     noise: np.ndarray | float = 1.0
@@ -43,9 +50,42 @@ class ScoredSubjects:
 
     @classmethod
     def of(cls, arrays: Any, scores: Scores) -> Self:
-        """Give every subject of the study a weight of one."""
-        unit = arrays.unit[arrays.layout.block_of_subjects]
-        return cls(scores, np.ones((1, len(unit))), unit, Events.of(arrays.outcome))
+        """Give every subject of the study their survey weight, or one."""
+        unit, survey = arrays.unit[arrays.layout.block_of_subjects], arrays.survey_weights
+        weights = np.ones(len(unit)) if survey is None else survey
+        return cls(scores, weights[None], unit, arrays.visit_shares, Events.of(arrays.outcome))
+
+    def at(self, visits: np.ndarray) -> Self:
+        return replace(self, visits=visits)
+
+    def in_population(self, population: str, estimated: bool) -> Self:
+        scores, weights = in_population(self.scores, population, estimated)
+        return replace(self, scores=scores, weights=self.weights * weights)
+
+    def who_had(self, arm: int) -> Self:
+        own = self.scores.propensity[..., arm], self.scores.in_arm[..., arm]
+        scores, weights = tilted(self.scores, *own)
+        return replace(self, scores=scores, weights=self.weights * weights)
+
+    def sum_by_unit(self, values: np.ndarray, axis: int = 0) -> np.ndarray:
+        order, starts = runs(self.unit)
+        return np.add.reduceat(values.take(order, axis), starts, axis)
+
+    def shares_of_effect(self, center: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean effects, and what each unit adds to their distance from a `center`."""
+        effects, weights = (
+            self.visits @ self.scores.effects()[0],
+            self.weights[0] / self.weights.sum(),
+        )
+        mean = weights @ effects
+        return mean, self.sum_by_unit(
+            weights[:, None] * (effects - (mean if center is None else center))
+        )
+
+    def mean(self, arms: np.ndarray | None = None) -> ScoreRegression:
+        """Average the scores with these weights on the arms, as responses by arms."""
+        arms = None if arms is None else arms[None, :, None, None]
+        return self.regress(np.ones((len(self.unit), 1, 1)), arms)
 
     @property
     def arm(self) -> np.ndarray:
@@ -60,23 +100,20 @@ class ScoredSubjects:
         X: np.ndarray,
         arms: np.ndarray | None = None,
         visits: np.ndarray | None = None,
-        values: Any = None,
     ) -> ScoreRegression:
         """Regress weighted sums of each subject's scores, of which a subject may have `m`.
 
         Args:
-            X: Subjects by `m` by terms, perhaps after an axis of repeats.
-            arms: The weights on the arms, as repeats by responses by subjects by `m` by arms; any
+            X: Subjects by `m` by terms, perhaps after an axis of splits.
+            arms: The weights on the arms, as splits by responses by subjects by `m` by arms; any
                 may be of length one. By default the responses are the contrasts with control.
-            visits: The weights on the visits, as `m` by visits. By default, their mean.
-            values: The sums themselves, if they use the predictions in some other way.
+            visits: The weights on the visits, as `m` by visits. By default, `self.visits`.
         """
         scores, (n, m, width) = self.scores, X.shape[-3:]
         if arms is None:
             arms = against_control(scores.in_arm.shape[2])[None, :, None, None]
-        visits = np.full((m, self.n_visits), 1 / self.n_visits) if visits is None else visits
-        if values is None:
-            values = np.sum(arms * (visits @ scores.by_arm())[:, None], axis=-1)
+        visits = np.tile(self.visits, (m, 1)) if visits is None else visits
+        values = np.sum(arms * (visits @ scores.by_arm())[:, None], axis=-1)
         # What a subject's own outcomes are multiplied by.
         own = np.sum(arms * (scores.in_arm / scores.propensity)[:, None, :, None], axis=-1)
         own = np.broadcast_to(own, values.shape)
@@ -98,7 +135,6 @@ class ScoredSubjects:
             by_visit = visits.T @ loadings.reshape(*loadings.shape[:2], n, m, width)
             indirect = scores.indirect_influence(by_visit.swapaxes(0, 1)).swapaxes(0, 1)
             indirect *= self.weights[:, None, :, None] > 0
-            order, starts = runs(self.unit)
-            by_unit = np.add.reduceat(indirect[..., order, None, :], starts, axis=-3)
+            by_unit = self.sum_by_unit(indirect[..., None, :], axis=-3)
             regression = replace(regression, scores=regression.scores + by_unit)
         return ScoreRegression(regression, rare and RareEvents.of(rare, self, visits, loadings))

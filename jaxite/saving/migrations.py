@@ -33,7 +33,20 @@ def _from_version_3(description: dict[str, Any]) -> None:
         description["fitted"]["_searched"] = False
 
 
-MIGRATIONS = _from_version_1, _from_version_2, _from_version_3
+def _from_version_4(description: dict[str, Any]) -> None:
+    """An average effect has only its differences, and a log odds ratio has another name."""
+    fitted = description["fitted"]
+    if logistic := fitted.get("effect_", {}).get("logistic-effect"):
+        logistic["log_ratio"] = logistic.pop("log_odds_ratio")
+    if description["kind"] == "ate":
+        parts = {name: fitted.pop(f"_{name}") for name in ("overall", "on_treated", "by_visit")}
+        by_scale = {
+            name: part and {"mapping": [["difference", part]]} for name, part in parts.items()
+        }
+        fitted |= {"_averages": {"averages": by_scale}, "seed_share_": {"number": "nan"}}
+
+
+MIGRATIONS = _from_version_1, _from_version_2, _from_version_3, _from_version_4
 VERSION = len(MIGRATIONS) + 1
 
 

@@ -33,7 +33,7 @@ KINDS = {
     "ate": Kind(
         "ATE",
         """schema_ facts_ estimate_ stderr_ p_value_ means_ visits_ overlap_ balance_ n_folds_
-        n_repeats_ n_clipped_ n_failed_ _searched _overall _on_treated _by_visit""",
+        n_repeats_ seed_share_ n_clipped_ n_failed_ _searched _averages""",
     ),
     "regressor": Kind(
         "GroupAdaptiveRegressor", f"{_ADAPTIVE} has_offset_", f"{_OPTIONAL} noise_variance_"

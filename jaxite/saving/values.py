@@ -8,13 +8,16 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
-from jaxite.core.causal.ite.effects import LinearEffect, LogisticEffect, VisitEffect
+from jaxite.core.causal.ite.effects import LinearEffect, VisitEffect
 from jaxite.core.causal.ite.further import Frame, Further
+from jaxite.core.causal.ite.linked import HazardEffect, LogisticEffect, RateEffect
 from jaxite.core.causal.ite.uncertainty import Uncertainty
 from jaxite.core.linear.splines import SplineBasis
 from jaxite.core.selection.factors import Factors
 from jaxite.errors import InputError
+from jaxite.estimators.ate.averages import Averages
 from jaxite.estimators.omitted import Omitted
+from jaxite.inference.bias import Biased
 from jaxite.inference.sandwich import Estimates
 from jaxite.study.facts import Facts
 from jaxite.study.reading.arms import Arms
@@ -25,6 +28,8 @@ from jaxite.study.schema import Schema
 # These names, and the records' fields, are part of the format.
 RECORDS: dict[str, Any] = {
     "arms": Arms,
+    "averages": Averages,
+    "biased": Biased,
     "bridge": core.Bridge,
     "clock": Clock,
     "covariance": core.Covariance,
@@ -34,9 +39,11 @@ RECORDS: dict[str, Any] = {
     "factors": Factors,
     "frame": Frame,
     "further": Further,
+    "hazard-effect": HazardEffect,
     "linear-effect": LinearEffect,
     "logistic-effect": LogisticEffect,
     "omitted": Omitted,
+    "rate-effect": RateEffect,
     "schema": Schema,
     "spike-and-slab": core.SpikeAndSlab,
     "spline-basis": SplineBasis,

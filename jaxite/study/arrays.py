@@ -10,6 +10,7 @@ from jaxite.study.design.assignment import Assignment, read_assignment
 from jaxite.study.design.selection import Selection
 from jaxite.study.origin import Origin
 from jaxite.study.reading.cohort import Cohort
+from jaxite.study.reading.endpoint import Endpoint
 from jaxite.study.reading.roles import Roles
 from jaxite.study.schema import Schema
 
@@ -33,6 +34,9 @@ def make_arrays(
     terms: np.ndarray,
     selection: Selection,
     propensity: Any,
+    endpoint: Endpoint,
+    survey_weights: np.ndarray | None,
+    primary_visit: int | None,
 ) -> tuple[StudyArrays, Assignment, Origin]:
     """Build the arrays from the outcomes selected, in an order that ignores the table's."""
     subjects, units, visits = cohort.subjects, cohort.units, cohort.visits
@@ -67,5 +71,8 @@ def make_arrays(
         stratum=None if assignment.stratum is None else assignment.stratum[block],
         continuous=np.flatnonzero(inside.any(axis=0)),
         folds_keep_clusters=one_arm_per_unit or not _names_the_sites(terms, subject_unit),
+        survey_weights=survey_weights,
+        primary_visit=primary_visit,
+        **endpoint.arguments(rows),
     )
     return arrays, assignment, Origin.of(cohort, rows, schedule)

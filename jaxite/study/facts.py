@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxite.study.design.selection import Selection, spell_times
 from jaxite.study.reading.cohort import Cohort
+from jaxite.study.reading.endpoint import Endpoint
 
 
 @dataclass(frozen=True)
@@ -23,14 +24,16 @@ class Facts:
     missing_by_visit: pd.DataFrame | None
     """The number of subjects with no outcome, by arm, at each visit that counts."""
     notes: tuple[str, ...]
+    weights: str | None = None
+    """Any survey weights, in words."""
 
 
 def count_outcomes(
-    cohort: Cohort, recorded: np.ndarray, selection: Selection
+    cohort: Cohort, endpoint: Endpoint, selection: Selection
 ) -> tuple[pd.DataFrame, pd.DataFrame | None]:
     """Return the `counts` and the `missing_by_visit` of the facts."""
     visits, (used, schedule, _) = cohort.visits, selection
-    arm, arms = cohort.subject_arm, cohort.arms.labels
+    arm, arms, recorded = cohort.subject_arm, cohort.arms.labels, endpoint.recorded
     subject, columns = visits.subjects.codes, pd.Index(arms, dtype=object)
     groups = {
         "subjects": arm,
@@ -51,6 +54,8 @@ def count_outcomes(
         clusters = np.unique(cohort.clusters.codes * len(arms) + cohort.arm) % len(arms)
         groups = {"clusters": clusters} | groups
     counts = {name: np.bincount(each, minlength=len(arms)) for name, each in groups.items()}
+    for name, values in endpoint.totals(visits.outcome).items():
+        counts[name] = np.bincount(arm[subject[used]], values[used], len(arms)).round().astype(int)
     return pd.DataFrame(counts, index=columns).T, by_visit
 
 

@@ -35,7 +35,11 @@ class Schema:
     limits: dict[str, tuple[float, float]] | None
     """For time and each numeric covariate, the range beyond which nothing is extrapolated."""
     largest_effect: float
-    """The gap between the values of an outcome that has only two, and otherwise infinity."""
+    """The gap between the values of an outcome that has only two, a horizon, or infinity."""
+    measure: str = "mean"
+    """What is compared: the outcome's "mean", a count's "rate", a "restricted-mean" or a "risk"."""
+    horizon: float | None = None
+    primary_visit: float | None = None
 
     @property
     def terms(self) -> list[str]:
@@ -48,7 +52,27 @@ class Schema:
 
     @property
     def scale(self) -> str:
-        return "as a difference of risks" if self.largest_effect == 1 else "in the outcome's units"
+        if self.measure == "restricted-mean":
+            return "in time without the event"
+        if self.measure == "rate":
+            return "as a difference of rates"
+        return "as a difference of risks" if self.is_risk else "in the outcome's units"
+
+    @property
+    def is_risk(self) -> bool:
+        return self.largest_effect == 1 and self.measure in ("mean", "risk")
+
+    @property
+    def trend_term(self) -> str | None:
+        """What a modifier may change with."""
+        return self.time_term if self.horizon is None else "period"
+
+    @property
+    def when(self) -> str:
+        """Which visits an overall effect is for, to follow a noun."""
+        if self.primary_visit is not None:
+            return f" at the primary visit ({self.time_term} {self.primary_visit:.4g})"
+        return "" if self.time_term is None else " over all visits"
 
     def direction(self, purpose: str) -> int:
         """Return the sign that makes higher better."""

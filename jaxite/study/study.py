@@ -13,9 +13,11 @@ from jaxite.inputs.arguments import as_tuple
 from jaxite.inputs.table import Table
 from jaxite.study.arrays import make_arrays
 from jaxite.study.design import wild_values
-from jaxite.study.design.selection import Selection, select_outcomes
+from jaxite.study.design.selection import Selection, find_primary_visit, select_outcomes
+from jaxite.study.design.survey import describe_survey, read_survey_weights
 from jaxite.study.facts import Facts, count_outcomes, standardized_differences
 from jaxite.study.reading.cohort import Cohort, read_cohort
+from jaxite.study.reading.endpoint import Endpoint, read_endpoint
 from jaxite.study.reading.roles import Roles
 from jaxite.study.schema import Schema
 
@@ -32,7 +34,16 @@ class Study:
         covariates: Columns measured before treatment.
         treated: The treated arm. It is needed unless arms are 0/1, ±1 or boolean.
         control: The control arm. With `treated` it picks a pair; alone it keeps every arm.
-        event: Of an outcome with two levels, the one that counts as 1.
+        event: Of an outcome with two levels, or of `status`, the one that counts as 1.
+        status: Makes the outcome a censored time. This column says whether it ended in the event.
+        horizon: With `status`, the time up to which the arms are compared.
+        measure: What is compared: the `"restricted-mean"` time without the event up to the
+            horizon, or the `"risk"` of it by then.
+        exposure: Makes the outcome a count over this much time, and effects those on its rate. It
+            is a column or a number; for a wide table, also a mapping of each time to one of those.
+        primary_visit: The time of the visit that overall effects, recommendations, subgroups and
+            validation are for. The others still inform it. By default, all count equally.
+        weights: The column of survey weights: how many people each subject stands for.
         categorical: Covariates whose numbers are codes.
         subject: The column or columns that identify a subject. By default each row is one.
         time: In a long table, the time of each row.
@@ -43,7 +54,8 @@ class Study:
         propensity: The probability of the treated arm: a number, a column, a mapping by arm, or
             `"randomized"` for the arms' shares. By default it is estimated from the covariates.
         strata: The column or columns within which treatment was allocated.
-        higher_is_better: Which way the outcome improves. Recommendations need it.
+        higher_is_better: Which way the outcome improves; for a censored time, which way its
+            `measure` does. Recommendations need it.
         time_unit: What dates and durations are counted in, from `"hours"` to `"years"`.
         missing: More marks for a missing outcome or covariate: a list, or a mapping by column.
         missing_covariates: `"fill"` them in and add an indicator, `"drop"` those subjects, or
@@ -74,6 +86,12 @@ class Study:
         treated: Any = None,
         control: Any = None,
         event: Any = None,
+        status: Hashable | None = None,
+        horizon: float | None = None,
+        measure: Literal["restricted-mean", "risk"] = "restricted-mean",
+        exposure: Any = None,
+        primary_visit: Any = None,
+        weights: Hashable | None = None,
         categorical: Names = None,
         subject: Names = None,
         time: Hashable | None = None,
@@ -89,7 +107,8 @@ class Study:
         if not isinstance(higher_is_better, bool | np.bool_ | None):
             raise InputError(f"higher_is_better must be True or False, not {higher_is_better!r}.")
         lists = map(as_tuple, (covariates, categorical, subject, cluster, strata))
-        roles = Roles(outcome, treatment, *lists, time=time, missing=missing, event=event)
+        others = dict(event=event, status=status, exposure=exposure, weights=weights)
+        roles = Roles(outcome, treatment, *lists, time=time, missing=missing, **others)
         self._notes: list[str] = []
 
         def read(rows: Table) -> Cohort:
@@ -99,40 +118,48 @@ class Study:
         cohort = read(rows)
         if unused := len(rows) - len(cohort.table):
             self._notes.append(f"{unused} rows are blank or of other arms.")
+        if weights is not None and (unsampled := read_survey_weights(cohort, weights) == 0).any():
+            self._notes.append(f"{unsampled.sum()} subjects with a weight of zero are left out.")
+            cohort = read(cohort.table.where(~unsampled[cohort.subjects.codes]))
         complete = self._screen_covariates(cohort, missing_covariates)
         if not complete.all():
             cohort = read(cohort.table.where(complete[cohort.subjects.codes]))
 
-        recorded = cohort.visits.follow_up() & ~np.isnan(cohort.visits.outcome)
+        endpoint = read_endpoint(cohort, roles, horizon, measure)
+        recorded = endpoint.recorded
         _require_outcomes(cohort, roles, recorded)
         wild_values.refuse_coded_outcomes(cohort, recorded)
         selection = select_outcomes(cohort, recorded, roles.wide)
         _require_outcomes(cohort, roles, selection.used)
         self.subjects: pd.Index = cohort.subjects.ids
         self.units: pd.Index = cohort.units.ids
-        schema = self._make_schema(cohort, roles, selection, higher_is_better)
+        survey = None if weights is None else read_survey_weights(cohort, weights)
+        primary = (
+            None if primary_visit is None else find_primary_visit(cohort, selection, primary_visit)
+        )
+        schema = self._make_schema(cohort, roles, selection, endpoint, primary, higher_is_better)
         terms = schema.encode(cohort.values, len(self.subjects))
         self.wild_values = wild_values.tame(terms, schema, cohort, selection.used)
         limits = wild_values.limits_for_new_rows(terms, schema, cohort, selection)
         self.schema = replace(schema, limits=limits)
         self._arrays, assignment, self.origin = make_arrays(
-            cohort, roles, self.schema, terms, selection, propensity
+            cohort, roles, self.schema, terms, selection, propensity, endpoint, survey, primary
         )
         wild = wild_values.describe_wild(self.wild_values)
-        for concern in assignment.concerns + selection.exclusions + wild:
+        for concern in assignment.concerns + selection.exclusions + wild + [*endpoint.concerns]:
             self._point_out(concern)
-        counts, missing_by_visit = count_outcomes(cohort, recorded, selection)
+        counts, missing_by_visit = count_outcomes(cohort, endpoint, selection)
         propensities = assignment.propensity
         same_for_all = propensities is not None and not np.ptp(propensities, axis=0).any()
-        level = "" if event is None else f", as the chance of {event!r}"
         self.facts = Facts(
-            outcome=examples(roles.outcomes, 10) + level,
+            outcome=endpoint.description,
             assignment="subject" if self._arrays.layout.cluster is None else "cluster",
             propensity=assignment.description,
             randomized=assignment.randomized or same_for_all,
             counts=counts,
             missing_by_visit=missing_by_visit,
             notes=tuple(self._notes),
+            weights=None if survey is None else describe_survey(weights, survey),
         )
 
     @property
@@ -201,8 +228,11 @@ class Study:
         used = ~np.isnan(propensity[:, 0])
         values = terms.to_numpy(float)[used]
         in_arm = np.asarray(arrays.in_arm)[arrays.layout.block_of_subjects[used]]
-        before = standardized_differences(values, in_arm, np.ones(1))
-        after = standardized_differences(values, in_arm, 1 / propensity[used])
+        survey = (
+            1 if arrays.survey_weights is None else np.asarray(arrays.survey_weights)[used, None]
+        )
+        before = standardized_differences(values, in_arm, survey * np.ones(1))
+        after = standardized_differences(values, in_arm, survey / propensity[used])
         return pd.DataFrame({"before": before, "after": after}, terms.columns)
 
     def __repr__(self) -> str:
@@ -242,11 +272,19 @@ class Study:
         return complete
 
     def _make_schema(
-        self, cohort: Cohort, roles: Roles, selection: Selection, better: Any
+        self,
+        cohort: Cohort,
+        roles: Roles,
+        selection: Selection,
+        endpoint: Endpoint,
+        primary: int | None,
+        better: Any,
     ) -> Schema:
         clock, schedule = cohort.visits.clock, selection.schedule
         outcome = cohort.visits.outcome[selection.used]
         low, high = float(outcome.min()), float(outcome.max())
+        gap = high - low if np.isin(outcome, (low, high)).all() else np.inf
+        largest = {"mean": gap, "rate": np.inf, "risk": 1.0, "restricted-mean": endpoint.horizon}
         if clock is not None and clock.baseline is not None:
             early = ~cohort.visits.follow_up() & ~cohort.visits.spare
             self._notes.append(f"{early.sum()} visits are at or before baseline.")
@@ -262,7 +300,12 @@ class Study:
             baseline_outcome=roles.outcomes[0] if cohort.derives_baseline else None,
             higher_is_better=None if better is None else bool(better),
             limits=None,
-            largest_effect=high - low if np.isin(outcome, (low, high)).all() else np.inf,
+            largest_effect=largest[endpoint.measure],
+            measure=endpoint.measure,
+            horizon=endpoint.horizon,
+            primary_visit=None
+            if primary is None or schedule is None
+            else float(schedule.visits[primary]),
         )
         terms = pd.Index(schema.terms)
         if len(repeated := terms[terms.duplicated()]):

@@ -14,8 +14,9 @@ from jaxite.estimators.ite.coefficients import NamedTerms
 from jaxite.estimators.ite.estimator import ITE, best_arm
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.summary import Passage, Summarized, Summary
+from jaxite.inputs.arguments import check_count
 from jaxite.study.study import Study
-from jaxite.validation.refits import check_run, count_failures, fit_study
+from jaxite.validation.refits import MOST_REPLICATES, check_run, count_failures, fit_study
 
 MOST_TERMS_SHOWN = 20
 
@@ -95,7 +96,8 @@ def bootstrap(
         >>> resampled.selection_frequency[["x1", "x2"]].tolist()
         [1.0, 1.0]
     """
-    check_run(ite, study, "replicates", replicates, seed)
+    check_run(ite, study, seed)
+    check_count("replicates", replicates, 1, MOST_REPLICATES)
     schema, arms = study.schema, study.schema.arms
     sign = -1 if schema.higher_is_better is False else 1
     procedure, own, best = fit_study(ite, study, sign)

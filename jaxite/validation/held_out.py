@@ -46,7 +46,13 @@ def _score_split(
     known = by_design(arrays, arrays.block_weights(used))
     held = arrays.block_weights(used * (training == 0))
     propensity = estimated if known is None else known.values
-    return score(arrays, predicted, propensity, held, dropout)
+    return score(
+        arrays,
+        arrays.within_reach(predicted, arrays.block_weights(used)),
+        propensity,
+        held,
+        dropout,
+    )
 
 
 def _held_out_scores(procedure: Procedure, fits: Any, training: np.ndarray) -> Any:
@@ -100,7 +106,7 @@ def judge(procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> J
     """The caller must have entered float64."""
     arrays, n_arms = procedure.padded.real, procedure.padded.real.n_arms
     subjects = ScoredSubjects.of(arrays, _held_out_scores(procedure, fits, training))
-    held = 1.0 * (training[:, subjects.unit] == 0)
+    held = subjects.weights * (training[:, subjects.unit] == 0)
     subjects, scores, arm = replace(subjects, weights=held), subjects.scores, subjects.arm
     averages = np.where(fits.status[:, None, None] == 0, fits.averages, 0)
     rule = best_arm(sign * averages)
@@ -111,7 +117,7 @@ def judge(procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> J
         found = subjects.regress(member[:, :, None]).estimates()
         return found.where(comparable(member, subjects.unit, arm))
 
-    outcome, by_arm = scores.outcomes.mean(axis=2), scores.by_arm().mean(axis=2)
+    outcome, by_arm = scores.outcomes @ subjects.visits, subjects.visits @ scores.by_arm()
     inverse = held / np.sum(scores.in_arm * scores.propensity, axis=2)
     agreeing = _weighted_mean(outcome, inverse * (rule == arm))
     others = _weighted_mean(outcome, inverse * (rule != arm))

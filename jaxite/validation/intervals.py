@@ -10,14 +10,13 @@ from jaxite import core
 from jaxite.core.causal.cross_fitting import Nuisances
 from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
-from jaxite.estimators.draws import fold_draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.estimator import ITE
 from jaxite.estimators.ite.procedure import Procedure
-from jaxite.estimators.overlap import typical_propensity
+from jaxite.estimators.overlap import check_overlap
 from jaxite.estimators.projection import Projection, choose_covariates, project, require_room
+from jaxite.estimators.repeats import CrossFitter, check_repeats
 from jaxite.estimators.requirements import count_by_arm
-from jaxite.inference.score_regression import ScoredSubjects
 from jaxite.study.study import Study
 from jaxite.validation.refits import Source, check_run
 
@@ -30,21 +29,21 @@ def intervals(
     covariates: Any = None,
     level: float = 0.95,
     *,
-    repeats: int = 3,
+    repeats: int | str = "auto",
     seed: int = 0,
 ) -> Projection:
     """Estimate the effect's regression on time and these covariates, with intervals by cluster.
 
     The lasso's own coefficients are shrunk and have no valid intervals. So `ite` is cross-fitted,
     by the joint method, only to form doubly robust scores, and those are regressed with no
-    penalty.
+    penalty. With a primary visit, the regression is of the effect there.
 
     Args:
         ite: An `ITE`, fitted or not.
         study: It needs three sampling units in each arm, and twice as many subjects as terms.
         covariates: By default, all of the study's. Name them before seeing which were selected.
         level: The intervals' coverage.
-        repeats: How many times to deal the folds. Estimates are the median.
+        repeats: How many times to deal the folds, as for `ATE`.
         seed: Decides the folds.
 
     Returns:
@@ -56,7 +55,8 @@ def intervals(
         >>> bool(found.coef.low["x1"] > 0 > found.coef.high["x2"])  # The truth is 8 and -8.
         True
     """
-    check_run(ite, study, "repeats", repeats, seed)
+    check_run(ite, study, seed)
+    check_repeats(repeats)
     arrays: Any = study.arrays()
     schema, places = choose_covariates(study.schema, covariates)
     require_room(len(schema.terms), len(np.unique(arrays.layout.subject)))
@@ -70,11 +70,12 @@ def intervals(
         return concatenate(Nuisances(fit.predicted, fit.propensity, fit.status) for fit in chunks)
 
     with fitting():
-        training = fold_draws(procedure.padded, n_folds, repeats, seed)
-        found = procedure.padded.cross_fit(training, fit_each, ite.dropout)
-    if status := max(found.statuses.max(), found.scores.status.max()):
+        found = CrossFitter(procedure.padded, fit_each, ite.dropout).dealt(n_folds, repeats, seed)
+    if status := found.statuses.max():
         raise InputError(f"A fold's fit failed: {core.Status(int(status)).explanation}.")
-    typical_propensity(arrays.arm, found)  # For its check of overlap.
-    subjects, terms = ScoredSubjects.of(arrays, found.scores), arrays.covariates[:, places]
-    projection = project(subjects, schema, terms, arrays.layout.visit_times, level)
+    check_overlap(arrays.arm, *found.propensity[:2])
+    visits = arrays.layout.visit_times
+    if schema.primary_visit is not None:
+        schema, visits = schema.without_time(), None
+    projection = project(found.subjects, schema, arrays.covariates[:, places], visits, level)
     return replace(projection, source=Source.of(ite, study))

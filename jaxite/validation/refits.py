@@ -44,10 +44,9 @@ def _digest(tree: Any) -> str:
     return digest.hexdigest()
 
 
-def check_run(ite: Any, study: Any, name: str, count: Any, seed: Any) -> None:
+def check_run(ite: Any, study: Any, seed: Any) -> None:
     if not isinstance(ite, ITE):
         raise InputError(f"Expected a jaxite.ITE, fitted or not, but got {type(ite).__name__}.")
-    check_count(name, count, 1, MOST_REPLICATES)
     check_count("seed", seed, 0, 2**32 - 1)
     require_study(study)
 

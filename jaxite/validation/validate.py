@@ -21,10 +21,10 @@ from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.requirements import count_by_arm, require_study
 from jaxite.inference.sandwich import Estimates
-from jaxite.inputs.arguments import check_between
+from jaxite.inputs.arguments import check_between, check_count
 from jaxite.study.study import Study
 from jaxite.validation.held_out import Judged, judge
-from jaxite.validation.refits import Source, check_run, count_failures, fit_study
+from jaxite.validation.refits import MOST_REPLICATES, Source, check_run, count_failures, fit_study
 from jaxite.validation.results import Comparison, Validation
 
 TRAINING_SHARE = 0.5
@@ -70,7 +70,8 @@ class _Splits(NamedTuple):
 
     def run(self, ite: ITE, study: Study, sign: int) -> tuple[Judged, np.ndarray]:
         """Return every split's judgement, and each subject's best arm by the whole study."""
-        check_run(ite, study, "splits", self.splits, self.seed)
+        check_run(ite, study, self.seed)
+        check_count("splits", self.splits, 1, MOST_REPLICATES)
         check_between("training_share", self.training_share, 0.1, 0.9)
         count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
         procedure, _, rule = fit_study(ite, study, sign)

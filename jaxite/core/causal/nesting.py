@@ -12,6 +12,8 @@ from jaxite.core.runtime.probe import is_traced
 # Past this, distinct times are no schedule, and every table by visit would be huge.
 MOST_DISTINCT_TIMES = 100
 
+type Rule = tuple[Any, str]
+
 
 def check_lengths(kind: str, count: int, **given: Any) -> None:
     for name, values in given.items():
@@ -67,11 +69,8 @@ def count_arms(given: int | None, arm: Any, propensity: Any) -> int:
     return n_arms
 
 
-def checked_outcome(outcome: Any, arm: Any, peer: Any, n_arms: int, propensity: Any) -> Any:
-    """Refuse an unsound design; or where it is traced, spoil the outcome so that fits fail.
-
-    `peer` is the first subject of each subject's block.
-    """
+def design_rules(arm: Any, peer: Any, n_arms: int, propensity: Any) -> list[Rule]:
+    """`peer` is the first subject of each subject's block."""
     known_arm = namespace(arm).isin(arm, np.arange(n_arms))
     rules = [(known_arm, f"Number the arms from 0 to {n_arms - 1}.")]
     rules.append((arm[peer] == arm, "Arms vary inside a cluster."))
@@ -79,6 +78,23 @@ def checked_outcome(outcome: Any, arm: Any, peer: Any, n_arms: int, propensity: 
         sound = (propensity.min(axis=1) > 0) & (abs(propensity.sum(axis=1) - 1) < 1e-4)
         rules.append((sound, "Each subject's propensities must be positive, and add to one."))
         rules.append((propensity[peer] == propensity, "Propensities vary inside a cluster."))
+    return rules
+
+
+def endpoint_rules(outcome: Any, exposure: Any, status: Any, horizon: Any) -> list[Rule]:
+    if (status is None) != (horizon is None) or not (status is None or exposure is None):
+        raise ValueError("A censored time needs both status and horizon, and has no exposure.")
+    if exposure is not None:
+        sound = (outcome >= 0) & (exposure > 0)
+        return [(sound, "A count cannot be negative, and its exposure must be positive.")]
+    if status is not None:
+        sound = (outcome >= 0) & ((status == 0) | (status == 1)) & (horizon > 0)
+        return [(sound, "A time cannot be negative, a status is 0 or 1, and a horizon positive.")]
+    return []
+
+
+def checked(outcome: Any, rules: list[Rule]) -> Any:
+    """Refuse an unsound study; or where it is traced, spoil the outcome so that fits fail."""
     for sound, message in rules:
         if is_traced(sound):
             outcome = jnp.where(sound.all(), outcome, jnp.nan)

@@ -1,5 +1,7 @@
 """The search for a study's outcome model, which individual and average effects share."""
 
+from dataclasses import replace
+
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -9,11 +11,12 @@ from jaxtyping import Bool, Float
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.course import visit_weights
 from jaxite.core.mixed.structures import CovarianceStructure
-from jaxite.core.objectives.families import Exponential
+from jaxite.core.objectives.families import Exponential, Poisson
 from jaxite.core.runtime.numerics import crossed, dot
 from jaxite.core.selection.candidates import Kind, Part
-from jaxite.core.selection.search import Found, Response
+from jaxite.core.selection.search import Found
 from jaxite.core.selection.trends import trends_at
+from jaxite.core.selection.working import Response
 
 
 def every_term() -> Bool[np.ndarray, "trends parts kinds"]:
@@ -27,12 +30,19 @@ def outcome_response(
     family: Exponential,
     structure: CovarianceStructure,
     offset: ArrayLike = 0.0,
+    overdispersed: bool = True,
 ) -> Response:
     """Each arm has a free level at each visit."""
     layout, visits, time = arrays.layout, arrays.visits, arrays.row_times
     course = crossed(visit_weights(visits, time), layout.to_rows(arrays.in_arm))
     trends = trends_at(visits, time)
-    return Response(outcome, offset, layout, weights, trends, course, family, structure)
+    response = Response(outcome, offset, layout, weights, trends, course, family, structure)
+    if not isinstance(family, Poisson):
+        return response
+    layout = replace(
+        layout, importance=response.importance * jnp.asarray(arrays.exposure, time.dtype)
+    )
+    return response._replace(layout=layout, overdispersed=overdispersed)
 
 
 def course_by_arm(arrays: StudyArrays, found: Found) -> Float[Array, "visits arms"]:

@@ -1,6 +1,6 @@
 """The probability of each arm: known, the arms' shares, or a cross-validated logistic lasso."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -105,23 +105,25 @@ def from_modelled_arms(fitted: Float[Array, "modelled blocks"]) -> Float[Array, 
     return (fitted / jnp.sum(fitted, axis=0)).T
 
 
-def clip(arrays: StudyArrays, propensities: Array, weights: Array, status: Array) -> Propensity:
-    """Raise the smallest to their floor, at the others' expense."""
+def clip(
+    arrays: StudyArrays, propensities: Any, weights: Array, status: Array, needed: Any = 1
+) -> Propensity:
+    """Raise the smallest to their floor, at the others' expense. `needed` scales each arm's."""
     share = dot(weights, arrays.in_arm.astype(weights.dtype)) / jnp.sum(weights)
-    floor = SMALLEST_RELATIVE_PROPENSITY * share
+    floor = SMALLEST_RELATIVE_PROPENSITY * share * jnp.asarray(needed, share.dtype)
     spare = jnp.maximum(propensities - floor, 0)
-    raised = floor + spare * (1 - SMALLEST_RELATIVE_PROPENSITY) / spare.sum(axis=1, keepdims=True)
+    raised = floor + spare * (1 - floor.sum()) / spare.sum(axis=1, keepdims=True)
     clipped = jnp.any(propensities < floor, axis=1)
     status = jnp.where(jnp.any(share == 0), Status.UNDETERMINED, status).astype(jnp.int32)
     return Propensity(jnp.where(clipped[:, None], raised, propensities), clipped, status)
 
 
-def by_design(arrays: StudyArrays, weights: Array) -> Propensity | None:
+def by_design(arrays: StudyArrays, weights: Array, needed: Any = 1) -> Propensity | None:
     """Return the propensity where the study's design gives it."""
     if arrays.propensity is not None:
-        return clip(arrays, arrays.propensity.astype(weights.dtype), weights, jnp.int32(0))
+        return clip(arrays, arrays.propensity.astype(weights.dtype), weights, jnp.int32(0), needed)
     if arrays.randomized:
-        return clip(arrays, shares(arrays, weights), weights, jnp.int32(0))
+        return clip(arrays, shares(arrays, weights), weights, jnp.int32(0), needed)
     return None
 
 

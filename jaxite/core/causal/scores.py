@@ -12,11 +12,13 @@ from jax import Array
 from jaxtyping import Bool, Float, Int
 
 from jaxite.core.causal.arrays import StudyArrays
-from jaxite.core.causal.attendance import Attendance, predictors_of_leaving
-from jaxite.core.causal.dropout import Linearization, complete
+from jaxite.core.causal.missing.attendance import Attendance, predictors_of_leaving
+from jaxite.core.causal.missing.censoring import uncensor
+from jaxite.core.causal.missing.dropout import Linearization, complete
+from jaxite.core.causal.missing.exposure import expected_precision, precision_of_rates
 from jaxite.core.linear.standardize import standardize
-from jaxite.core.runtime.deferred import defer_if_large
-from jaxite.core.runtime.numerics import namespace
+from jaxite.core.runtime.deferred import Matrix, defer_if_large
+from jaxite.core.runtime.numerics import namespace, safe_divide
 
 
 def aipw_scores(
@@ -60,10 +62,12 @@ class Scores(NamedTuple):
 
     predicted: Float[Array, "subjects visits arms"]
     outcomes: Float[Array, "subjects visits"]
-    """Each moved to its visit's time, and completed for dropout."""
+    """Each moved to its visit's time, and completed for dropout or censoring."""
     in_arm: Float[Array, "subjects arms"]
     propensity: Float[Array, "subjects arms"]
     dropout_weights: Float[Array, "subjects visits"]
+    left: Float[Array, "subjects visits"]
+    """One where the subject had left the study, or was censored."""
     linearization: Linearization | None
     status: Int[Array, ""]
 
@@ -95,6 +99,14 @@ class Scores(NamedTuple):
         return sum(map(within, range(self.in_arm.shape[-1])), none)
 
 
+def _attendance(arrays: StudyArrays, weights: Float[Array, " blocks"]) -> tuple[Attendance, Matrix]:
+    """Also return the standardised covariates."""
+    layout, counts = arrays.layout, arrays.subject_weights(weights)
+    in_arm = layout.to_subjects(arrays.in_arm).astype(weights.dtype)
+    covariates = defer_if_large(jnp.asarray(arrays.covariates, weights.dtype))
+    return Attendance(layout.seen, in_arm, counts), standardize(covariates, counts)[0]
+
+
 @partial(jax.jit, static_argnames="dropout")
 def score(
     arrays: StudyArrays,
@@ -105,25 +117,65 @@ def score(
 ) -> Scores:
     """Score those who have `weights`, from predictions that use only baseline covariates."""
     layout, dtype = arrays.layout, predicted.dtype
-    in_arm = layout.to_subjects(arrays.in_arm).astype(dtype)
-    own = jnp.sum(predicted * in_arm[:, None], axis=2)
-    residuals, seen = layout.by_visit(arrays.outcome.astype(dtype) - arrays.at_rows(own))
-    dropout_weights, linearization, status = seen.astype(dtype), None, jnp.int32(0)
-    if not arrays.complete:
-        attendance = Attendance(seen, in_arm, layout.to_subjects(weights))
-        lateness = layout.by_visit(arrays.row_times - arrays.visits[layout.cell[1]])[0]
-        covariates = defer_if_large(jnp.asarray(arrays.covariates, dtype))
-        covariates = standardize(covariates, attendance.counts)[0]
-        covariates = predictors_of_leaving(covariates, attendance)
-        residuals, dropout_weights, linearization, status = complete(
-            residuals, own, covariates, lateness, attendance, dropout != "ignore"
-        )
-    return Scores(
+    attendance, covariates = _attendance(arrays, weights.astype(dtype))
+    own = jnp.sum(predicted * attendance.in_arm[:, None], axis=2)
+    by_row = arrays.outcome.astype(dtype) - arrays.at_rows(own)
+    residuals, seen = layout.by_visit(by_row)
+    scores = Scores(
         predicted=predicted,
         outcomes=own + residuals,
-        in_arm=in_arm,
+        in_arm=attendance.in_arm,
         propensity=layout.to_subjects(propensity),
-        dropout_weights=dropout_weights,
-        linearization=linearization,
-        status=status,
+        dropout_weights=seen.astype(dtype),
+        left=1 - attendance.staying,
+        linearization=None,
+        status=jnp.int32(0),
     )
+    modelled = dropout != "ignore"
+    if arrays.follow_up is not None:
+        follow_up = arrays.follow_up_by_subject()
+        outcomes, standing, status = uncensor(
+            follow_up, own[:, 0], covariates, attendance, modelled
+        )
+        # The outcome itself is there only to carry a fault.
+        outcomes, standing = outcomes[:, None] + 0 * residuals, standing[:, None]
+        left = (standing == 0).astype(dtype)
+        return scores._replace(
+            outcomes=outcomes, dropout_weights=standing, left=left, status=status
+        )
+    if arrays.exposure is not None:
+        rates, exposure = (jnp.asarray(each, dtype) for each in (arrays.outcome, arrays.exposure))
+        precision = precision_of_rates(rates, by_row, exposure, attendance.counts[layout.subject])
+        usual, status = expected_precision(layout.by_visit(precision)[0], covariates, attendance)
+        residuals = safe_divide(layout.by_visit(precision * by_row)[0], usual)
+        scores = scores._replace(outcomes=own + residuals, status=status)
+    if arrays.complete:
+        return scores
+    lateness = layout.by_visit(arrays.row_times - arrays.visits[layout.cell[1]])[0]
+    leaving = predictors_of_leaving(covariates, attendance)
+    found = complete(residuals, own, leaving, lateness, attendance, modelled)
+    linearization = found.linearization
+    if arrays.survey_weights is not None:
+        influence = linearization.influence * jnp.asarray(arrays.survey_weights, dtype)[:, None]
+        linearization = linearization._replace(influence=influence)
+    return scores._replace(
+        outcomes=own + found.residuals,
+        dropout_weights=found.weights,
+        linearization=linearization,
+        status=jnp.maximum(scores.status, found.status),
+    )
+
+
+@jax.jit
+def uncensored_outcome(
+    arrays: StudyArrays, weights: Float[Array, " blocks"]
+) -> Float[Array, " rows"]:
+    """Return what a model of the mean may be fitted to, which a censored time is not as it is."""
+    outcome = jnp.asarray(arrays.outcome, weights.dtype)
+    if arrays.follow_up is None:
+        return outcome
+    attendance, covariates = _attendance(arrays, weights)
+    # Those with no time at all have no row, so nobody needs to stand for them here.
+    attendance = attendance._replace(counts=attendance.counts * attendance.seen[:, 0])
+    found = uncensor(arrays.follow_up_by_subject(), 0 * attendance.counts, covariates, attendance)
+    return found.outcomes[arrays.layout.subject] + 0 * outcome

@@ -71,6 +71,15 @@ def geometric(top: Array, ratio: ArrayLike, count: int) -> Array:
     return top * jnp.asarray(ratio, top.dtype) ** jnp.linspace(0, 1, count, dtype=top.dtype)
 
 
+def weighted_quantiles(values: Array, weights: Array, levels: ArrayLike) -> Array:
+    """Return the least values that have these shares of the weight at or below them."""
+    order = jnp.argsort(lax.stop_gradient(values))
+    totals = jnp.cumsum(lax.stop_gradient(weights)[order])
+    # The margin keeps rounding from deciding between two values, at any scale of weights.
+    wanted = jnp.asarray(levels, totals.dtype) * totals[-1] * (1 - epsilon(totals) ** 0.75)
+    return values[order[jnp.searchsorted(totals, wanted)]]
+
+
 def inverse_sd(mean_square: Array, mean: ArrayLike) -> Array:
     """Return one over the standard deviation, or zero where only rounding error varies."""
     variance = mean_square - jnp.square(mean)

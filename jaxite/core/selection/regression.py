@@ -120,10 +120,10 @@ def _without_outliers(trend: Trend, slope: Array, used: Array) -> tuple[Array, A
 
 
 def _dispersion(trend: Trend, slope: Array) -> Array:
-    """A 0/1 outcome's rows are taken as independent, so this allows for their likeness."""
+    """Rows of events are taken as independent, so this allows for their likeness."""
     totals = trend.whitener.layout.sum_by_block(slope)
     expected = dot(trend.subject_weights, trend.information)
-    return jnp.maximum(safe_divide(dot(trend.weights, totals**2), expected), 1)
+    return safe_divide(dot(trend.weights, totals**2), expected)
 
 
 def _renewed(fit: Fit, offer: Offer, n_free: int, count: Array) -> tuple[Array, Array]:
@@ -228,15 +228,15 @@ def improve(
     *,
     lines_only: Array,
     count: Array,
-    quadratic: bool,
+    least_dispersion: Array | None,
 ) -> Fit:
     """Screen the candidates of the trend of this `number`, and refit it with `count` terms."""
     grammar, fit = library.grammar, jax.tree.map(lambda part: part[number], fits)
     slope, dtype = trend.slope(residuals), residuals.dtype
-    if quadratic:
+    if least_dispersion is None:
         slope, noise = _without_outliers(trend, slope, fit.used)
     else:
-        noise = _dispersion(trend, slope)
+        noise = jnp.maximum(_dispersion(trend, slope), least_dispersion)
 
     active = fits.posterior.inclusion > 0.5
     here = (jnp.arange(len(active)) == number)[:, None]
@@ -255,7 +255,7 @@ def improve(
         present=prior_presence(number).astype(dtype),
         tilt=grammar.tilt_of(terms),
     )
-    step = Step(library, trend, number, slope, noise, quadratic)
+    step = Step(library, trend, number, slope, noise, least_dispersion is None)
     return lax.cond(
         (number == 0) | active[number].any() | (offer.odds.max() > WORTH_A_FIT),
         lambda: step.refit(fit, terms, there, classes),

@@ -1,24 +1,19 @@
 """The search: rounds of screening candidates and weighing them, until the fit stops moving.
 
-The first round tries lines alone. Each round also renews the working covariance and, for a 0/1
-outcome, takes a Newton step.
+The first round tries lines alone. Each round also renews the working covariance and, for a loss
+that is not squared, takes a Newton step.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.scipy.special import logit
-from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.mixed.covariance import Covariance, Whitener
 from jaxite.core.mixed.estimation import Estimated
-from jaxite.core.mixed.layout import Layout
-from jaxite.core.mixed.structures import CovarianceStructure
-from jaxite.core.objectives.families import Exponential
+from jaxite.core.objectives.families import Poisson
 from jaxite.core.runtime.deferred import by_rows, product
 from jaxite.core.runtime.numerics import dot, epsilon, safe_divide
 from jaxite.core.runtime.status import Status
@@ -27,27 +22,13 @@ from jaxite.core.selection.library import Library, Predictors, make_library
 from jaxite.core.selection.posterior import inverse_root
 from jaxite.core.selection.regression import Fit, improve, room
 from jaxite.core.selection.trends import Trend
+from jaxite.core.selection.working import Response, working
 
 ROUNDS = 8
 # A round that moves nothing by more than this chi-square is the last.
 SETTLED = 2.0
 # A guarded Newton step stops short, so the course's last one must be this much smaller.
 NEWTON_STRICTNESS = 20
-# Where a probability is near zero or one, a Newton step overshoots. So a row counts for as much as
-# keeps its working residual within these log odds, which leaves the solution where it is.
-LONGEST_STEP, LEAST_CURVATURE = 4.0, 1e-4
-
-
-class Response(NamedTuple):
-    y: Float[Array, " rows"]
-    offset: ArrayLike
-    layout: Layout
-    weights: Float[Array, " blocks"]
-    trends: Float[Array, "rows trends"]
-    course: Float[Array, "rows q"]
-    """Columns that are never penalised."""
-    family: Exponential
-    structure: CovarianceStructure
 
 
 class Found(NamedTuple):
@@ -58,25 +39,12 @@ class Found(NamedTuple):
     status: Int[Array, ""]
     moved: Float[Array, ""]
     """The largest chi-square by which the last round moved a trend or the course."""
+    center: Float[Array, " rows"]
+    """The predictor at which that round made the loss quadratic."""
 
 
 def _explained(response: Response, fits: Fit) -> Float[Array, " rows"]:
     return jnp.sum(fits.values[:, response.layout.subject].T * response.trends, axis=1)
-
-
-def _working(response: Response, found: Found) -> tuple[Float[Array, " rows"], Layout]:
-    """Return the residuals and the layout of a least-squares problem for the next step."""
-    y, offset, layout, weights, _, course, family, _ = response
-    predictor = _explained(response, found.fits) + dot(course, found.course) + offset
-    residuals, counted = y - predictor, layout.to_rows(weights) > 0
-    if not family.quadratic:
-        slope = family.slope(predictor, y)
-        least = jnp.maximum(jnp.abs(slope) / LONGEST_STEP, LEAST_CURVATURE)
-        curvature = jnp.maximum(family.curvature(predictor, y), least)
-        residuals = -slope / curvature
-        importance = 1 if layout.importance is None else layout.importance
-        layout = replace(layout, importance=importance * curvature)
-    return jnp.where(counted, residuals, 0), layout
 
 
 def _course_step(
@@ -89,18 +57,6 @@ def _course_step(
     root = inverse_root(gram[:-1, :-1], epsilon(gram) ** 0.65 * (1 + jnp.diagonal(gram)[:-1]))
     scores = dot(root, gram[:-1, -1])
     return dot(scores, root), dot(scores, scores)
-
-
-def _first_course(response: Response) -> Array:
-    """A 0/1 outcome starts at its overall log odds. The course's columns add up to one."""
-    weights, y = response.layout.to_rows(response.weights), response.y
-    level = jnp.zeros((), y.dtype)
-    if not response.family.quadratic:
-        events, offset = (
-            jnp.sum(jnp.where(weights > 0, weights * each, 0)) for each in (y, response.offset)
-        )
-        level = logit((events + 0.5) / (jnp.sum(weights) + 1)) - offset / jnp.sum(weights)
-    return jnp.full(response.course.shape[1], level)
 
 
 def _covariance(response: Response, residuals: Array, used: Array) -> Estimated:
@@ -121,6 +77,9 @@ def _library(predictors: Predictors, response: Response) -> Library:
     shares = safe_divide(weights * seen, layout.to_subjects(layout.sum_by_block(seen)))
     quadratic = response.family.quadratic
     outcome = layout.mean_by_subject(response.y - quadratic * response.offset)
+    if isinstance(response.family, Poisson):  # The rate of a short exposure may be huge.
+        surprise = response.y - response.family.mean(response.level())
+        outcome = layout.sum_by_subject(response.importance * surprise)
     return make_library(predictors, jnp.where(shares > 0, outcome, 0), weights, shares, quadratic)
 
 
@@ -136,7 +95,10 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
     count = room(jnp.sum(layout.to_subjects(weights) > 0), n_roles * varying, jnp)
 
     def advance(found: Found, number: Array) -> Found:
-        residuals, rows = _working(response, found)
+        predictor = _explained(response, found.fits) + dot(response.course, found.course)
+        residuals, rows, center, least = working(
+            response, predictor + response.offset, found.center
+        )
         change, moved = _course_step(response._replace(layout=rows), residuals, found.covariance)
         residuals -= dot(response.course, change)
         covariance, status = _covariance(response, residuals, found.fits.used[0])
@@ -154,14 +116,14 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
                 place,
                 lines_only=number == 0,
                 count=count,
-                quadratic=response.family.quadratic,
+                least_dispersion=least,
             )
             return jax.tree.map(lambda old, new: old.at[place].set(new), fits, fit), None
 
         fits = lax.scan(of_trend, found.fits, jnp.arange(n_trends))[0]
         moved *= (1 if response.family.quadratic else NEWTON_STRICTNESS) / fits.posterior.noise[0]
         moved = jnp.maximum(fits.moved.max(), moved)
-        return Found(fits, found.course + change, covariance, status, moved)
+        return Found(fits, found.course + change, covariance, status, moved, center)
 
     def unless_settled(found: Found, number: Array) -> tuple[Found, None]:
         moving = (number < 2) | (found.moved > SETTLED)
@@ -171,12 +133,14 @@ def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:
     shape = jax.eval_shape(response.structure.fit, response.y, layout, weights)[0]
     matrix = None if shape.matrix is None else jnp.eye(layout.n_visits, dtype=dtype)
     zero = jnp.zeros((), dtype)
+    level = zero if response.family.quadratic else response.level()
     start = Found(
         fits=jax.tree.map(lambda part: jnp.stack([part] * n_trends), empty),
-        course=_first_course(response),
+        course=jnp.full(response.course.shape[1], level),
         covariance=Covariance(zero, zero, zero, matrix),
         status=jnp.int32(0),
         moved=zero,
+        center=jnp.zeros_like(response.y) + level + response.offset,
     )
     found = lax.scan(unless_settled, start, jnp.arange(ROUNDS))[0]
     finite = jnp.isfinite(found.fits.coef).all() & jnp.isfinite(found.course).all()

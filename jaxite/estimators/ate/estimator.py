@@ -9,31 +9,31 @@ import pandas as pd
 
 from jaxite import core
 from jaxite.core.causal.ate.outcome_model import COUPLINGS
-from jaxite.core.causal.dropout import DROPOUTS
+from jaxite.core.causal.missing.dropout import DROPOUTS
+from jaxite.core.causal.population import POPULATIONS, tilt
 from jaxite.errors import ConvergenceWarning, DataWarning, InputError, warn
 from jaxite.estimators.arguments import check_shared, read_folds
 from jaxite.estimators.ate import summary as ate_summary
+from jaxite.estimators.ate.averages import Averages
 from jaxite.estimators.ate.nuisances import cross_fit_study
-from jaxite.estimators.ate.parameters import ATEParameters
+from jaxite.estimators.ate.results import ATEResults
 from jaxite.estimators.ate.scores import AverageScores
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.learners import is_learner
-from jaxite.estimators.overlap import typical_propensity
-from jaxite.estimators.projection import Projection, by_contrast
-from jaxite.estimators.requirements import count_by_arm, is_binary
+from jaxite.estimators.overlap import check_overlap
+from jaxite.estimators.repeats import check_repeats
+from jaxite.estimators.requirements import count_by_arm
 from jaxite.estimators.summary import Summary
-from jaxite.inference.sandwich import Estimates
-from jaxite.inference.score_regression import ScoredSubjects
-from jaxite.inputs.arguments import check_between, check_choice, check_count
+from jaxite.inputs.arguments import check_between, check_choice
 from jaxite.study.study import Study
 
 
-class ATE(ATEParameters):
+class ATE(ATEResults):
     """The average effect, by cross-fitted augmented inverse propensity weighting (AIPW).
 
     It is consistent if either the propensity or the outcome's model is right. The effect at a visit
-    is over all subjects, whoever dropped out, and visits count equally. Folds and standard errors
-    keep clusters whole.
+    is over all subjects, whoever dropped out, and visits count equally unless one is primary. Folds
+    and standard errors keep clusters whole.
 
     The default models are those of `ITE`: lines, curves, steps and products that the marginal
     likelihood selects. They are group-adaptive elastic nets if there are as many covariates as
@@ -43,8 +43,11 @@ class ATE(ATEParameters):
         coupling: How the arms' outcome models share strength: `"homogeneous"`, `"interaction"`,
             `"control-prior"` or `"separate"`. `"auto"` lets each term act in all arms or in some;
             for the net it is `"interaction"`, and for a scikit-learn learner `"separate"`.
+        population: Whom the effect is for: `"all"` subjects, the `"treated"`, or with `"overlap"`
+            those who could well have had any arm. The last two need less overlap between the arms.
         folds: A count, or a label for each row of the study's table.
-        repeats: How many times to deal the folds. The estimate is the median.
+        repeats: How many times to deal the folds. Each subject's predictions are averaged over
+            them. `"auto"` goes on until the seed adds under a tenth of the standard error.
         outcome_model: In place of the default model, a scikit-learn learner; or a
             mapping of each arm to your own cross-fitted predictions for the table's rows.
         propensity_model: The same, a scikit-learn classifier. Predictions go to the `Study`.
@@ -61,6 +64,8 @@ class ATE(ATEParameters):
         overlap_: By arm, the range of the propensities and the effective sample size.
         balance_: Each term's standardised difference between arms, before and after weighting.
         propensity_: Each subject's cross-fitted probability of each arm.
+        n_repeats_, seed_share_: How many times the folds were dealt, and the standard deviation of
+            the estimate over seeds, as a share of its standard error.
         n_clipped_: How many propensities were clipped.
         n_failed_: How many fits of the default models failed, and fell back on the arms' means.
 
@@ -92,33 +97,33 @@ class ATE(ATEParameters):
         folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
         with fitting():
             found, searched = cross_fit_study(self, study, folds, n_folds)
-        typical, clipped = typical_propensity(arrays.arm, found)
-        subjects = replace(ScoredSubjects.of(arrays, found.scores), corrected=bool(self.correction))
+        propensity, clipped, _ = found.propensity
+        check_overlap(arrays.arm, propensity, clipped, self.population)
+        everyone = replace(found.subjects, corrected=bool(self.correction))
         if self.weighting == "clusters":  # A cluster's mean is then taken as noisy as any other's.
-            sizes = np.bincount(subjects.unit)[subjects.unit]
-            subjects = replace(subjects, weights=1 / sizes[None], noise=sizes)
+            sizes = np.bincount(everyone.unit)[everyone.unit]
+            everyone = replace(everyone, weights=1 / sizes[None], noise=sizes)
+        subjects = everyone.in_population(self.population, arrays.estimates_propensity)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
-        self._scores = scores = AverageScores(subjects, study.schema, arrays.covariates)
+        self._scores = AverageScores.of(subjects, study)
+        self._averages = Averages.of(self._scores, everyone, arrays)
         self._wild_values, self._searched = study.wild_values, searched
         self.visits_, arms = arrays.layout.visit_times, study.schema.arms
-        self._overall, self._on_treated = scores.mean(), scores.on_treated()
-        self._by_visit = None if self.visits_ is None else scores.by_visit()
         overall = self.overall()[["estimate", "stderr", "p_value"]].to_numpy().T
         self.estimate_, self.stderr_, self.p_value_ = map(arms.by_contrast, overall)
-        means = scores.arm_means()
-        self.means_ = pd.Series(means.clip(0, 1) if is_binary(study) else means, arms.labels)
-        by_subject = typical[arrays.layout.block_of_subjects]
-        self.propensity_ = pd.DataFrame(by_subject, study.subjects, arms.labels)
-        self.overlap_ = ate_summary.overlap(arrays.arm, typical, arms)
-        self.balance_ = study.balance(by_subject)
-        self.n_repeats_, self.n_clipped_ = len(found.statuses), int(clipped.sum())
-        if np.isnan(self._overall.stderr).any():
+        self.means_ = pd.Series(self.arm_means().estimate.to_numpy(), arms.labels)
+        block, weights = arrays.layout.block_of_subjects, tilt(self.population, propensity)
+        self.propensity_ = pd.DataFrame(propensity[block], study.subjects, arms.labels)
+        self.overlap_ = ate_summary.overlap(arrays.arm, propensity, weights, arms)
+        self.balance_ = study.balance((propensity / weights[:, None])[block])
+        self.n_repeats_, self.seed_share_ = found.n_repeats, found.seed_share
+        self.n_clipped_, statuses = int(clipped.sum()), found.statuses
+        if np.isnan(overall[1]).any():
             warn(
                 "The outcome does not vary within the arms, so there is no standard error.",
                 DataWarning,
             )
-        statuses = np.append(found.statuses, found.scores.status)
         self.n_failed_ = int(np.count_nonzero(statuses))
         if self.n_failed_:
             warn(
@@ -128,106 +133,20 @@ class ATE(ATEParameters):
             )
         return self
 
-    def conf_int(self, level: float = 0.95) -> tuple[Any, Any]:
-        """Give the confidence interval of `estimate_`.
-
-        Args:
-            level: Its coverage.
-
-        Returns:
-            The low and high ends. With several arms, each is a Series.
-        """
-        low, high = self.overall(level)[["low", "high"]].to_numpy().T
-        return self.schema_.arms.by_contrast(low), self.schema_.arms.by_contrast(high)
-
-    def overall(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the effect over all subjects and visits.
-
-        Args:
-            level: The intervals' coverage.
-
-        Returns:
-            A row for each treated arm, with `estimate`, `stderr`, `low`, `high`, `p_value` and
-            the degrees of freedom `df`.
-        """
-        self._require_fit()
-        return self._by_arm(self._overall, level)
-
-    def on_treated(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the effect of each treated arm on those who had it.
-
-        Args:
-            level: The intervals' coverage.
-
-        Returns:
-            A table like that of `overall`.
-        """
-        self._require_fit()
-        return self._by_arm(self._on_treated, level)
-
-    def by_visit(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the effect at each visit, for a study with times.
-
-        Args:
-            level: The intervals' coverage.
-
-        Returns:
-            The columns of `overall`, by visit and, if there are several, by treated arm.
-        """
-        self._require_fit()
-        if self._by_visit is None:
-            raise InputError("The study has no times, so it has only an overall effect.")
-        index = by_contrast(self.schema_, pd.Index(self.visits_, name=self.schema_.time_term))
-        return self._by_visit.table(index, level, self.schema_.largest_effect)
-
-    def by_subgroup(self, covariate: Any, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the effect at each value of a covariate.
-
-        Args:
-            covariate: The name of a category, or of a number with at most 50 values.
-            level: The intervals' coverage.
-
-        Returns:
-            The columns of `overall` and the count of `subjects`, by value and, if there are
-            several, by treated arm. An effect is NaN unless both arms have two sampling units.
-        """
-        return self._subject_scores().by_subgroup(covariate, level)
-
-    def local(self, covariates: Any, level: float = 0.95) -> Projection:
-        """Describe the effect, averaged over visits, as a linear function of some covariates.
-
-        Args:
-            covariates: Their names, chosen before seeing the results.
-            level: The intervals' coverage.
-
-        Returns:
-            A `Projection`.
-        """
-        return self._subject_scores().local(covariates, level)
-
     def summary(self) -> Summary:
         """Return the data, the effect and the checks, to print in a terminal or a notebook."""
         self._require_fit()
         return ate_summary.summarize(self)
-
-    def _by_arm(self, found: Estimates, level: float) -> pd.DataFrame:
-        arms = pd.Index(self.schema_.arms.labels[1:], name="arm")
-        return found.table(arms, level, self.schema_.largest_effect)
-
-    def _subject_scores(self) -> AverageScores:
-        self._require_fit()
-        if not hasattr(self, "_scores"):
-            raise InputError(
-                "This needs each subject's data, which a saved model does not hold. Fit it again."
-            )
-        return self._scores
 
     def _check_settings(self, study: Study) -> None:
         check_shared(self, study)
         check_choice("coupling", self.coupling, COUPLINGS)
         check_choice("weighting", self.weighting, ("subjects", "clusters"))
         check_choice("dropout", self.dropout, DROPOUTS)
-        check_count("repeats", self.repeats, 1, 1000)
+        check_choice("population", self.population, POPULATIONS)
+        check_repeats(self.repeats)
+        if self.weighting == "clusters" and study.facts.weights is not None:
+            raise InputError("The survey weights say how much each counts. Leave out weighting=.")
         if self.l1_ratio is not None:
             check_between("l1_ratio", self.l1_ratio, 0, 1)
         model = self.outcome_model

@@ -11,7 +11,7 @@ from jax.tree_util import Partial
 from jaxite import core
 from jaxite.core.causal.ate.fit import fit_nuisances
 from jaxite.core.causal.ate.nuisance import Learner
-from jaxite.core.causal.cross_fitting import CrossFit, Nuisances
+from jaxite.core.causal.cross_fitting import Nuisances
 from jaxite.core.resampling.replicates import replicate_chunks
 from jaxite.core.runtime.chunks import Batching
 from jaxite.core.runtime.pytrees import concatenate
@@ -19,9 +19,9 @@ from jaxite.core.solver.working_set import MOST_WITHOUT_SETS
 from jaxite.errors import InputError, examples
 from jaxite.estimators.arguments import covariate_codata
 from jaxite.estimators.ate.parameters import ATEParameters
-from jaxite.estimators.draws import fold_draws
 from jaxite.estimators.learners import filled, is_learner, learned_propensities, outcomes_by_arm
 from jaxite.estimators.padding import PaddedStudy
+from jaxite.estimators.repeats import CrossFit, CrossFitter
 from jaxite.estimators.requirements import is_binary
 from jaxite.inputs.cells import label
 from jaxite.study.study import Study
@@ -55,9 +55,12 @@ def _supplied(study: Study, given: Mapping[Any, Any]) -> np.ndarray:
     return np.stack([table(arm) for arm in arms], axis=2)
 
 
-def _learn_outcomes(ate: ATEParameters, arrays: Any, table: Any, counts: np.ndarray) -> np.ndarray:
-    """`table` has the outcomes and whether each was seen, as visits by subjects."""
-    outcomes, seen = table
+def _learn_outcomes(ate: ATEParameters, padded: PaddedStudy, counts: np.ndarray) -> np.ndarray:
+    arrays, table = (
+        padded.real,
+        _by_visit(padded.arrays.layout, padded.pad("rows", padded.outcome(counts))),
+    )
+    outcomes, seen = (padded.trim("subjects", part).T for part in table)
     block = arrays.layout.block_of_subjects
     X, in_arm = filled(arrays.covariates, counts[block]), arrays.in_arm[block]
     each = [
@@ -78,15 +81,10 @@ def cross_fit_study(
     learner = Learner.of(arrays, ate.coupling, is_binary(study), codata, l1_ratio, seed)
     default_outcomes = ate.outcome_model is None
     default_propensity = arrays.estimates_propensity and ate.propensity_model is None
-    if folds is None:
-        fits_nothing = isinstance(ate.outcome_model, Mapping) and not arrays.estimates_propensity
-        training = fold_draws(padded, n_folds, 1 if fits_nothing else ate.repeats, ate.seed)
-    else:
-        kept = padded.pad("units", folds) != np.arange(n_folds)[None, :, None]
-        training = padded.weights * kept
 
     def on_host(learn: Any, weights: np.ndarray) -> Any:
-        return concatenate(replicate_chunks(learn, weights[:, arrays.unit], Batching(jit=False)))
+        counts = np.stack([padded.counts(each) for each in weights])
+        return concatenate(replicate_chunks(learn, counts, Batching(jit=False)))
 
     def fit_each(weights: np.ndarray) -> Nuisances:
         found: Any = Nuisances(None, None, np.zeros(len(weights), np.int32))  # pyright: ignore[reportArgumentType]
@@ -98,9 +96,7 @@ def cross_fit_study(
             narrow = learner.searches or arrays.n_arms * terms < MOST_WITHOUT_SETS
             found = concatenate(replicate_chunks(function, weights, Batching(jit=narrow)))
         if is_learner(ate.outcome_model):
-            table = _by_visit(padded.arrays.layout, padded.arrays.outcome)
-            table = [padded.trim("subjects", part).T for part in table]
-            learn = partial(_learn_outcomes, ate, arrays, table)
+            learn = partial(_learn_outcomes, ate, padded)
             found = found._replace(outcomes=on_host(learn, weights))
         elif ate.outcome_model is not None:
             given = _supplied(study, ate.outcome_model)
@@ -110,4 +106,8 @@ def cross_fit_study(
             found = found._replace(propensity=on_host(learn, weights))
         return found
 
-    return padded.cross_fit(training, fit_each, ate.dropout), learner.searches
+    fitter = CrossFitter(padded, fit_each, ate.dropout, ate.population)
+    if folds is not None:
+        return fitter.with_folds(folds, n_folds), learner.searches
+    fits_nothing = isinstance(ate.outcome_model, Mapping) and not arrays.estimates_propensity
+    return fitter.dealt(n_folds, 1 if fits_nothing else ate.repeats, ate.seed), learner.searches

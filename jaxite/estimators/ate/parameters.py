@@ -10,8 +10,9 @@ from jaxite.estimators.conventions import Estimator
 class ATEParameters(Estimator):
     coupling: str = "auto"
     _: KW_ONLY
+    population: str = "all"
     folds: Any = 5
-    repeats: int = 3
+    repeats: int | str = "auto"
     outcome_model: Any = None
     propensity_model: Any = None
     groups: Any = None

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.projection import Projection, by_contrast, choose_covariates, project
-from jaxite.inference.sandwich import Estimates, comparable
-from jaxite.inference.score_regression import ScoredSubjects, against_control
+from jaxite.inference.ratios import contrast_groups, table_on_scale
+from jaxite.inference.sandwich import Estimates
+from jaxite.inference.score_regression import ScoredSubjects
 from jaxite.inputs.cells import label
 from jaxite.study.schema import Schema
+from jaxite.study.study import Study
 
 MOST_SUBGROUPS = 50
 
@@ -22,33 +23,22 @@ class AverageScores:
     subjects: ScoredSubjects
     schema: Schema
     terms: np.ndarray
+    observed: np.ndarray
+    """The outcomes, as subjects by visits, with NaN for none."""
 
-    def mean(self, arms: Any = None, visits: Any = None, values: Any = None) -> Estimates:
-        """Average these sums of the scores, as in `regress`. By default, the overall effect."""
-        regression = self.subjects.regress(np.ones((len(self.terms), 1, 1)), arms, visits, values)
-        return Estimates(*(part[0] for part in regression.estimates().over_repeats()))
+    @staticmethod
+    def of(subjects: ScoredSubjects, study: Study) -> AverageScores:
+        arrays: Any = study.arrays()
+        observed = np.full((len(subjects.unit), subjects.n_visits), np.nan)
+        np.fmax.at(observed, arrays.layout.cell, arrays.outcome)
+        return AverageScores(subjects, study.schema, arrays.covariates, observed)
 
-    def arm_means(self) -> np.ndarray:
-        weights, by_arm = self.subjects.weights[0], self.subjects.scores.by_arm()
-        return np.median(weights @ by_arm.mean(axis=2), axis=0) / weights.sum()
+    def effects(self, subjects: ScoredSubjects, scale: str) -> Estimates:
+        """Average these subjects' scores, for each contrast."""
+        everyone = np.ones((len(self.terms), 1), bool)
+        return contrast_groups(subjects, everyone, scale, self.observed).single()
 
-    def by_visit(self) -> Estimates:
-        return concatenate(self.mean(visits=one[None]) for one in np.eye(self.subjects.n_visits))
-
-    def on_treated(self) -> Estimates:
-        """Among an arm's own subjects, controls stand in with the odds of that arm as weights."""
-        scores, weights = self.subjects.scores, self.subjects.weights[0]
-        contrasts, treated = against_control(scores.in_arm.shape[2]), scores.in_arm[0, :, 1:]
-        predicted = scores.predicted.mean(axis=2) @ contrasts.T
-        propensities, share = scores.propensity[..., 1:], weights @ treated / weights.sum()
-        sums = treated * predicted + propensities * (scores.effects().mean(axis=2) - predicted)
-        estimate = (weights @ sums / (weights @ treated))[:, None]
-        return self.mean(
-            arms=(propensities / share).mT[..., None, None] * contrasts[:, None, None],
-            values=(estimate + (sums - treated * estimate) / share).mT[..., None],
-        )
-
-    def by_subgroup(self, covariate: Any, level: float) -> pd.DataFrame:
+    def by_subgroup(self, covariate: Any, level: float, scale: str) -> pd.DataFrame:
         schema, places = choose_covariates(self.schema, [covariate])
         if not schema.covariates:
             raise InputError(
@@ -66,11 +56,10 @@ class AverageScores:
             )
         spell = label if levels is None else lambda value: levels[int(value)]
         names = ["missing" if np.isnan(value) else spell(value) for value in distinct]
-        subjects, member = self.subjects, group[:, None] == np.arange(len(names))
-        found = subjects.regress(member[:, None]).estimates().over_repeats()
-        found = found.where(comparable(member, subjects.unit, subjects.arm))
+        member = group[:, None] == np.arange(len(names))
+        found = contrast_groups(self.subjects, member, scale, self.observed)
         index = by_contrast(schema, pd.Index(names, name=name))
-        table = found.table(index, level, schema.largest_effect)
+        table = table_on_scale(found, scale, index, level, schema.largest_effect)
         return table.assign(subjects=np.repeat(member.sum(axis=0), len(table) // len(names)))
 
     def local(self, covariates: Any, level: float) -> Projection:

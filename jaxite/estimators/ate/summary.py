@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxite.estimators.ate.sensitivity import describe_confounding
 from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.overlap import shared_range
 from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
@@ -15,15 +16,22 @@ WORST_TERMS_SHOWN = 8
 # The usual bound on a standardised difference that a model can still be trusted to adjust for.
 LARGEST_TOLERABLE_DIFFERENCE = 0.25
 LEAST_EFFECTIVE_SHARE = 0.5
+POPULATIONS = {
+    "all": "all subjects",
+    "treated": "those who were treated",
+    "overlap": "those who could well have had any arm, by overlap weights",
+}
 
 
-def overlap(arm: np.ndarray, propensities: np.ndarray, arms: Arms) -> pd.DataFrame:
-    """Describe each arm's propensities for that arm. There is one row for each block."""
+def overlap(
+    arm: np.ndarray, propensities: np.ndarray, tilt: np.ndarray, arms: Arms
+) -> pd.DataFrame:
+    """Describe each arm's propensities for that arm. Each block weighs its `tilt` over that."""
     rows = []
     for each in range(len(arms.labels)):
         own = propensities[arm == each, each]
-        effective = np.sum(1 / own) ** 2 / np.sum(own**-2.0)
-        rows.append((len(own), effective, *shared_range(own)))
+        weights = tilt[arm == each] / own
+        rows.append((len(own), weights.sum() ** 2 / np.sum(weights**2), *shared_range(own)))
     columns = ["assigned", "effective sample size", "least chance", "greatest chance"]
     return pd.DataFrame(rows, arms.labels, columns)
 
@@ -35,7 +43,10 @@ def _poor_overlap(ate: Any) -> list[Passage]:
     left = ate.balance_.after.abs()
     arm = (effective / assigned).idxmin()
     faults = []
-    if effective.loc[arm] < LEAST_EFFECTIVE_SHARE * assigned.loc[arm]:
+    needed = assigned.loc[arm]
+    if ate.population != "all":  # Plentiful controls lose nothing by being left out.
+        arm, needed = effective.idxmin(), assigned.min()
+    if effective.loc[arm] < LEAST_EFFECTIVE_SHARE * needed:
         members = f"the {assigned.loc[arm]:,.0f} with {ate.schema_.arms.column} = {arm}"
         faults.append(f"{members} count as only {effective.loc[arm]:,.0f}")
     # Among many terms in a small study, chance alone leaves differences as large as this.
@@ -60,14 +71,21 @@ def _model(ate: Any) -> list[Passage]:
     default = f"group-adaptive elastic net, coupled by {coupling}"
     if ate._searched:
         default = "lines, curves, steps and products, selected by the marginal likelihood"
-    visits = " Each subject's effect is averaged over visits." * bool(ate.schema_.time_term)
+    averaged = ate.schema_.time_term is not None and ate.schema_.primary_visit is None
+    visits = " Each subject's effect is averaged over visits." * averaged
+    counted = f"{ate.weighting.capitalize()} count equally"
+    if ate.facts_.weights is not None:
+        counted = "Subjects count by their survey weights"
+    seed = f"; another seed would move the estimate by about {ate.seed_share_:.2f} standard errors"
     propensity = name(ate.propensity_model, ate.facts_.propensity)
     lines: list[Passage] = [
         *describe_question(ate.schema_, ate.facts_),
-        f"Method: cross-fitted AIPW, with {ate.n_folds_} folds and {ate.n_repeats_} repeat(s)",
+        f"Method: cross-fitted AIPW, with {ate.n_folds_} folds and {ate.n_repeats_} repeat(s)"
+        + seed * bool(ate.seed_share_ >= 0),
         f"Outcome model: {name(ate.outcome_model, default)}",
         f"Propensity: {propensity}; {ate.n_clipped_} clipped",
-        f"{ate.weighting.capitalize()} count equally.{visits}",
+        f"Population: {POPULATIONS[ate.population]}",
+        f"{counted}.{visits}",
     ]
     if ate.n_failed_:
         lines.append(f"{ate.n_failed_} nuisance fits FAILED, and fell back on means.")
@@ -82,6 +100,16 @@ def summarize(ate: Any) -> Summary:
         f"The effect, {ate.schema_.scale}, with its 95% interval": [ate.overall()],
         "By visit": [] if ate.visits_ is None else [ate.by_visit()],
     }
+    averages, schema = ate._averages, ate.schema_
+    if averages.arm_means is not None:
+        sections["Each arm's mean"] = [ate.arm_means()]
+    is_ratio = schema.is_risk or schema.measure != "mean"
+    if is_ratio and "ratio" in averages.overall and np.isfinite(averages.overall["ratio"][0]).any():
+        sections["As a ratio"] = [ate.overall(scale="ratio").drop(columns="stderr")]
+    if averages.dropout is not None:
+        sections |= ate.tipping_point().summary().sections
+    if not ate.facts_.randomized and averages.confounding is not None:
+        sections["Hidden confounding"] = [*describe_confounding(ate.sensitivity())]
     if not ate.facts_.randomized:
         sections["Overlap: the chance of the arm received"] = [ate.overlap_]
         heading = "Balance: the largest standardised differences, before and after weighting"

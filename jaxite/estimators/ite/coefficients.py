@@ -32,9 +32,9 @@ class NamedTerms(NamedTuple):
         """The effect must be trimmed."""
         schema, visits = study.schema, study.arrays().layout.visit_times
         labels = [] if visits is None else [label(visit) for visit in np.asarray(visits)]
-        terms, further = (schema.covariate_terms, schema.time_term), effect.further_terms
-        names = effect.terms(*terms, labels)
-        others = [] if further is None else further.names(*terms)
+        terms, further = schema.covariate_terms, effect.further_terms
+        names = effect.terms(terms, schema.time_term, labels)
+        others = [] if further is None else further.names(terms, schema.trend_term)
         return NamedTerms(pd.Index([*names.values(), *others]), list(names), further)
 
     def coef(self, fit: Any) -> np.ndarray:

@@ -49,7 +49,9 @@ class ITE(ITEParameters):
             the modifiers, so that `penalty=0` is the classical interaction model. Or a
             scikit-learn learner, or your own predictions for the rows of the study's table.
         propensity_model: A scikit-learn classifier, in place of the logistic lasso.
-        loss: For a 0/1 outcome, `"logistic"` models the log odds in place of the risk.
+        loss: `"squared"` models the outcome's own scale. For a 0/1 outcome, `"logistic"` models the
+            log odds. `"poisson"` models the log of a count's rate, or of a censored time's hazard.
+            `"auto"` is `"poisson"` for those two with the default model, and otherwise `"squared"`.
         dropout: `"auto"` allows for dropout that follows the arm, the covariates and earlier
             outcomes. `"weight"` also weighs the modifiers' rows for it, and takes them as
             independent. `"ignore"` leaves earlier outcomes out of the average.
@@ -62,6 +64,7 @@ class ITE(ITEParameters):
     Attributes:
         coef_: The effect's coefficients in the data's own units, as a Series by term; with several
             arms, a column for each contrast with control. None for a function or a regressor.
+            With a logistic or Poisson loss they are log ratios, of what `effect_.ratio` names.
             The intercept and time give the best line through the visits' own effects. Any
             further terms come last, such as `age>65`, `(age-65)+`, `age^2` and `age:week`.
         shapes_: Those further terms in words: a `finding` for each `covariate` and what it goes
@@ -70,7 +73,8 @@ class ITE(ITEParameters):
         effect_: The fitted effect. It has a function's `params`, or the regressor's `models`.
         fill_: What stands in for a missing value of each covariate term.
         by_visit_: The effect at each visit, averaged over all subjects; None without times.
-        mean_effect_: The effect averaged over the study's subjects and visits.
+        mean_effect_: The effect averaged over the study's subjects, and its visits unless one is
+            primary.
         propensity_: Each subject's probability of each arm.
         covariance_: The working covariance.
         penalty_: That of the modifiers' lasso. It is NaN, and `adaptive_` true, where the marginal
@@ -114,13 +118,18 @@ class ITE(ITEParameters):
         self.coef_: Any = None
         if fit.coef is not None:
             named = NamedTerms.of(self.effect_, study)
-            name = "log odds ratio" if self.loss == "logistic" else "coefficient"
+            name = f"log {self.effect_.ratio} ratio" if self.effect_.ratio else "coefficient"
             self.coef_ = arms.by_contrast(named.coef(fit), named.names, name)
         further = self.effect_.further_terms
-        self.shapes_ = describe_shapes(further, study, fit.effect.fill, fit.effect.times)
+        self.shapes_ = describe_shapes(
+            further, study, fit.effect.fill, fit.effect.linear_part.times
+        )
         self.index_ = index_weights(further, study.schema)
         self.fill_ = pd.Series(fit.effect.fill[: len(terms)], terms)
-        self.mean_effect_, self.by_visit_ = arms.by_contrast(fit.by_visit.mean(axis=0)), None
+        self.mean_effect_, self.by_visit_ = (
+            arms.by_contrast(self.effect_.overall(fit.by_visit)),
+            None,
+        )
         if arrays.time is not None:
             visits = pd.Index(np.asarray(arrays.layout.visit_times), name=study.schema.time_term)
             self.by_visit_ = arms.by_contrast(fit.by_visit, visits, "effect")
@@ -146,7 +155,8 @@ class ITE(ITEParameters):
 
         Args:
             table: Rows with the study's covariates. One with no follow-up time gets the effect
-                averaged over the study's visits. Or the fitted `Study`, for each of its subjects.
+                at the primary visit, or else averaged over visits. Or the fitted `Study`, for each
+                of its subjects.
 
         Returns:
             The effect for each row. With several arms, a column for each other arm minus control.
@@ -210,7 +220,9 @@ class ITE(ITEParameters):
         return effects
 
     def recommend(self, table: Any) -> np.ndarray:
-        """Choose arms by the effect averaged over visits. The study must give `higher_is_better`.
+        """Choose arms by the effect at the primary visit, or else averaged over visits.
+
+        The study must give `higher_is_better`.
 
         Args:
             table: As for `predict`.

@@ -25,11 +25,11 @@ def _folds(arrays: core.StudyArrays, settings: Settings, weights: Any) -> Any:
 
 
 @jax.jit
-def _subject_means(arrays: core.StudyArrays, fit: core.ITEFit) -> tuple[Any, Any]:
+def _subject_means(arrays: core.StudyArrays, fit: core.ITEFit, outcome: Any) -> tuple[Any, Any]:
     """Return each subject's GLS mean residual, and its precision."""
     layout = replace(arrays.layout, importance=fit.dropout_weights)
     whitener = Whitener.of(fit.covariance, layout, fit.fitted.dtype)
-    return whitener.split((arrays.outcome - fit.fitted)[:, None])[0][:, 0], whitener.precision
+    return whitener.split((outcome - fit.fitted)[:, None])[0][:, 0], whitener.precision
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,13 @@ class WithLearners:
         """Return the trimmed fit at these padded weights."""
         ite, padded = self.ite, self.padded
         arrays, method, settings = self.run
-        counts = weights[padded.real.unit]
+        counts = padded.counts(weights)
         folds = padded.trim("blocks", _folds(arrays, settings, weights))
-        training = 1.0 * (folds != np.arange(settings.n_folds)[None, :, None])
+        training = 1.0 * (folds != np.arange(settings.n_folds)[:, None])
 
         def cross_fitted(learn: Any, block: np.ndarray) -> np.ndarray:
-            each = np.array([learn(counts * kept) for kept in training[0]])
-            return out_of_fold(each, training, block)[0]
+            each = np.array([learn(counts * kept) for kept in training])
+            return out_of_fold(each, training, block)
 
         if ite.propensity_model is not None:
             learn = partial(learners.learned_propensities, ite.propensity_model, padded, ite.seed)
@@ -61,18 +61,20 @@ class WithLearners:
         fit = Run(arrays, method, settings).once(weights)
         if not learners.is_learner(ite.effect):
             return padded.trim_fit(fit)
-        residual, precision = _subject_means(padded.arrays, fit)
+        residual, precision = _subject_means(
+            padded.arrays, fit, padded.pad("rows", padded.outcome(counts))
+        )
         residual, precision = padded.trim("subjects", residual), padded.trim("subjects", precision)
         return self._learn_effect(padded.trim_fit(fit), counts, residual, precision)
 
     def _main_effect(self, counts: np.ndarray) -> np.ndarray:
         """The mean of the arms' own models, each of the covariates and time."""
-        arrays = self.padded.real
+        arrays, outcome = self.padded.real, self.padded.outcome(counts)
         block, subject = arrays.layout.block_of_subjects, arrays.layout.subject
         X = learners.filled(arrays.covariates, counts[block])[subject]
         X = X if arrays.time is None else np.column_stack([X, arrays.time])
         in_arm, counts = arrays.in_arm[block[subject]], counts[block[subject]]
-        model, y, seed = self.ite.main_effect, arrays.outcome, self.ite.seed
+        model, y, seed = self.ite.main_effect, outcome, self.ite.seed
         return learners.outcomes_by_arm(model, X, y, in_arm, counts, "separate", seed).mean(axis=1)
 
     def _learn_effect(self, fit: Any, counts: Any, residual: Any, precision: Any) -> core.ITEFit:
@@ -80,7 +82,10 @@ class WithLearners:
         arrays, n_arms = self.padded.real, self.padded.real.n_arms
         block, subject = arrays.layout.block_of_subjects, arrays.layout.subject
         in_arm = arrays.in_arm[block].astype(float)
-        targets = fit.averages + n_arms * (in_arm[:, 1:] - in_arm[:, :1]) * residual[:, None]
+        targets = (
+            fit.effect.by_visit(arrays.covariates).mean(axis=1)
+            + n_arms * (in_arm[:, 1:] - in_arm[:, :1]) * residual[:, None]
+        )
         weights = (counts / fit.propensity[np.arange(len(counts)), arrays.arm])[block] * precision
         fill = fit.effect.fill[: arrays.covariates.shape[1]]
         X = np.where(np.isnan(arrays.covariates), fill, arrays.covariates)
@@ -88,7 +93,12 @@ class WithLearners:
         models = [learners.fitted_copy(model, X, target, weights, seed) for target in targets.T]
         effect: Any = learners.LearnedEffect(fill, fit.effect.times, models)
         level = np.average(effect.predict(X), 0, counts[block])
-        effect = replace(effect, course=fit.by_visit - level, bound=float(fit.effect.bound))
+        effect = replace(
+            effect,
+            course=fit.by_visit - level,
+            bound=float(fit.effect.bound),
+            primary=fit.effect.primary,
+        )
 
         effects = effect.by_visit(X)
         by_row = effect.predict(X, 0 * subject if arrays.time is None else arrays.time, subject)
@@ -99,7 +109,7 @@ class WithLearners:
             effect=effect,
             fitted=fit.fitted + shift,
             effects=by_row,
-            averages=effects.mean(axis=1),
+            averages=effect.overall(effects),
             by_visit=np.average(effects, 0, counts[block]),
             predicted=main + from_mean_of_arms(effects),
         )

@@ -16,7 +16,7 @@ class ITEParameters(Estimator):
     _: KW_ONLY
     main_effect: Any = "auto"
     propensity_model: Any = None
-    loss: str = "squared"
+    loss: str = "auto"
     dropout: str = "auto"
     groups: Any = None
     codata: Any = None

@@ -56,7 +56,7 @@ class Procedure:
                 effect=effect,
                 covariance=read_covariance(ite.covariance, arrays),
                 penalty=_number("penalty", ite.penalty),
-                loss=ite.loss,
+                loss="squared" if ite.loss == "auto" and is_learner(ite.effect) else ite.loss,
                 dropout=ite.dropout,
                 main_effect=main_effect,
                 codata=covariate_codata(study, ite.groups, ite.codata, width),
@@ -105,7 +105,7 @@ def _check_model(ite: ITEParameters, study: Study, method: core.Method, settings
             f"{subjects} and {terms}. Use method='joint' with main_effect='auto', or fewer "
             "covariates."
         )
-    if not settings.family.quadratic and not is_binary(study):
+    if ite.loss == "logistic" and not is_binary(study):
         values = examples(np.unique(arrays.outcome))
         raise InputError(f"loss='logistic' needs an outcome of 0 and 1, not {values}.")
     takes_regressor = method.takes_any_effect and settings.family.quadratic and terms > 1

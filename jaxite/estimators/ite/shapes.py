@@ -66,7 +66,7 @@ def describe_shapes(further: Further | None, study: Study, fill: Any, visits: An
         own, index = further.take(np.array(terms)), index_name(schema.covariate_terms)
         names = [index if each is None else each.name for each in order if each in used]
         by = [*names[1:], schema.time_term if own.trend.any() else None][0]
-        words = _in_words(own, names, schema.time_term)
+        words = _in_words(own, names, schema.trend_term)
         rows.append((names[0], by, _sd(own, covariates, visits), words))
     table = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype({"sd": float})
     return table.sort_values("sd", ascending=False, ignore_index=True)

@@ -77,9 +77,10 @@ def _effect(ite: Any) -> list[Passage]:
         lines.append(chosen)
         if len(chosen) < len(coef):
             lines.append(f"{len(coef) - len(chosen)} other terms are zero.")
-    if ite.loss == "logistic":
+    if ratio := ite.effect_.ratio:
         lines.append(
-            "The coefficients are log odds ratios. Predictions and averages are risk differences."
+            f"The coefficients are log {ratio} ratios. Predictions and averages are given "
+            f"{ite.schema_.scale}, so they also vary with the outcome under control."
         )
     if not ite.gives_size:
         lines.append(
@@ -88,6 +89,7 @@ def _effect(ite: Any) -> list[Passage]:
     else:
         means = ", ".join(f"{mean:.4g}" for mean in np.atleast_1d(ite.mean_effect_))
         visits = "" if ite.schema_.time_term is None else " and visits"
+        visits = visits if ite.schema_.primary_visit is None else ite.schema_.when
         lines.append(f"Averaged over subjects{visits}, the effect is {means}.")
         if ite.by_visit_ is not None and len(ite.by_visit_) > 1:
             by_visit = pd.DataFrame(ite.by_visit_).rename_axis(ite.schema_.time_term)
@@ -101,10 +103,12 @@ def _effect(ite: Any) -> list[Passage]:
 
 def summarize(ite: Any) -> Summary:
     heading = "The effect, in the data's units" if ite.gives_size else "The rule's score"
+    if ite.effect_.ratio:
+        heading = f"The effect, as log {ite.effect_.ratio} ratios"
     sections = {
         "Can the arms be compared?": describe_design(ite.facts_),
         "Individual treatment effects": _model(ite),
-        "The effect, as log odds ratios" if ite.loss == "logistic" else heading: _effect(ite),
+        heading: _effect(ite),
         "Its shape": _shape(ite),
     }
     return Summary(sections | describe_data(ite, by_scores=ite.effect_.course is not None))

@@ -1,13 +1,15 @@
 """Which outcomes count: those at a scheduled visit at which the arms can be compared."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxite.errors import InputError, examples
+from jaxite.inputs.cells import number
 from jaxite.study.design.schedule import Schedule, comparable_visits, find_schedule
 from jaxite.study.reading.cohort import Cohort
+from jaxite.study.reading.visit_labels import label_times
 
 
 class Selection(NamedTuple):
@@ -44,6 +46,29 @@ def _refuse_early_ends(
                 "none has an outcome after that. If it is an event that ends follow-up, such as "
                 f"death, give those subjects {value:g} at every later visit too."
             )
+
+
+def find_primary_visit(cohort: Cohort, selection: Selection, wanted: Any) -> int:
+    """Return the place of the visit that a time or a label names."""
+    clock, time, schedule = cohort.visits.clock, cohort.visits.time, selection.schedule
+    if clock is None or time is None or schedule is None:
+        raise InputError("primary_visit= picks out a visit by its time, so it needs time= as well.")
+    at = np.nan if isinstance(wanted, bool) else number(wanted)
+    if isinstance(wanted, str) and clock.wording is not None and np.isnan(at):
+        at = label_times(clock.column, [wanted], clock.wording, clock.other_visits).item()
+    place, names = int(schedule.nearest(np.array(at))), spell_times(schedule.visits)
+    own = time[selection.used][schedule.nearest(time[selection.used]) == place]
+    # Where times are jittered, the planned one lies among the usual ones of its visit.
+    low, high = np.quantile(own, [0.025, 0.975])
+    if not (
+        low <= at <= high
+        or at == float(names[place])
+        or np.isclose(at, schedule.visits[place], atol=0)
+    ):
+        raise InputError(
+            f"No visit after baseline is at primary_visit={wanted!r}. They are at {', '.join(names)}."
+        )
+    return place
 
 
 def select_outcomes(cohort: Cohort, recorded: np.ndarray, wide: bool) -> Selection:

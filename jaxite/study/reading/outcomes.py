@@ -44,6 +44,10 @@ def _read_events(table: Table, roles: Roles) -> Outcomes:
 
 
 def read_outcomes(table: Table, roles: Roles) -> Outcomes:
+    if roles.status is not None:  # Then `event` is a level of the status.
+        return Outcomes(
+            read_numbers(table[roles.outcomes[0]], roles.marks(roles.outcomes[0])), None
+        )
     if roles.event is not None:
         return _read_events(table, roles)
     if not all(means_numbers(table[name], roles.marks(name)) for name in roles.outcomes):

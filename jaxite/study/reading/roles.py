@@ -21,16 +21,24 @@ class Roles:
     time: Hashable | None
     missing: Any
     event: Any
+    status: Hashable | None
+    exposure: Any
+    weights: Hashable | None
 
     def __post_init__(self) -> None:
-        for name in *self.outcomes, self.treatment, self.time, *self.covariates:
+        others = self.treatment, self.time, self.status, self.weights
+        for name in *self.outcomes, *others, *self.covariates:
             if not isinstance(name, Hashable):
                 raise InputError(
                     f"Give a column by its name, not as a {type(name).__name__}. For a wide "
                     "table, outcome= maps each time to a column's name."
                 )
         marked = set(self.missing) if isinstance(self.missing, Mapping) else set()
-        if unused := marked - {*self.outcomes, *self.covariates}:
+        exposures = (
+            self.exposure.values() if isinstance(self.exposure, Mapping) else [self.exposure]
+        )
+        measured = [*self.outcomes, *self.covariates, self.status, *exposures]
+        if unused := marked - {name for name in measured if isinstance(name, Hashable)}:
             raise InputError(f"missing lists {examples(unused)}, which is no outcome or covariate.")
         repeated = [name for name, count in Counter(self.covariates).items() if count > 1]
         if repeated:
@@ -39,14 +47,28 @@ class Roles:
             raise InputError(f"categorical lists {examples(stray)}, which covariates does not.")
         if self.treatment in self.outcomes:
             raise InputError(f"Column {self.treatment!r} cannot be both the outcome and the arm.")
+        if self.status is not None and (
+            self.wide or self.time is not None or self.exposure is not None
+        ):
+            raise InputError(
+                "With status=, the outcome is one column of censored times. Leave out time= and "
+                "exposure=."
+            )
+        if self.status is not None and self.status in (self.treatment, *self.outcomes):
+            raise InputError(
+                f"Column {self.status!r} gives the status, so it cannot be the outcome, which is "
+                "then the time, or the arm."
+            )
+        if self.exposure is not None and self.event is not None:
+            raise InputError("With exposure=, the outcome is a count. Leave out event=.")
         if self.wide and self.time not in (None, "time"):
             raise InputError(
                 "A wide table takes its times from the keys of outcome=. Leave out time=."
             )
         if self.time is not None and not (self.wide or self.subject or self.cluster):
             raise InputError(
-                "time= needs subject=, to say whose visits the rows are. It is not for a censored "
-                "time to an event."
+                "time= needs subject=, to say whose visits the rows are. For a censored time to "
+                "an event, give the time as the outcome, with status= and horizon=."
             )
         ids = self.subject if len(self.subject) == 1 else ()
         for name in {self.time, *ids} & set(self.covariates):
@@ -69,7 +91,7 @@ class Roles:
         return marks_of(self.missing, column)
 
     def refuse_leaks(self, measured_at_baseline: Hashable | None) -> None:
-        later = {self.treatment, *self.outcomes} - {measured_at_baseline}
+        later = {self.treatment, self.status, *self.outcomes} - {measured_at_baseline}
         leaks = [name for name in self.covariates if name in later]
         if leaks:
             raise InputError(

@@ -64,9 +64,8 @@ def _refuse_censored_times(
         raise InputError(
             f"Each subject has one row, with a status in {roles.outcome!r} and a time of its own "
             f"in {roles.time!r}, such as {examples(time[seen], 3)}. These are censored times, not "
-            "visits. For a treatment's effect, leave out time= and give as the outcome whether "
-            "the event came by a fixed horizon, as 0 or 1, in a cohort that was fully followed "
-            "until then. For prediction, use GroupAdaptiveCox or the Cox family of "
+            "visits. For a treatment's effect, give the time as the outcome, with status= and "
+            "horizon=. For prediction, use GroupAdaptiveCox or the Cox family of "
             "cv_elastic_net; on the command line, adaptive-net with --event."
         )
 

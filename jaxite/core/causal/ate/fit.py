@@ -14,8 +14,9 @@ from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.nuisance import Learner, learn_outcomes, learn_propensity, training_set
 from jaxite.core.causal.ate.outcome_model import COUPLINGS
 from jaxite.core.causal.ate.selected import select_outcomes, select_propensity
-from jaxite.core.causal.cross_fitting import Nuisances, cross_fit
-from jaxite.core.causal.dropout import DROPOUTS
+from jaxite.core.causal.cross_fitting import Nuisances, held_out, score_held_out
+from jaxite.core.causal.missing.dropout import DROPOUTS
+from jaxite.core.causal.population import POPULATIONS, in_population
 from jaxite.core.resampling.folds import deal_folds
 from jaxite.core.runtime.choices import check_name
 from jaxite.core.runtime.numerics import dot, floats, safe_sqrt
@@ -26,8 +27,8 @@ class ATEFit(NamedTuple):
     """What `fit_ate` returns.
 
     Attributes:
-        estimate: Each other arm minus control, averaged over visits and subjects. For two arms it
-            is a scalar.
+        estimate: Each other arm minus control, averaged over subjects, and over visits unless one
+            is primary. For two arms it is a scalar.
         stderr: Its standard error by sampling unit, with no small-sample correction.
         scores: The `aipw_scores`, as subjects by visits by arms.
         status: The worst `Status` of any step.
@@ -70,32 +71,43 @@ def fit_nuisances(
     return Nuisances(predicted, propensities, jnp.maximum(first, second))
 
 
-@partial(jax.jit, static_argnames=("n_folds", "dropout"))
+@partial(jax.jit, static_argnames=("n_folds", "dropout", "population"))
 def _fit_ate(
-    arrays: StudyArrays, learner: Learner, weights: Any, folds: Any, n_folds: int, dropout: str
+    arrays: StudyArrays,
+    learner: Learner,
+    weights: Any,
+    folds: Any,
+    n_folds: int,
+    dropout: str,
+    population: str,
 ) -> ATEFit:
     layout, dtype = arrays.layout, floats(arrays.outcome, arrays.covariates)
     weights = jnp.ones(arrays.n_units, dtype) if weights is None else jnp.asarray(weights, dtype)
-    counts = layout.to_subjects(arrays.block_weights(weights))
     if folds is None:
         order, arm = arrays.unit_order, arrays.unit_arm
         folds = deal_folds(weights, order, arm, n_folds, learner.seed, arrays.n_arms)
-    training = weights * (jnp.asarray(folds) != jnp.arange(n_folds)[None, :, None])
+    training = weights * (jnp.asarray(folds) != jnp.arange(n_folds)[:, None])
     fit = partial(fit_nuisances, arrays, learner, propensity=arrays.estimates_propensity)
-    found = cross_fit(arrays, weights, training, partial(lax.map, fit), dropout)
-    scores = jax.tree.map(lambda part: part[0], found.scores)
+    fits = lax.map(fit, training)
+    found = held_out(arrays, weights, training, fits)
+    own = score_held_out(arrays, weights, found, dropout, population)[0]
+    scores, standing = in_population(own, population, arrays.estimates_propensity)
 
-    effects, total = jnp.mean(scores.effects(), axis=1), jnp.sum(counts)
-    estimate, inverse = dot(counts, effects) / total, scores.in_arm / scores.propensity
-    loadings = counts[:, None] * (inverse[:, 1:] - inverse[:, :1]) / layout.n_visits
-    indirect = scores.indirect_influence(jnp.repeat(loadings[:, None], layout.n_visits, axis=1))
-    deviations = jnp.where(counts[:, None] > 0, effects - estimate + indirect, 0)
+    counts = standing * arrays.subject_weights(arrays.block_weights(weights))
+    shares, total = jnp.asarray(arrays.visit_shares, dtype), jnp.sum(counts)
+    effects, inverse = dot(shares, scores.effects()), scores.in_arm / scores.propensity
+    estimate = dot(counts, effects) / total
+    loadings = counts[:, None] * (inverse[:, 1:] - inverse[:, :1])
+    indirect = scores.indirect_influence(loadings[:, None] * shares[:, None])
+    standing *= arrays.subject_weights(arrays.block_weights(None))
+    deviations = standing[:, None] * (effects - estimate) + indirect
+    deviations = jnp.where(counts[:, None] > 0, deviations, 0)
     by_unit = jax.ops.segment_sum(deviations, layout.to_subjects(arrays.unit), arrays.n_units)
     stderr = safe_sqrt(dot(weights, jnp.square(by_unit))) / total
-    status = jnp.maximum(found.statuses.max(), scores.status)
+    status = jnp.maximum(fits.status.max(), scores.status)
     status = jnp.where(jnp.isfinite(estimate).all(), status, Status.NOT_FINITE).astype(jnp.int32)
     shown = 0 if arrays.n_arms == 2 else slice(None)
-    return ATEFit(estimate[shown], stderr[shown], scores.by_arm(), status)
+    return ATEFit(estimate[shown], stderr[shown], own.by_arm(), status)
 
 
 def fit_ate(
@@ -104,6 +116,7 @@ def fit_ate(
     *,
     n_folds: int = 5,
     folds: Int[ArrayLike, " units"] | None = None,
+    population: str = "all",
     dropout: str = "auto",
     coupling: str = "auto",
     binary: bool = False,
@@ -121,7 +134,7 @@ def fit_ate(
         weights: How many times each sampling unit counts.
         n_folds, folds: The number of folds, and each unit's fold from zero; one out of range fails
             the fit. By default they are dealt using `seed`.
-        dropout, coupling, l1_ratio, seed: As for `jaxite.ATE`.
+        population, dropout, coupling, l1_ratio, seed: As for `jaxite.ATE`.
         binary: Fit logistic models, for a 0/1 outcome.
         codata: With a cell for each covariate.
 
@@ -147,5 +160,6 @@ def fit_ate(
     """
     check_name("coupling", coupling, COUPLINGS)
     check_name("dropout", dropout, DROPOUTS)
+    check_name("population", population, POPULATIONS)
     learner = Learner.of(arrays, coupling, binary, codata, l1_ratio, seed)
-    return _fit_ate(arrays, learner, weights, folds, n_folds, dropout)
+    return _fit_ate(arrays, learner, weights, folds, n_folds, dropout, population)

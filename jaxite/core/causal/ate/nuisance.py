@@ -15,9 +15,10 @@ from jaxite.core.adaptive.fit import AUTO_SHRINKAGE, GroupAdaptiveFit, fit_group
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.outcome_model import predictors_by_arm
 from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms
+from jaxite.core.causal.scores import uncensored_outcome
 from jaxite.core.linear.splines import small_splines
 from jaxite.core.linear.standardize import standardize
-from jaxite.core.objectives.families import Exponential, Gaussian, Logistic
+from jaxite.core.objectives.families import Exponential, Gaussian, Logistic, Poisson
 from jaxite.core.runtime.execution import in_sequence
 from jaxite.core.runtime.numerics import dot, safe_divide
 from jaxite.core.runtime.pytrees import pytree, static
@@ -56,10 +57,11 @@ class Learner:
         splines = continuous <= blocks
         columns = arrays.n_arms * (arrays.covariates.shape[1] + 2 * continuous * splines)
         retune = blocks < AMPLE_BLOCKS_PER_COLUMN * columns
-        family = Logistic() if binary else Gaussian()
+        family = Logistic() if binary and not arrays.is_per_time else Gaussian()
         # With more covariates than subjects, many small terms matter more than their shapes.
         subjects, width = arrays.covariates.shape
         if coupling == "auto" and codata is None and l1_ratio is None and 0 < width < subjects:
+            family = Poisson() if arrays.is_per_time else family
             return Learner(True, coupling, False, False, family, None, L1_RATIO, seed)
         l1_ratio = L1_RATIO if l1_ratio is None else l1_ratio
         return Learner(False, coupling, splines, retune, family, codata, l1_ratio, seed)
@@ -152,6 +154,6 @@ def learn_outcomes(
         lopsided = jnp.any((means < low + NO_EVENTS) | (means > high - NO_EVENTS))
         return None, (predicted, jnp.where(lopsided, 0, status))
 
-    outcomes, seen = layout.by_visit(arrays.outcome.astype(dtype))
+    outcomes, seen = layout.by_visit(uncensored_outcome(arrays, training.weights))
     predicted, status = in_sequence(of_visit, None, (outcomes.T, seen.T))
     return predicted.transpose(1, 0, 2), jnp.max(status)

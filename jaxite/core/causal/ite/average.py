@@ -14,7 +14,7 @@ from jaxite.core.causal.arms import with_control
 from jaxite.core.causal.ite.effects import Effect
 from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.causal.scores import score
-from jaxite.core.runtime.numerics import dot
+from jaxite.core.runtime.numerics import dot, safe_divide
 
 # Each step closes the gap by the share of subjects whose effect is not at its bound.
 BOUNDED_STEPS = 30
@@ -29,13 +29,19 @@ def from_mean_of_arms(contrasts: Float[Array, "... contrasts"]) -> Float[Array, 
 def over_subjects(
     sample: Sample, values: Float[Array, "subjects visits m"]
 ) -> Float[Array, "visits m"]:
-    counts = sample.layout.to_subjects(sample.counts)
+    counts = sample.arrays.subject_weights(sample.counts)
     counted = jnp.where(counts[:, None, None] > 0, values, 0).reshape(len(counts), -1)
     return (dot(counts, counted) / jnp.sum(counts)).reshape(values.shape[1:])
 
 
 def largest_effect(sample: Sample) -> Float[Array, ""]:
-    """A difference of risks lies within the gap between the outcome's two values."""
+    """That is the horizon for a restricted mean, and the gap for an outcome of two values."""
+    if sample.arrays.exposure is not None:
+        return jnp.asarray(jnp.inf, sample.outcome.dtype)
+    if (follow_up := sample.arrays.follow_up) is not None:
+        return jnp.asarray(
+            1 if follow_up.measure == "risk" else follow_up.horizon, sample.outcome.dtype
+        )
     outcome, counted = sample.arrays.outcome, sample.layout.to_rows(sample.counts) > 0
     low, high = sample.arrays.outcome_range(sample.counts)
     binary = jnp.all(~counted | (outcome == low) | (outcome == high))
@@ -46,11 +52,14 @@ def _variance(
     sample: Sample, residuals: Float[Array, "subjects visits contrasts"], df: Array
 ) -> Float[Array, "visits+1 contrasts"]:
     """Return that of the scores' mean given the covariates, at each visit and over them all."""
-    layout, counts = sample.layout, sample.counts
+    arrays, counts = sample.arrays, sample.counts
+    once = arrays.block_weights(None)
     residuals = jnp.concatenate([residuals, residuals.mean(axis=1, keepdims=True)], axis=1)
-    totals = jnp.where(counts[:, None, None] > 0, layout.sum_by_block(residuals), 0)
-    squares = jnp.sum(counts[:, None, None] * totals**2, axis=0)
-    return squares / jnp.sum(layout.to_subjects(counts)) ** 2 * jnp.sum(counts) / jnp.maximum(df, 1)
+    totals = arrays.layout.sum_by_block(arrays.subject_weights(once)[:, None, None] * residuals)
+    totals, copies = jnp.where(counts[:, None, None] > 0, totals, 0), safe_divide(counts, once)
+    squares = jnp.sum(copies[:, None, None] * totals**2, axis=0)
+    size = jnp.sum(arrays.subject_weights(counts))
+    return squares / size**2 * jnp.sum(counts) / jnp.maximum(df, 1)
 
 
 def with_study_average(

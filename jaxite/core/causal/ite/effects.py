@@ -5,7 +5,7 @@ Each gives every other arm minus control. They take JAX or NumPy arrays, and ans
 
 from collections.abc import Callable
 from dataclasses import field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,6 @@ from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
-from jaxite.core.causal.arms import with_control
 from jaxite.core.causal.course import trend_weights, visit_weights
 from jaxite.core.causal.ite.further import Further
 from jaxite.core.causal.ite.uncertainty import Uncertainty
@@ -26,6 +25,8 @@ from jaxite.core.selection.trends import trends_at
 
 @pytree
 class Effect:
+    ratio: ClassVar[str | None] = None
+    """If the coefficients are log ratios, of what."""
     fill: Float[Array, " p"]
     """The covariates' means, which stand in for missing values."""
     times: Float[Array, " times"]
@@ -35,6 +36,8 @@ class Effect:
     bound: Float[Array, ""] | None = field(default=None, kw_only=True)
     """The largest size that an effect can have: one for a difference of risks."""
     uncertainty: Uncertainty | None = field(default=None, kw_only=True)
+    primary: Float[Array, ""] | None = field(default=None, kw_only=True)
+    """The time of the primary visit, which then stands in for the average."""
 
     def predict(
         self,
@@ -42,18 +45,23 @@ class Effect:
         time: Float[ArrayLike, " n"] | None = None,
         subject: Int[ArrayLike, " n"] | None = None,
     ) -> Float[Array, "n contrasts"]:
-        """Return the effect at each time, or averaged over visits.
+        """Return the effect at each time, or else at the primary visit or averaged over visits.
 
         `subject` says which row of `covariates` each time belongs to; by default they pair up.
         """
         if time is None:
-            return self.by_visit(covariates).mean(axis=1)
+            return self.overall(self.by_visit(covariates))
         xp = namespace(self, covariates, time)
         values, time = self._filled(xp.asarray(covariates)), xp.asarray(time)
         effects = self.at(values, time, slice(None) if subject is None else subject)
         if self.course is not None:
             effects = effects + dot(visit_weights(self.times, time), self.course)
         return effects if self.bound is None else xp.clip(effects, -self.bound, self.bound)
+
+    def overall(self, by_visit: Float[Any, "... times contrasts"]) -> Float[Any, "... contrasts"]:
+        if self.primary is None:
+            return by_visit.mean(axis=-2)
+        return (by_visit * (self.times == self.primary)[:, None]).sum(axis=-2)
 
     def _filled(self, values: Any) -> Any:
         xp = namespace(values)
@@ -64,17 +72,30 @@ class Effect:
     def variance(self, covariates: Any, time: Any) -> Float[np.ndarray, "n contrasts"]:
         """Return the mean square of the effect's error, on the host. NaN asks for no one time."""
         assert self.uncertainty is not None
-        values, usual = self._filled(covariates), np.where(np.isnan(time), self.times.mean(), time)
-        return self.uncertainty.variance(values, self.times, time, self.link_slopes(values, usual))
+        time = time if self.primary is None else np.where(np.isnan(time), self.primary, time)
+        timed, values = ~np.isnan(time), self._filled(covariates)
+        usual = np.where(timed, time, self.times.mean())
+        trends = trends_at(self.times, usual)
+        trends = np.where(timed[:, None], trends, np.eye(1, trends.shape[1]))
+        return self.uncertainty.variance(
+            values, self.times, time, self.gradient(values, usual, trends)
+        )
 
-    def link_slopes(self, covariates: Any, time: Any) -> Float[np.ndarray, "n arms"]:
-        """Return how fast each arm's mean moves with its linear predictor."""
+    def gradient(
+        self, covariates: Any, time: Any, trends: Any
+    ) -> Float[np.ndarray, "n trends arms"]:
+        """Return how fast each arm's mean moves with each trend of its linear predictor."""
         assert self.uncertainty is not None
-        return np.ones((len(time), self.uncertainty.loadings.shape[2]))
+        return trends[..., None] * np.ones(self.uncertainty.loadings.shape[2])
 
     def trimmed(self) -> Effect:
         """Drop the room for terms that were not found, on the host."""
         return replace(self, uncertainty=self.uncertainty and self.uncertainty.trimmed())
+
+    @property
+    def linear_part(self) -> Effect:
+        """The part that the coefficients describe."""
+        return self
 
     @property
     def further_terms(self) -> Further | None:
@@ -157,38 +178,6 @@ class LinearEffect(Effect):
             names += [name and f"{name}[spline {k + 1}]" for k in range(SPLINE_TERMS)]
         names += [name and f"{name}:{time}" for name in padded[: len(self.slopes)]]
         return {row: name for row, name in enumerate(names) if name is not None}
-
-
-@pytree
-class LogisticEffect(Effect):
-    """Risk differences from a model of the log odds."""
-
-    control: Effect
-    log_odds_ratio: Effect
-
-    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
-        base = self.control.predict(covariates, time, subject)
-        gain = self.log_odds_ratio.predict(covariates, time, subject)
-        tanh = namespace(base).tanh
-        return (tanh((base + gain) / 2) - tanh(base / 2)) / 2
-
-    def link_slopes(self, covariates: Any, time: Any) -> np.ndarray:
-        gain = with_control(self.log_odds_ratio.predict(covariates, time))
-        return (1 - np.tanh((self.control.predict(covariates, time) + gain) / 2) ** 2) / 4
-
-    def trimmed(self) -> Effect:
-        control, ratio = self.control.trimmed(), self.log_odds_ratio.trimmed()
-        return Effect.trimmed(replace(self, control=control, log_odds_ratio=ratio))
-
-    @property
-    def further_terms(self) -> Further | None:
-        return self.log_odds_ratio.further_terms
-
-    def table(self, timed: bool) -> Array | None:
-        return self.log_odds_ratio.table(timed)
-
-    def terms(self, covariates: list[str], time: str | None, visits: list[str]) -> dict[int, str]:
-        return self.log_odds_ratio.terms(covariates, time, visits)
 
 
 @pytree

@@ -31,7 +31,7 @@ class ITEFit(NamedTuple):
         effect: Its `predict(covariates, time=None)` gives the contrasts for new subjects.
         fitted: The outcome expected under the arm received, for rows of weight zero too.
         effects: Rows by contrasts: the effect at each row's own time.
-        averages: Subjects by contrasts: the effect averaged over visits.
+        averages: Subjects by contrasts: the effect at the primary visit, or averaged over all.
         by_visit: Visits by contrasts: the effect averaged over subjects.
         predicted: Subjects by visits by arms: the expected outcome.
         penalty, adaptive: The penalty of the modifiers' lasso; or NaN and true, where the marginal
@@ -77,6 +77,8 @@ def estimate(
     effect, status = found.effect, jnp.maximum(found.status, sample.status)
     in_arm = arrays.layout.to_subjects(arrays.in_arm)[:, None]
     sized = method.gives_size
+    if arrays.primary_visit is not None:
+        effect = replace(effect, primary=arrays.visits[arrays.primary_visit])
 
     effects = effect.by_visit(arrays.covariates)
     departures = sized * average.from_mean_of_arms(jnp.nan_to_num(effects, posinf=0, neginf=0))
@@ -95,7 +97,7 @@ def estimate(
         effect=effect,
         fitted=arrays.at_rows(jnp.sum(in_arm * predicted, axis=2)),
         effects=effect.predict(arrays.covariates, sample.time, arrays.layout.subject),
-        averages=jnp.mean(effects, axis=1),
+        averages=effect.overall(effects),
         by_visit=average.over_subjects(sample, effects),
         predicted=predicted,
         penalty=jnp.asarray(found.penalty, effects.dtype),
@@ -120,7 +122,7 @@ def fit_ite(
     covariance: str | CovarianceStructure | Covariance = "auto",
     penalty: ArrayLike | str = "auto",
     main_effect: str | Float[ArrayLike, " rows"] = "auto",
-    loss: str = "squared",
+    loss: str = "auto",
     dropout: str = "auto",
     codata: CoData | None = None,
     fusion: ArrayLike | str = "auto",

@@ -1,6 +1,7 @@
 """From the arguments of `fit_ite` to a method and its settings, checked against the study."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from jax.typing import ArrayLike
@@ -8,14 +9,15 @@ from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.causal.arrays import StudyArrays
-from jaxite.core.causal.dropout import DROPOUTS
 from jaxite.core.causal.ite import comparisons
 from jaxite.core.causal.ite.fused import Fused
 from jaxite.core.causal.ite.joint import Joint
 from jaxite.core.causal.ite.method import Method
 from jaxite.core.causal.ite.settings import EFFECTS, LOSSES, MAIN_EFFECTS, EffectFunction, Settings
+from jaxite.core.causal.missing.dropout import DROPOUTS
 from jaxite.core.mixed.covariance import Covariance
 from jaxite.core.mixed.structures import Automatic, CovarianceStructure, Independence, as_structure
+from jaxite.core.objectives.families import Gaussian, Logistic, Poisson
 from jaxite.core.runtime.choices import check_name, chosen
 from jaxite.core.solver.path import Solver
 
@@ -44,14 +46,28 @@ def _unless_named(name: str, value: Any, choices: Iterable[str]) -> Any:
     return None
 
 
+def _takes_poisson_loss(arrays: StudyArrays, method: Method, settings: Settings) -> bool:
+    own_parts = settings.function, settings.codata, settings.given_main_effect
+    plain = isinstance(settings.structure, Independence) and all(part is None for part in own_parts)
+    return arrays.is_per_time and isinstance(method, Joint) and settings.searches and plain
+
+
 def _conflict(arrays: StudyArrays, method: Method, settings: Settings) -> str | None:
     """Return the first reason why these do not go together, if there is one."""
     given = settings.given_main_effect is not None
-    logistic = not settings.family.quadratic
+    logistic, poisson = (isinstance(settings.family, each) for each in (Logistic, Poisson))
     special = settings.function is not None or settings.codata is not None
     independent = isinstance(settings.structure, Independence)
     if objection := method.objection(arrays, settings):
         return objection
+    if poisson and not _takes_poisson_loss(arrays, method, settings):
+        return (
+            "loss='poisson' is for a count with an exposure, or a censored time. It needs "
+            "method='joint' with a named effect, no co-data, and the default penalty, main_effect "
+            "and covariance."
+        )
+    if logistic and arrays.is_per_time:
+        return "loss='logistic' is not for a count or a censored time. Leave loss as it is."
     if special and (logistic or not method.takes_any_effect):
         return "An effect function and co-data need method='joint' and the squared loss."
     if logistic and (given or not method.takes_logistic_loss):
@@ -86,12 +102,10 @@ def make_settings(
     seed: ArrayLike,
     tol: float,
 ) -> Settings:
-    check_name("loss", loss, LOSSES)
+    check_name("loss", loss, ["auto", *LOSSES])
     check_name("dropout", dropout, DROPOUTS)
     structure = as_structure(covariance)
-    if isinstance(structure, Automatic):
-        independent = not LOSSES[loss].quadratic or dropout == "weight"
-        structure = as_structure("independence" if independent else method.default_covariance)
+    automatic = isinstance(structure, Automatic)
     main = main_effect if isinstance(main_effect, str) else "auto"
     classical = main == "linear" and isinstance(penalty, int | float) and penalty == 0
     settings = Settings(
@@ -100,8 +114,8 @@ def make_settings(
         dropout=dropout,
         by_visit=method.by_visit and not classical,
         n_folds=n_folds,
-        structure=structure,
-        family=LOSSES[loss],
+        structure=Independence() if automatic else structure,
+        family=LOSSES.get(loss, Gaussian()),
         function=_unless_named("effect", effect, EFFECTS),
         given_main_effect=_unless_named("main_effect", main_effect, MAIN_EFFECTS),
         codata=codata,
@@ -111,6 +125,10 @@ def make_settings(
         seed=seed,
         solver=Solver(tol, homotopy=True),
     )
+    if loss == "auto" and settings.learns_form and _takes_poisson_loss(arrays, method, settings):
+        settings = replace(settings, family=Poisson())
+    if automatic and settings.family.quadratic and dropout != "weight":
+        settings = replace(settings, structure=as_structure(method.default_covariance))
     if message := _conflict(arrays, method, settings):
         raise ValueError(message)
     return settings

@@ -12,7 +12,7 @@ from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.course import visit_weights
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.causal.propensity import Propensity, fit_propensity
-from jaxite.core.causal.scores import score
+from jaxite.core.causal.scores import score, uncensored_outcome
 from jaxite.core.linear.design import Design, make_design
 from jaxite.core.linear.splines import SplineBasis, small_splines
 from jaxite.core.linear.standardize import standardize
@@ -168,12 +168,14 @@ def prepare(
 
     time = arrays.row_times
     row_counts, subject_counts = layout.to_rows(counts), layout.to_subjects(counts)
-    by_row = jnp.stack([arrays.outcome, time], axis=1).astype(dtype)
+    # A model of the hazard takes the censored times as they are.
+    given = uncensored_outcome(arrays, counts) if settings.family.quadratic else arrays.outcome
+    by_row = jnp.stack([given, time], axis=1).astype(dtype)
     by_row, (outcome_mean, time_mean), row_scales = standardize(by_row, row_counts)
     covariates = defer_if_large(jnp.asarray(arrays.covariates, dtype))
     covariates, means, scales = standardize(covariates, subject_counts)
     # A missing outcome must fail the fit, not be filled in like a covariate.
-    outcome = jnp.where(jnp.isnan(arrays.outcome), jnp.nan, by_row[:, 0])
+    outcome = jnp.where(jnp.isnan(given), jnp.nan, by_row[:, 0])
     outcome_sd = safe_divide(1, row_scales[0])
     scaling = Scaling(outcome_mean, outcome_sd, time_mean, row_scales[1], means, scales)
     if not settings.family.quadratic:
@@ -190,7 +192,7 @@ def prepare(
     features = materialize(beside(covariates, splines))
     propensity = fit_propensity(arrays, features, counts, folds, settings.n_folds)
     inverse, status = safe_divide(counts, propensity.of_arm(arrays.arm)), propensity.status
-    if settings.dropout == "weight":
+    if settings.dropout == "weight" and arrays.follow_up is None:
         usual = jnp.full((layout.n_subjects, layout.n_visits, arrays.n_arms), outcome_mean)
         scores = score(arrays, usual, propensity.values, counts)
         layout = layout.weighted_by_visit(scores.dropout_weights)

@@ -9,18 +9,25 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jaxite.core.causal.ite.effects import Effect, LinearEffect, LogisticEffect
+from jaxite.core.causal.follow_up import measure_of
+from jaxite.core.causal.ite.effects import Effect, LinearEffect
 from jaxite.core.causal.ite.further import Frame, Further
+from jaxite.core.causal.ite.linked import HazardEffect, LogisticEffect, RateEffect
 from jaxite.core.causal.ite.method import Estimate
 from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.causal.ite.uncertainty import Uncertainty
 from jaxite.core.causal.outcomes import at_visits, course_by_arm, every_term, outcome_response
+from jaxite.core.causal.periods import in_periods
+from jaxite.core.objectives.families import Logistic
 from jaxite.core.runtime.numerics import dot
 from jaxite.core.selection.candidates import Kind, Part
 from jaxite.core.selection.library import Library, Predictors
 from jaxite.core.selection.search import Found, search
 from jaxite.core.selection.trends import time_scale, trends_at
+
+# How far a predicted log rate may pass the greatest that was fitted.
+HEADROOM = 1.0
 
 
 def _allowed(settings: Settings) -> np.ndarray:
@@ -101,7 +108,7 @@ class _Selection(NamedTuple):
         )
         return effect.shifted(course)
 
-    def uncertainty(self) -> Uncertainty:
+    def uncertainty(self, n_visits: int) -> Uncertainty:
         """The variance of the average is added when that is set."""
         sample, library, (fits, *_) = self
         unit, loadings = sample.scaling.outcome_sd**2, library.loadings(fits.terms)
@@ -118,22 +125,20 @@ class _Selection(NamedTuple):
             centers=fits.centers,
             covariance=unit * fits.covariance,
             remainder=unit * jnp.sum(fits.left_out[..., None] * squares, axis=1).at[0].add(hidden),
-            of_average=jnp.zeros((len(sample.arrays.visits) + 1, squares.shape[2]), unit.dtype),
+            of_average=jnp.zeros((n_visits + 1, squares.shape[2]), unit.dtype),
             df=jnp.sum(sample.counts) - fits.used[0],
         )
 
-    def effect(self) -> Effect:
+    def parts(self) -> tuple[Effect, Effect]:
+        """Return control's linear predictor, and the other arms' differences from it."""
         arms = np.eye(self.sample.arrays.n_arms)
-        effect = self.combination(arms[:, 1:] - arms[:, :1])
-        if not self.sample.settings.family.quadratic:
-            effect = LogisticEffect(
-                effect.fill, effect.times, self.combination(arms[:, :1]), effect
-            )
-        return replace(effect, uncertainty=self.uncertainty())
+        return self.combination(arms[:, :1]), self.combination(arms[:, 1:] - arms[:, :1])
 
 
-def select(sample: Sample, tilt: Float[Array, " p"] | None = None) -> Estimate:
-    """Fit the main effect and the effect together, by the search.
+def _search(
+    sample: Sample, tilt: Array | None, overdispersed: bool = True
+) -> tuple[_Selection, Array]:
+    """Also return each subject's linear predictor at each visit.
 
     Where the effect's form is fixed, it is the best such form for the whole population, which
     takes inverse propensity weights. A form that is learned needs none: in their place, the main
@@ -154,10 +159,38 @@ def select(sample: Sample, tilt: Float[Array, " p"] | None = None) -> Estimate:
         tilt=tilt,
     )
     weights = sample.weights if weighted else sample.counts
-    model = settings.family, settings.structure, offset
-    response = outcome_response(arrays, sample.outcome, weights, *model)._replace(layout=layout)
+    model = settings.family, settings.structure, offset, overdispersed
+    response = outcome_response(replace(arrays, layout=layout), sample.outcome, weights, *model)
     library, found = search(predictors, response)
     predictor = at_visits(arrays, found.fits.values) + dot(in_arm, course_by_arm(arrays, found).T)
-    expected = sample.scaling.outcome(settings.family.mean(offset_by_visit + predictor))
-    effect = _Selection(sample, library, found).effect()
+    return _Selection(sample, library, found), offset_by_visit + predictor
+
+
+def select(sample: Sample, tilt: Float[Array, " p"] | None = None) -> Estimate:
+    """Fit the main effect and the effect together, by the search."""
+    arrays, family = sample.arrays, sample.settings.family
+    common = sample.scaling.means, arrays.visits
+    if arrays.follow_up is not None and not family.quadratic:
+        periods, lengths = in_periods(arrays, sample.counts)
+        unrolled = replace(sample, arrays=periods, outcome=periods.outcome, layout=periods.layout)
+        selection, predictor = _search(unrolled, tilt, overdispersed=False)
+        measure = arrays.follow_up.measure
+        effect = HazardEffect(*common, *selection.parts(), lengths, measure)
+        expected = measure_of(family.mean(predictor)[..., None], lengths, measure)
+    else:
+        selection, predictor = _search(sample, tilt)
+        expected, parts = sample.scaling.outcome(family.mean(predictor)), selection.parts()
+        if family.quadratic:
+            effect = parts[1]
+        elif isinstance(family, Logistic):
+            effect = LogisticEffect(*common, *parts)
+        else:
+            counted = sample.layout.to_subjects(sample.counts)[:, None] > 0
+            ceiling = jnp.max(jnp.where(counted, predictor, -jnp.inf)) + HEADROOM
+            effect = RateEffect(*common, *parts, ceiling)
+            expected = jnp.minimum(expected, jnp.exp(ceiling))
+    effect, found = (
+        replace(effect, uncertainty=selection.uncertainty(len(arrays.visits))),
+        selection.found,
+    )
     return Estimate(effect, expected, found.covariance, found.status, jnp.nan, adaptive=True)

@@ -9,13 +9,13 @@ from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.mixed.structures import CovarianceStructure
-from jaxite.core.objectives.families import Exponential, Gaussian, Logistic
+from jaxite.core.objectives.families import Exponential, Gaussian, Logistic, Poisson
 from jaxite.core.runtime.pytrees import pytree, static
 from jaxite.core.solver.path import Solver
 
 EFFECTS = ("auto", "linear", "spline", "time-varying")
 MAIN_EFFECTS = ("auto", "linear")
-LOSSES = {"squared": Gaussian(), "logistic": Logistic()}
+LOSSES = {"squared": Gaussian(), "logistic": Logistic(), "poisson": Poisson()}
 
 
 @pytree

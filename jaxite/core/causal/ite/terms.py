@@ -10,7 +10,8 @@ from jax import Array
 from jaxtyping import Float
 
 from jaxite.core.causal.arms import to_contrasts, vertices
-from jaxite.core.causal.ite.effects import Effect, LinearEffect, LogisticEffect
+from jaxite.core.causal.ite.effects import Effect, LinearEffect
+from jaxite.core.causal.ite.linked import LogisticEffect
 from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.linear.splines import SPLINE_TERMS
 from jaxite.core.mixed.gls import Columns

@@ -12,7 +12,6 @@ from jaxite.core.causal.course import visit_weights
 from jaxite.core.causal.ite.further import Frame
 from jaxite.core.runtime.pytrees import pytree
 from jaxite.core.selection.factors import Factors
-from jaxite.core.selection.trends import trends_at
 
 ROWS_AT_ONCE = 4096
 
@@ -53,21 +52,19 @@ class Uncertainty:
         )
 
     def variance(
-        self, covariates: Any, visits: Any, time: Any, slopes: Float[np.ndarray, "n arms"]
+        self, covariates: Any, visits: Any, time: Any, gradient: Float[np.ndarray, "n trends arms"]
     ) -> Float[np.ndarray, "n contrasts"]:
-        """A time of NaN asks for the mean over visits. `slopes` are of the mean on its link."""
+        """A time of NaN asks for the mean over visits. The `gradient` is `Effect.gradient`."""
         timed = ~np.isnan(time)
-        time, trends = np.where(timed, time, visits[0]), np.eye(1, len(self.remainder))
-        trends = np.where(timed[:, None], trends_at(visits, time), trends)
-        shares = visit_weights(visits, np.clip(time, visits[0], visits[-1]))
+        shares = visit_weights(visits, np.clip(np.nan_to_num(time), visits[0], visits[-1]))
         total = np.where(timed[:, None], shares @ self.of_average[:-1], self.of_average[-1])
-        total += trends**2 @ self.remainder * ((slopes[:, 1:] + slopes[:, :1]) / 2) ** 2
+        total += np.sum(self.remainder * ((gradient[..., 1:] + gradient[..., :1]) / 2) ** 2, axis=1)
         for start in range(0, len(time), ROWS_AT_ONCE):
             rows = slice(start, start + ROWS_AT_ONCE)
             columns = self.frame.read(covariates[rows])
             for trend, covariance in enumerate(self.covariance):
                 terms = self.factors.take(trend).products(columns).T - self.centers[trend]
-                by_arm = terms[:, None] * self.loadings[trend].T * slopes[rows, :, None]
-                contrasts = (by_arm[:, 1:] - by_arm[:, :1]) * trends[rows, trend, None, None]
+                by_arm = terms[:, None] * self.loadings[trend].T * gradient[rows, trend, :, None]
+                contrasts = by_arm[:, 1:] - by_arm[:, :1]
                 total[rows] += np.sum(contrasts @ covariance * contrasts, axis=2)
         return total

@@ -16,7 +16,12 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float, Int
 
-from jaxite.core.causal.attendance import Attendance, inverse_grams, probability_of_staying
+from jaxite.core.causal.missing.attendance import (
+    Attendance,
+    grams,
+    inverse_with_ridge,
+    probability_of_staying,
+)
 from jaxite.core.runtime.numerics import dot, safe_divide, safe_sqrt
 
 DROPOUTS = ("auto", "weight", "ignore")
@@ -112,7 +117,7 @@ def complete(
         weights = jnp.stack([seen, stays], axis=1) / capped[:, None]
         weights = safe_divide(weights, attendance.means(weights, ones)).T
 
-        inverse = inverse_grams(columns, seen, attendance)
+        inverse = inverse_with_ridge(grams(columns, seen, attendance))
         products = attendance.totals((seen * residual)[:, None] * columns)
         coef = dot(inverse, products[..., None])[..., 0]
         own = attendance.own(coef)

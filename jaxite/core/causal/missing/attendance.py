@@ -1,4 +1,4 @@
-"""Who came to each visit, and the probability of staying in the study."""
+"""Who came to each visit, and the small regressions within arms that say who is seen."""
 
 from typing import NamedTuple
 
@@ -41,18 +41,18 @@ class Attendance(NamedTuple):
         return self.own(safe_divide(self.totals(among * values), self.totals(among)))
 
 
-def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[Array, "subjects m"]:
-    """Return the few standardised covariates that predict a missed visit in some arm.
+def likely_predictors(
+    covariates: Matrix, attendance: Attendance, surprise: Array, variance: Array
+) -> Float[Array, "subjects m"]:
+    """Return the few standardised covariates that predict being seen, in some arm.
 
-    Only along these do those who stay differ from the rest, so only here could the outcome
-    model's errors bias the result.
+    Only along these do those who were seen differ from the rest, so only here could the outcome
+    model's errors bias the result. Each subject's `surprise` has this `variance` by chance.
     """
     if not covariates.shape[1]:
         return materialize(covariates)
-    at_risk, counted = attendance.at_risk, attendance.in_arm * attendance.counts[:, None]
-    share = attendance.means(attendance.seen, at_risk)
-    surprise = jnp.sum(at_risk * (attendance.seen - share), axis=1, keepdims=True)
-    variance = jnp.sum(at_risk * share * (1 - share), axis=1, keepdims=True)
+    counted = attendance.in_arm * attendance.counts[:, None]
+    surprise, variance = surprise[:, None], variance[:, None]
     weights = jnp.hstack([counted * surprise, counted * variance])
     totals = by_tile(lambda rows, own: dot(own.T, rows), covariates, weights).sum(axis=0)
     slope, sums = jnp.split(totals, 2)
@@ -67,16 +67,32 @@ def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[A
     return materialize(columns_at(covariates, places)) * (largest > threshold)
 
 
-def inverse_grams(columns: Array, weights: Array, attendance: Attendance) -> Array:
-    """Return each arm's. All but the intercept have a ridge worth one subject."""
-    size, dtype = columns.shape[1], columns.dtype
+def predictors_of_leaving(covariates: Matrix, attendance: Attendance) -> Float[Array, "subjects m"]:
+    at_risk = attendance.at_risk
+    share = attendance.means(attendance.seen, at_risk)
+    surprise, variance = at_risk * (attendance.seen - share), at_risk * share * (1 - share)
+    return likely_predictors(covariates, attendance, surprise.sum(axis=1), variance.sum(axis=1))
+
+
+def grams(columns: Array, weights: Array, attendance: Attendance) -> Float[Array, "arms m m"]:
     by_arm = attendance.in_arm * (attendance.counts * weights)[:, None]
-    grams = dot(crossed(by_arm, columns).T, columns).reshape(-1, size, size)
-    ridge = jnp.diag(jnp.ones(size, dtype).at[0].set(1e-6))
-    factor = lax.linalg.cholesky(grams + ridge)
+    return dot(crossed(by_arm, columns).T, columns).reshape(-1, *[columns.shape[1]] * 2)
+
+
+def inverse_with_ridge(grams: Float[Array, "arms m m"], free: int = 1) -> Float[Array, "arms m m"]:
+    """All but the `free` first columns have a ridge worth one subject."""
+    size, dtype = grams.shape[1], grams.dtype
+    factor = lax.linalg.cholesky(grams + jnp.diag(jnp.ones(size, dtype).at[:free].set(1e-6)))
     identity = jnp.broadcast_to(jnp.eye(size, dtype=dtype), grams.shape)
     half = lax.linalg.triangular_solve(factor, identity, left_side=True, lower=True)
     return dot(half.mT, half)
+
+
+def shortened(step: Float[Array, "arms m"], columns: Array, attendance: Attendance) -> Array:
+    """A Newton step this short on a log scale always gains. It nears a full one at the optimum."""
+    moves = (attendance.counts > 0) * jnp.sum(columns * attendance.own(step), axis=1)
+    longest = lax.stop_gradient(jnp.max(jnp.abs(moves)[:, None] * attendance.in_arm, axis=0))
+    return jnp.where(longest > 0, safe_divide(jnp.log1p(longest), longest), 1)[:, None] * step
 
 
 def probability_of_staying(
@@ -94,13 +110,9 @@ def probability_of_staying(
     def newton(coef: Array) -> tuple[Array, None]:
         staying = probabilities(coef)
         slope = attendance.totals((at_risk * (stays - staying))[:, None] * columns)
-        inverse = inverse_grams(columns, at_risk * staying * (1 - staying), attendance)
+        inverse = inverse_with_ridge(grams(columns, at_risk * staying * (1 - staying), attendance))
         step = modelled * dot(inverse, (slope - coef.at[:, 0].set(0))[..., None])[..., 0]
-        # A step this short in the log odds always gains, and it nears a full one at the optimum.
-        moves = at_risk * (attendance.counts > 0) * jnp.sum(columns * attendance.own(step), axis=1)
-        longest = lax.stop_gradient(jnp.max(jnp.abs(moves)[:, None] * attendance.in_arm, axis=0))
-        length = jnp.where(longest > 0, safe_divide(jnp.log1p(longest), longest), 1)
-        return coef + length[:, None] * step, None
+        return coef + shortened(step, at_risk[:, None] * columns, attendance), None
 
     coef, _, status = until_settled(newton, start, NEWTON_STEPS)
     known = attendance.own(modelled.astype(coef.dtype))[:, 0] > 0

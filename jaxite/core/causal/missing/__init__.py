@@ -1,0 +1,1 @@
+"""Outcomes that were seen only in part: missed visits, censored times and short exposures."""
