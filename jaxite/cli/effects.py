@@ -37,8 +37,10 @@ def ite(
     penalty: str = for_model(
         "auto, or a number for a lasso on the modifiers.", "STRENGTH", default="auto"
     ),
-    loss: Literal["squared", "logistic"] = for_model(
-        "For a 0/1 outcome, logistic models the log odds.", default="squared"
+    loss: Literal["auto", "squared", "logistic", "poisson"] = for_model(
+        "logistic models the log odds of a 0/1 outcome. poisson models the log rate or hazard, as "
+        "auto does for a count or a censored time.",
+        default="auto",
     ),
     dropout: Dropout = DROPOUT,
     folds: int = FOLDS,
@@ -70,7 +72,7 @@ def ite(
         ).fit(study)
     fields = _about(study) | {
         "coef": model.coef_,
-        "coef_scale": "log odds" if loss == "logistic" else "outcome",
+        "coef_scale": f"log {model.effect_.ratio}" if model.effect_.ratio else "outcome",
         "shapes": model.shapes_.to_dict("records"),
         "index": model.index_,
         "mean_effect": model.mean_effect_,
@@ -105,14 +107,31 @@ def ate(
         "NAME",
         default="auto",
     ),
+    population: Literal["all", "treated", "overlap"] = for_model(
+        "Whom the effect is for.", default="all"
+    ),
     weighting: Literal["subjects", "clusters"] = for_model(
         "Which count equally.", default="subjects"
     ),
     dropout: Dropout = DROPOUT,
     folds: int = FOLDS,
-    repeats: int = for_model("How many times to deal the folds.", default=3),
+    repeats: str = for_model(
+        "How many times to deal the folds; auto until the seed hardly matters.",
+        "COUNT",
+        default="auto",
+    ),
     seed: int = SEED,
     by: Listed = for_output("Also give the effect at each value of these covariates.", "A,B"),
+    scale: Literal["difference", "ratio", "odds-ratio"] = for_output(
+        "How to compare the arms' means.", default="difference"
+    ),
+    shifts: Listed = for_checks(
+        "Give the effect with these added to the outcomes of those who left each arm.", "-2,0,2"
+    ),
+    confounding: Listed = for_checks(
+        "Bound the effect if hidden confounders explain these shares of the outcome and the arm.",
+        "0.03,0.03",
+    ),
 ) -> Result:
     """Estimate the average effect of a treatment.
 
@@ -125,23 +144,58 @@ def ate(
     study = roles.read(source)
     if unknown := set(names(by)) - set(names(roles.covariates)):
         raise InputError(f"--by lists {examples(unknown)}, which --covariates does not.")
+    strengths = [number_or_text(each) for each in names(confounding)]
+    if len(strengths) not in (0, 2) or not all(
+        isinstance(each, float) and 0 <= each < 0.999 for each in strengths
+    ):
+        raise InputError("--confounding takes two shares below one, such as 0.03,0.03.")
     with working(FITTING):
         model = jaxite.ATE(
-            coupling, folds=folds, repeats=repeats, weighting=weighting, dropout=dropout, seed=seed
+            coupling,
+            population=population,
+            folds=folds,
+            repeats=int(repeats) if repeats.isdecimal() else repeats,
+            weighting=weighting,
+            dropout=dropout,
+            seed=seed,
         ).fit(study)
-    subgroups = {name: model.by_subgroup(name) for name in names(by)}
+    summary, overall = model.summary(), model.overall(scale=scale)
+    subgroups = {name: model.by_subgroup(name, scale=scale) for name in names(by)}
+    by_visit = None if model.visits_ is None else model.by_visit(scale=scale)
+    tips = shifts or "If dropout is not at random" in summary.sections
+    tipping = model.tipping_point(names(shifts) or None) if tips else None
+    bounds = model.sensitivity(*strengths)
+
+    on_scale = (
+        "" if scale == "difference" else f", as {'an odds' if 'odds' in scale else 'a'} ratio"
+    )
+    tables = {f"By {name!r}{on_scale}": table for name, table in subgroups.items()}
+    if on_scale:
+        summary.sections.pop("As a ratio", None)
+        tables = {f"The effect{on_scale}": overall, f"By visit{on_scale}": by_visit} | tables
+    tables["With shifts for those who left"] = tipping.grid if tipping and shifts else None
+    tables["Bounds under hidden confounding"] = bounds if strengths else None
+    summary.sections.update({name: [each] for name, each in tables.items() if each is not None})
+
+    def by_contrast(column: str) -> Any:
+        return study.schema.arms.by_contrast(overall[column].to_numpy())
+
     fields = _about(study) | {
-        "estimate": model.estimate_,
-        "stderr": model.stderr_,
-        "conf_int": model.conf_int(),
-        "p_value": model.p_value_,
-        "on_treated": model.on_treated(),
-        "by_visit": None if model.visits_ is None else model.by_visit(),
+        "scale": scale,
+        "estimate": by_contrast("estimate"),
+        "stderr": by_contrast("stderr"),
+        "conf_int": (by_contrast("low"), by_contrast("high")),
+        "p_value": by_contrast("p_value"),
+        "arm_means": model.arm_means(),
+        "number_needed_to_treat": model.number_needed_to_treat() if study.schema.is_risk else None,
+        "on_treated": model.on_treated(scale=scale),
+        "by_visit": by_visit,
         "by_subgroup": subgroups,
+        "tipping_point": tipping
+        and {"points": tipping.points, "grid": tables["With shifts for those who left"]},
+        "sensitivity": bounds,
         "overlap": model.overlap_,
         "balance": model.balance_,
     }
-    summary = model.summary()
-    summary.sections.update({f"By {name!r}": [table] for name, table in subgroups.items()})
     shown = in_flags(str(summary), {"dropout"})
     return Result.of([shown], outputs.write(model, study, subgroups=names(by)), fields)

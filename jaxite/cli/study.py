@@ -20,11 +20,18 @@ def _pairs(flag: str, listed: list[str]) -> dict[Any, str]:
     return dict(pairs)
 
 
-def _outcome(listed: list[str]) -> Any:
+def _by_time(flag: str, listed: list[str]) -> Any:
     """A lone column's name may hold anything but the start of a pair."""
     if len(names(listed)) == 1 and not re.match(r"[-\d.][^=]*=", listed[0]):
         return names(listed)[0]
-    return {number_or_text(time): name for time, name in _pairs("--outcome", listed).items()}
+    return {number_or_text(time): name for time, name in _pairs(flag, listed).items()}
+
+
+def _exposure(listed: Listed) -> Any:
+    given = _by_time("--exposure", listed) if listed else None
+    if isinstance(given, dict):
+        return {time: number_or_text(each) for time, each in given.items()}
+    return given and number_or_text(given)
 
 
 def _propensity(listed: Listed) -> Any:
@@ -52,7 +59,23 @@ class StudyOptions:
     covariates: Listed = for_study("Measured before treatment.", "A,B")
     treated: Text = for_study("The treated arm, unless arms are 0/1, -1/1 or boolean.", "LABEL")
     control: Text = for_study("With --treated it picks a pair; alone it keeps every arm.", "LABEL")
-    event: Text = for_study("Of an outcome with two levels, the one that counts as 1.", "LABEL")
+    event: Text = for_study(
+        "Of an outcome with two levels, or of --status, the one that counts as 1.", "LABEL"
+    )
+    status: Text = for_study(
+        "Makes the outcome a censored time: whether it ended in the event.", "COLUMN"
+    )
+    horizon: float | None = for_study("With --status, the time up to which to compare.", "TIME")
+    measure: Literal["restricted-mean", "risk"] = for_study(
+        "The mean time without the event up to the horizon, or its risk by then.",
+        default="restricted-mean",
+    )
+    exposure: Listed = for_study(
+        "Makes the outcome a count over this much time: a column, a number, or TIME=COLUMN pairs.",
+        "COLUMN",
+    )
+    primary_visit: Text = for_study("The time or label of the visit that results are for.", "TIME")
+    weights: Text = for_study("Survey weights.", "COLUMN")
     categorical: Listed = for_study("Covariates whose numbers are codes.", "A,B")
     subject: Listed = for_study("What identifies a subject. By default each row is one.", "A,B")
     time: Text = for_study("In a long file, each row's time.", "COLUMN")
@@ -82,20 +105,23 @@ class StudyOptions:
     )
 
     def read(self, source: Source) -> Any:
-        outcome, propensity = _outcome(self.outcome), _propensity(self.propensity)
+        outcome, propensity = _by_time("--outcome", self.outcome), _propensity(self.propensity)
         baseline = self.baseline and number_or_text(self.baseline)
         covariates, categorical = names(self.covariates), names(self.categorical)
         subject, cluster, strata = names(self.subject), names(self.cluster), names(self.strata)
 
         outcomes, ids = _columns_in(outcome), subject + cluster + strata
-        numeric = outcomes + _columns_in(self.time, baseline, propensity)
+        exposure, status = _exposure(self.exposure), _columns_in(self.status)
+        numeric = (
+            outcomes + status + _columns_in(self.time, baseline, propensity, exposure, self.weights)
+        )
         columns = [self.treatment, *numeric, *covariates, *categorical, *ids]
         text = [name for name in ids if name not in covariates] + categorical
         if is_word(self.event):
-            numeric = [name for name in numeric if name not in outcomes]
+            numeric = [name for name in numeric if name not in (status or outcomes)]
         if is_word(self.baseline) and self.baseline != "none":
             numeric = [name for name in numeric if name != self.time]
-        measured = outcomes + covariates
+        measured = outcomes + covariates + status + _columns_in(exposure)
         marks = marks_by_column(self.missing, measured)
         table = source.read(columns, text=text, numeric=numeric, missing=marks)
         # Of any other column, such as the time, "none" only answers the file's reader.
@@ -108,6 +134,12 @@ class StudyOptions:
             treated=self.treated,
             control=self.control,
             event=self.event,
+            status=self.status,
+            horizon=self.horizon,
+            measure=self.measure,
+            exposure=exposure,
+            primary_visit=self.primary_visit and number_or_text(self.primary_visit),
+            weights=self.weights,
             categorical=categorical,
             subject=subject,
             time=self.time,

@@ -4,6 +4,7 @@ from jaxite.plots.assignment import balance, overlap
 from jaxite.plots.curves import curve
 from jaxite.plots.effects import effects, trajectories
 from jaxite.plots.inference import estimates, evf, modifiers
+from jaxite.plots.outcomes import survival, tipping_point
 from jaxite.plots.regression import cross_validation, group_penalties, path, qq
 
 __all__ = [
@@ -18,5 +19,7 @@ __all__ = [
     "overlap",
     "path",
     "qq",
+    "survival",
+    "tipping_point",
     "trajectories",
 ]

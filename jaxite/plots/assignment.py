@@ -65,7 +65,8 @@ def balance(model: Any, study: Any, ax: Axes | None = None) -> Axes:
         >>> study = jaxite.simulate().study()
         >>> ax = jaxite.plots.balance(jaxite.ATE().fit(study), study)
     """
-    table = study.balance(_propensity(model, study))
+    propensity = _propensity(model, study)
+    table = model.balance_ if hasattr(model, "balance_") else study.balance(propensity)
     table = table.loc[table.abs().max(axis=1).nlargest(MOST_ROWS).index]
     ax, rows = axes(ax, "Standardised difference from control"), np.arange(len(table))
     ax.axvspan(-NEGLIGIBLE, NEGLIGIBLE, color="0.93", zorder=-1)

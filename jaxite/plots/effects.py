@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from jaxite.errors import InputError
 from jaxite.plots.canvas import GUIDE, arm_name, axes, effect_label, legend, text
 
 SMALLEST_GROUP = 5
@@ -82,11 +83,18 @@ def trajectories(ite: Any, study: Any, ax: Axes | None = None) -> Axes:
         >>> ax = jaxite.plots.trajectories(jaxite.ITE().fit(study), study)
     """
     arrays, schema, group = study.arrays(), study.schema, _subgroups(ite, study)
+    if schema.horizon is not None:
+        raise InputError("Censored times have no observed means. Use plots.survival with an ATE.")
     subject, visit = arrays.layout.cell
+    weights = np.ones(len(subject)) if arrays.exposure is None else arrays.exposure
+    if arrays.survey_weights is not None:
+        weights = weights * arrays.survey_weights[subject]
     received = study.received.to_numpy()
     rows = pd.DataFrame(dict(group=group[subject], arm=received[subject], visit=visit))
-    cells = rows.assign(subject=subject, y=arrays.outcome).groupby(list(rows))
-    means = cells.y.mean()[cells.subject.nunique() >= SMALLEST_GROUP]
+    cells = rows.assign(subject=subject, y=weights * arrays.outcome, weight=weights).groupby(
+        list(rows)
+    )
+    means = (cells.y.sum() / cells.weight.sum())[cells.subject.nunique() >= SMALLEST_GROUP]
     timed, groups, lines = schema.time_term is not None, np.unique(group).tolist(), {}
     unit = "" if schema.clock is None or schema.clock.unit is None else f", in {schema.clock.unit}"
     ax = axes(ax, text(schema.time_term) + unit if timed else "Arm received", "Mean outcome")

@@ -11,7 +11,8 @@ import pandas as pd
 import jaxite
 from jaxite import plots
 from jaxite.plots.effects import SMALLEST_GROUP
-from jaxite.report.average import average_effects, effects_by_visit
+from jaxite.report.average import effects_over_time, sensitivity
+from jaxite.report.headline import average_effects
 from jaxite.report.page import Page, Passage, p_value, picture, table
 from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, in_words, opening
 
@@ -101,10 +102,12 @@ def _fitted_effects(ite: Any, study: Any) -> list[Passage]:
     if ite.coef_ is not None:
         coef = pd.DataFrame(ite.coef_)
         coef = coef[coef.any(axis=1)]
-        scale = "as log odds ratios" if ite.loss == "logistic" else study.schema.scale
+        scale = f"as log {ite.effect_.ratio} ratios" if ite.effect_.ratio else study.schema.scale
         caption = f"The terms that the model uses, {scale}. They are shrunk, and no test."
         passages.append(table(caption, coef))
         passages += [*ite.summary().sections["Its shape"], *_curves(ite, study, coef.index)]
+    if study.schema.horizon is not None:
+        return passages
     caption = (
         "Observed means, unadjusted. The subgroups come from these same subjects, so they look "
         "more different here than they would in new ones."
@@ -197,9 +200,10 @@ def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any
         "Who benefits from treatment?",
         brief,
         {
-            "The average effect": effects_by_visit(average, study) if average else [],
+            "The average effect": effects_over_time(average, study) if average else [],
             "Who benefits": _modifiers(found, unbounded) + fitted,
             "How sure we are": [verdict, *held_out],
+            "If the assumptions are wrong": sensitivity(average, study) if average else [],
             "The data used and left out": data_used(ite, study),
             "The method": [method, ASSUMPTION, ". ".join(settings)],
             "Diagnostics": diagnostics(average or ite, study),

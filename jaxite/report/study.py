@@ -35,6 +35,8 @@ def opening(study: Any, model: Any) -> str:
         f"This compares {', '.join(others)} with {control} among {total['subjects']:,} "
         f"subjects{clusters}. The outcome is {study.facts.outcome}"
         f"{direction[schema.higher_is_better]}."
+        + " The results are weighted to the survey's population."
+        * (study.facts.weights is not None)
     )
     return " ".join([*model.summary().sections["Can the arms be compared?"], question])
 
@@ -58,6 +60,7 @@ def baseline_characteristics(study: Any) -> list[Passage]:
         )
         columns[f"{arm_names(study)[arm]}, n = {len(own):,}"] = list(cells)
     caption = "Baseline characteristics: mean (standard deviation), or number (percentage)."
+    caption += " They are of the sample, with no weights." * (study.facts.weights is not None)
     return [table(caption, pd.DataFrame(columns, terms.columns))]
 
 

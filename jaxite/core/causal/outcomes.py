@@ -18,6 +18,9 @@ from jaxite.core.selection.search import Found
 from jaxite.core.selection.trends import trends_at
 from jaxite.core.selection.working import Response
 
+# How far a predicted log rate may pass the greatest that was fitted.
+HEADROOM = 1.0
+
 
 def every_term() -> Bool[np.ndarray, "trends parts kinds"]:
     return np.ones((3, len(Part), len(Kind)), bool)
@@ -43,6 +46,14 @@ def outcome_response(
         layout, importance=response.importance * jnp.asarray(arrays.exposure, time.dtype)
     )
     return response._replace(layout=layout, overdispersed=overdispersed)
+
+
+def greatest_log_rate(
+    arrays: StudyArrays, fitted: Float[Array, "subjects visits"], weights: Float[Array, " blocks"]
+) -> Float[Array, ""]:
+    """Return a ceiling on predictions, as a curve in an exponent soon leaves the study behind."""
+    counted = arrays.layout.to_subjects(weights)[:, None] > 0
+    return jnp.max(jnp.where(counted, fitted, -jnp.inf)) + HEADROOM
 
 
 def course_by_arm(arrays: StudyArrays, found: Found) -> Float[Array, "visits arms"]:

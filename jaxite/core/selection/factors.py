@@ -15,7 +15,7 @@ from jaxtyping import Bool, Float, Int
 
 from jaxite.core.runtime.deferred import Matrix, by_tile, columns_at, sum_over_tiles
 from jaxite.core.runtime.numerics import dot, epsilon, inverse_sd, namespace, safe_divide
-from jaxite.core.runtime.pytrees import pytree
+from jaxite.core.runtime.pytrees import pytree, static
 
 # A knot has this many subjects on either side, and is the mean of as many, so it is nobody's value.
 FEWEST_AT_KNOT = 5
@@ -30,6 +30,7 @@ class Shape(IntEnum):
     CUBE = 3
     HINGE = 4
     STEP = 5
+    LOG = 6
 
 
 @pytree
@@ -41,13 +42,14 @@ class Factors:
     knot: Float[Array, "..."]
     low: Float[Array, "..."]
     high: Float[Array, "..."]
-    """Beyond these two, a square or a cube continues as a line."""
+    """Beyond these two, a square or a cube continues as a line. So does a log below its range."""
     mean: Float[Array, "..."]
+    has_logs: bool = static(default=False)
 
     @property
     def degree(self) -> Int[Any, "..."]:
         """The power of the covariate's unit that each has."""
-        return namespace(self).asarray([0, 1, 2, 3, 1, 0])[self.shape]
+        return namespace(self).asarray([0, 1, 2, 3, 1, 0, 0])[self.shape]
 
     def take(self, places: Any) -> Factors:
         return jax.tree.map(lambda field: field[places], self)
@@ -65,6 +67,12 @@ class Factors:
             (Shape.STEP, z > own.knot),
         ]:
             values = xp.where(own.shape == int(shape), value, values)
+        if self.has_logs:
+            above = z - own.knot
+            inside = xp.maximum(above, RANGE_ROUNDING / 2)
+            values = xp.where(
+                own.shape == int(Shape.LOG), xp.log(inside) + above / inside - 1, values
+            )
         return values - own.mean
 
     def products(self, covariates: Float[Any, "n p"]) -> Float[Any, "terms n"]:
@@ -152,7 +160,7 @@ def _knots(columns: Matrix, weights: Array, depth: int) -> tuple[Array, Array, A
     return knots, usable, jnp.moveaxis(above[..., 1:], 2, 0)
 
 
-def _curves(columns: Matrix, weights: Array) -> tuple[Factors, Array, Array]:
+def _curves(columns: Matrix, weights: Array, logs: bool) -> tuple[Factors, Array, Array]:
     """Return a table of shapes by columns, which of them serve, and their slopes."""
     ends = jnp.ceil(by_tile(_extremes, columns, weights).max(axis=0) / RANGE_ROUNDING + 0.5)
     low, high = -RANGE_ROUNDING * ends[0], RANGE_ROUNDING * ends[1]
@@ -170,24 +178,39 @@ def _curves(columns: Matrix, weights: Array) -> tuple[Factors, Array, Array]:
     mean, slope = first - knots * share, second - knots * first
     of_hinges = jnp.stack([mean, slope, slope - knots * mean])[:, :hinges]
     moments = of_powers, of_hinges, jnp.stack([share, first, share])
-    mean, slope, square = jnp.concatenate(moments, axis=1)
+
+    def logarithms(rows: Array, weights: Array) -> Array:
+        rows = jnp.where(weights[:, None] > 0, rows, 0)
+        log = jnp.log(rows - low)
+        return dot(weights, jnp.stack([log, log * rows, log**2]))[:, None]
+
+    of_logs = [sum_over_tiles(logarithms, columns, weights)] if logs else []
+    mean, slope, square = jnp.concatenate([*moments, *of_logs], axis=1)
 
     always = jnp.ones((2, len(low)), bool)
-    usable = jnp.vstack([always, (at_knot & (spare > 1))[:hinges], at_knot & (spare > 0)])
+    usable = jnp.vstack(
+        [always, (at_knot & (spare > 1))[:hinges], at_knot & (spare > 0), always[: int(logs)]]
+    )
     usable &= inverse_sd(square, jnp.sqrt(1e-30 + mean**2 + slope**2)) > 0
-    shapes = np.repeat(list(Shape)[2:], [1, 1, hinges, len(knots)])[:, None]
-    knots = jnp.vstack([0 * always, knots[:hinges], knots])
+    shapes = np.repeat(list(Shape)[2:], [1, 1, hinges, len(knots), int(logs)])[:, None]
+    knots = jnp.vstack([0 * always, knots[:hinges], knots, *[low] * logs])
     fields = jnp.broadcast_arrays(jnp.arange(len(low)), shapes, knots, low, high, mean)
-    return Factors(*fields), usable, slope
+    return Factors(*fields, has_logs=logs), usable, slope
 
 
-def make_dictionary(covariates: Matrix, curved: Int[Array, " c"], weights: Array) -> Dictionary:
-    """The standardised `covariates` at the places `curved` get every shape."""
-    curves, usable, slope = _curves(columns_at(covariates, curved), weights / jnp.sum(weights))
+def make_dictionary(
+    covariates: Matrix, curved: Int[Array, " c"], weights: Array, logs: bool = False
+) -> Dictionary:
+    """The standardised `covariates` at the places `curved` get every shape; a log only if asked."""
+    curves, usable, slope = _curves(
+        columns_at(covariates, curved), weights / jnp.sum(weights), logs
+    )
     curves = replace(curves, covariate=curved[curves.covariate])
     width = covariates.shape[1]
     varies = by_tile(_extremes, covariates, weights).max(axis=(0, 1)) > 0
     zero = jnp.zeros(1 + width, weights.dtype)
-    lines = Factors(jnp.arange(-1, width).clip(0), jnp.arange(1 + width).clip(0, 1), *[zero] * 4)
+    lines = Factors(
+        jnp.arange(-1, width).clip(0), jnp.arange(1 + width).clip(0, 1), *[zero] * 4, has_logs=logs
+    )
     factors = jax.tree.map(jnp.append, lines, curves)
     return Dictionary(factors, jnp.hstack([True, varies, usable.ravel()]), curves, slope)

@@ -7,6 +7,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
+from jaxite.core.objectives.families import Exponential, Poisson
 from jaxite.core.runtime.deferred import (
     Matrix,
     beside,
@@ -25,7 +26,7 @@ from jaxite.core.selection.index import find_index
 # every pair, in every shape, and in the index.
 MOST_PAIRED, MOST_CURVED, MOST_IN_INDEX = 96, 64, 32
 USUAL_FACTORS = 1024
-KIND_OF_SHAPE = [Kind.LINE, Kind.LINE, Kind.POWER, Kind.POWER, Kind.HINGE, Kind.STEP]
+KIND_OF_SHAPE = [Kind.LINE, Kind.LINE, Kind.POWER, Kind.POWER, Kind.HINGE, Kind.STEP, Kind.POWER]
 
 
 class Predictors(NamedTuple):
@@ -116,7 +117,7 @@ def _roles(predictors: Predictors, weights: Array) -> tuple[np.ndarray, Array, n
 
 
 def make_library(
-    predictors: Predictors, outcome: Array, weights: Array, shares: Array, with_index: bool
+    predictors: Predictors, outcome: Array, weights: Array, shares: Array, family: Exponential
 ) -> Library:
     """All are by subject. `shares` are the weights of the outcomes, with a cluster's as one."""
     covariates, continuous, in_arm, allowed, _, splines, tilt = predictors
@@ -125,14 +126,15 @@ def make_library(
     relevance = _relevance(covariates, outcome, in_arm, shares)
     ranked = largest(relevance, min(width, MOST_PAIRED))[1]
     index = jnp.zeros(width, dtype)
-    if with_index and width > 2:
+    if family.quadratic and width > 2:
         index = _index(predictors, ranked[:MOST_IN_INDEX], outcome, shares)
     splines = jnp.zeros((len(weights), 0), dtype) if splines is None else splines
     covariates = beside(covariates, by_rows(_weighted_sum, covariates, index=index), splines)
     if len(continuous) > MOST_CURVED:
         continuous = continuous[largest(relevance[continuous], MOST_CURVED)[1]]
     curved = jnp.append(continuous, width).astype(jnp.int32)
-    dictionary = make_dictionary(covariates, curved, weights)
+    # A rate is often a power of a skewed covariate, such as the count before treatment.
+    dictionary = make_dictionary(covariates, curved, weights, isinstance(family, Poisson))
 
     factors = dictionary.factors
     kind = jnp.array(KIND_OF_SHAPE, jnp.int32)[factors.shape]

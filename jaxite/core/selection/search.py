@@ -80,7 +80,9 @@ def _library(predictors: Predictors, response: Response) -> Library:
     if isinstance(response.family, Poisson):  # The rate of a short exposure may be huge.
         surprise = response.y - response.family.mean(response.level())
         outcome = layout.sum_by_subject(response.importance * surprise)
-    return make_library(predictors, jnp.where(shares > 0, outcome, 0), weights, shares, quadratic)
+    return make_library(
+        predictors, jnp.where(shares > 0, outcome, 0), weights, shares, response.family
+    )
 
 
 def search(predictors: Predictors, response: Response) -> tuple[Library, Found]:

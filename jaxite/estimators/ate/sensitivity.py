@@ -67,6 +67,7 @@ def tipping_point(found: Biased, schema: Schema, shifts: Any, level: float) -> T
     values = np.asarray(pd.to_numeric(pd.Series(as_tuple(shifts)), errors="coerce"), float)
     if not (0 < len(values) <= MOST_SHIFTS and np.isfinite(values).all()):
         raise InputError(f"shifts must list from 1 to {MOST_SHIFTS} numbers, not {shifts!r:.60}.")
+    values = np.unique(values)
     levels = [values, values, *[treated] * (len(treated) > 1)]
     index = pd.MultiIndex.from_product(levels, names=["treated", "control", "arm"][: len(levels)])
     grid = found.at(np.stack(np.meshgrid(values, values), axis=-1))

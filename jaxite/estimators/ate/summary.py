@@ -106,6 +106,8 @@ def summarize(ate: Any) -> Summary:
     is_ratio = schema.is_risk or schema.measure != "mean"
     if is_ratio and "ratio" in averages.overall and np.isfinite(averages.overall["ratio"][0]).any():
         sections["As a ratio"] = [ate.overall(scale="ratio").drop(columns="stderr")]
+    if schema.is_risk:
+        sections["The number needed to treat"] = [ate.number_needed_to_treat()]
     if averages.dropout is not None:
         sections |= ate.tipping_point().summary().sections
     if not ate.facts_.randomized and averages.confounding is not None:

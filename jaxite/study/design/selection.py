@@ -66,7 +66,8 @@ def find_primary_visit(cohort: Cohort, selection: Selection, wanted: Any) -> int
         or np.isclose(at, schedule.visits[place], atol=0)
     ):
         raise InputError(
-            f"No visit after baseline is at primary_visit={wanted!r}. They are at {', '.join(names)}."
+            f"No visit after baseline is at primary_visit={wanted!r}. They are at "
+            f"{', '.join(names)}."
         )
     return place
 

@@ -119,15 +119,16 @@ def _check_follow_up(
     longest, reach = by_arm.max(), pd.Series(time >= horizon).groupby(cohort.arm).sum()
     if horizon > longest.min():
         raise InputError(
-            f"horizon={label(horizon)} is past the follow-up of the arm {names[longest.argmin()]!r}, "
-            f"which ends at {label(longest.min())}. Choose an earlier one, in the outcome's units."
+            f"horizon={label(horizon)} is past the follow-up of the arm "
+            f"{names[longest.argmin()]!r}, which ends at {label(longest.min())}. "
+            "Choose an earlier one, in the outcome's units."
         )
     if not np.any((status == 1) & (time <= horizon)):
         raise InputError(f"No event comes by horizon={label(horizon)}. Choose a later one.")
     censored = pd.Series((status == 0) & (time < horizon)).groupby(cohort.arm).sum()
     return tuple(
-        f"Only {reach[arm]} subjects of the arm {names[arm]!r} are followed to the horizon, and they "
-        "stand for all who would have reached it. An earlier horizon would be more reliable."
+        f"Only {reach[arm]} subjects of the arm {names[arm]!r} are followed to the horizon, and "
+        "they stand for all who would have reached it. An earlier horizon would be more reliable."
         for arm in np.flatnonzero((reach < FEW_AT_RISK) & (censored > reach) & longest.notna())
     )
 

@@ -7,13 +7,19 @@ from jaxtyping import Float, Int
 
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.follow_up import measure_of
-from jaxite.core.causal.outcomes import at_visits, course_by_arm, every_term, outcome_response
+from jaxite.core.causal.outcomes import (
+    at_visits,
+    course_by_arm,
+    every_term,
+    greatest_log_rate,
+    outcome_response,
+)
 from jaxite.core.causal.periods import in_periods
 from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms
 from jaxite.core.linear.standardize import standardize
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.mixed.structures import Automatic, Independence
-from jaxite.core.objectives.families import Exponential, Logistic
+from jaxite.core.objectives.families import Exponential, Logistic, Poisson
 from jaxite.core.runtime.deferred import defer_if_large
 from jaxite.core.runtime.numerics import safe_divide
 from jaxite.core.runtime.status import Status
@@ -59,6 +65,9 @@ def _select_means(
     response = outcome_response(arrays, model[0], weights, family, model[1], 0.0, overdispersed)
     library, found = search(predictors, response)
     predictor = at_visits(arrays, values_by_arm(library, found.fits)) + course_by_arm(arrays, found)
+    if isinstance(family, Poisson):
+        own = jnp.sum(predictor * in_arm[:, None], axis=2)
+        predictor = jnp.minimum(predictor, greatest_log_rate(arrays, own, weights))
     predicted = mean + safe_divide(predictor, scale) if family.quadratic else family.mean(predictor)
     usual = mean if family.quadratic else family.mean(response.level())
     return jnp.where(found.status == Status.CONVERGED, predicted, usual), found.status

@@ -126,6 +126,7 @@ class Further:
                 Shape.CUBE: f"{name}^3",
                 Shape.HINGE: f"({name}{-knot:+.15g})+",
                 Shape.STEP: f"{name}>{knot:.15g}",
+                Shape.LOG: f"log({name}{-knot:+.15g})",
             }[Shape(int(self.factors.shape[term, place]))]
 
         def term(number: int) -> str:

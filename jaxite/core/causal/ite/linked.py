@@ -69,7 +69,7 @@ class LogisticEffect(LinkedEffect):
 class RateEffect(LinkedEffect):
     ratio: ClassVar[str | None] = "rate"
     ceiling: Float[Array, ""]
-    """The greatest log rate, as a curve in the exponent soon leaves the study behind."""
+    """The greatest log rate that it predicts."""
 
     def means(self, covariates: Any, time: Any, subject: Any = None) -> Any:
         predictors = self.predictors(covariates, time, subject)

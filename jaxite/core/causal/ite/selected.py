@@ -17,7 +17,13 @@ from jaxite.core.causal.ite.method import Estimate
 from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.causal.ite.settings import Settings
 from jaxite.core.causal.ite.uncertainty import Uncertainty
-from jaxite.core.causal.outcomes import at_visits, course_by_arm, every_term, outcome_response
+from jaxite.core.causal.outcomes import (
+    at_visits,
+    course_by_arm,
+    every_term,
+    greatest_log_rate,
+    outcome_response,
+)
 from jaxite.core.causal.periods import in_periods
 from jaxite.core.objectives.families import Logistic
 from jaxite.core.runtime.numerics import dot
@@ -25,9 +31,6 @@ from jaxite.core.selection.candidates import Kind, Part
 from jaxite.core.selection.library import Library, Predictors
 from jaxite.core.selection.search import Found, search
 from jaxite.core.selection.trends import time_scale, trends_at
-
-# How far a predicted log rate may pass the greatest that was fitted.
-HEADROOM = 1.0
 
 
 def _allowed(settings: Settings) -> np.ndarray:
@@ -185,8 +188,7 @@ def select(sample: Sample, tilt: Float[Array, " p"] | None = None) -> Estimate:
         elif isinstance(family, Logistic):
             effect = LogisticEffect(*common, *parts)
         else:
-            counted = sample.layout.to_subjects(sample.counts)[:, None] > 0
-            ceiling = jnp.max(jnp.where(counted, predictor, -jnp.inf)) + HEADROOM
+            ceiling = greatest_log_rate(arrays, predictor, sample.counts)
             effect = RateEffect(*common, *parts, ceiling)
             expected = jnp.minimum(expected, jnp.exp(ceiling))
     effect, found = (
