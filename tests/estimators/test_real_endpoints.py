@@ -129,7 +129,9 @@ def test_the_overlap_effect_is_that_of_overlap_weights(real_data):
 def test_the_effect_on_the_treated_needs_no_treated_like_the_controls():
     trained = data("causaldata", "nsw_mixtape").query("treat == 1")
     table = pd.concat([trained, data("causaldata", "cps_mixtape")], ignore_index=True)
-    study = Study(table, "re78", "treat", ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75"])
+    study = Study(
+        table, "re78", "treat", ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75"]
+    )
     with pytest.raises(InputError, match="population='treated'"):
         ATE(repeats=1).fit(study)
     # The experiment itself, with its own controls, gave 1,794 with a standard error of 671.

@@ -96,7 +96,9 @@ def _weighted_sum(rows: Array, index: Array) -> Array:
     return dot(rows, index[:, None])
 
 
-def _roles(predictors: Predictors, weights: Array) -> tuple[np.ndarray, Array, np.ndarray]:
+def _roles(
+    predictors: Predictors, weights: Array, in_either: bool
+) -> tuple[np.ndarray, Array, np.ndarray]:
     """Return the roles by arm and by subject, and the part that each belongs to.
 
     A term acts in all arms, or on the contrast of two, or in one of several. Times the propensity,
@@ -104,6 +106,8 @@ def _roles(predictors: Predictors, weights: Array) -> tuple[np.ndarray, Array, n
     """
     n_arms, propensity = predictors.in_arm.shape[1], predictors.propensity
     effects = {1: np.zeros((0, 1)), 2: np.array([[-0.5, 0.5]])}.get(n_arms, np.eye(n_arms))
+    if in_either and n_arms == 2:
+        effects = np.vstack([effects, np.eye(2)])
     by_arm, parts = (
         np.vstack([np.ones(n_arms), effects]),
         [Part.MAIN, *[Part.EFFECT] * len(effects)],
@@ -140,7 +144,7 @@ def make_library(
     kind = jnp.array(KIND_OF_SHAPE, jnp.int32)[factors.shape]
     # The index's line is no modifier of the user's, so it is judged with the index's powers.
     kind = jnp.where(factors.covariate > width, Kind.SPLINE, kind).at[1 + width].set(Kind.POWER)
-    by_arm, roles, parts = _roles(predictors, weights)
+    by_arm, roles, parts = _roles(predictors, weights, isinstance(family, Poisson))
     tilt = jnp.ones(width, dtype) if tilt is None else tilt
     grammar = Grammar(
         kind=kind,
