@@ -1,6 +1,6 @@
 """Whether each endpoint's and estimand's 95% interval covers, and outlasts one wrong model.
 
-python benchmarks/estimands.py [--replicates 1000] [--only TEXT]
+python benchmarks/estimands.py [--replicates 1000] [--repeats COUNT] [--only TEXT]
 """
 
 import argparse
@@ -20,7 +20,7 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 import jaxite
 
 LINKS = {"difference": lambda means: means, "ratio": np.log, "odds-ratio": logit}
-POPULATION, LARGE = 400_000, 20_000
+POPULATION, LARGE = 400_000, 8000
 
 
 class Risks(NamedTuple):
@@ -141,8 +141,10 @@ def covers(row: Any, truth: float) -> bool:
     return bool(row.low <= truth <= row.high)
 
 
-def effects(name: str, scales: tuple[str, ...], seed: int, among: str = "all") -> dict[str, bool]:
-    ate = jaxite.ATE(population=among, seed=seed).fit(DESIGNS[name](seed).study())
+def effects(
+    name: str, scales: tuple[str, ...], seed: int, repeats: Any, among: str
+) -> dict[str, bool]:
+    ate = jaxite.ATE(population=among, repeats=repeats, seed=seed).fit(DESIGNS[name](seed).study())
     means, found = true_means(name, among), {}
     for scale in "difference", *scales:
         truth = np.diff(LINKS[scale](means))[0]
@@ -177,12 +179,14 @@ def _true_slope(name: str) -> float:
     return np.polyfit(table.x1, np.diff(means)[:, 0], 1)[0]
 
 
-def modifier(name: str, seed: int) -> dict[str, bool]:
-    found = jaxite.intervals(jaxite.ITE(), DESIGNS[name](seed).study(), ["x1"], seed=seed)
+def modifier(name: str, seed: int, repeats: Any) -> dict[str, bool]:
+    found = jaxite.intervals(
+        jaxite.ITE(), DESIGNS[name](seed).study(), ["x1"], repeats=repeats, seed=seed
+    )
     return {"modifier": covers(found.coef.loc["x1"], _true_slope(name))}
 
 
-def errors(name: str, among: str, seed: int) -> dict[str, float]:
+def errors(name: str, among: str, seed: int, _: Any) -> dict[str, float]:
     """Return a large study's errors in standard errors, with each model in turn a constant."""
     drawn, found = DESIGNS[name]._replace(size=LARGE)(seed), {}
     wrong: dict[str, Any] = {"outcome": dict(outcome_model=DummyRegressor())}
@@ -206,7 +210,7 @@ SCALES = {
 }
 ESTIMANDS = [(name, "all") for name in list(DESIGNS)[:-1]]
 ESTIMANDS += [("Poor overlap", "treated"), ("Poor overlap", "overlap")]
-JOBS: dict[str, Callable[[int], dict]] = {}
+JOBS: dict[str, Callable[[int, Any], dict]] = {}
 for name, among in ESTIMANDS:
     row = name if among == "all" else f"{name}, {among}"
     scales = SCALES.get(name, ("ratio",) * (among == "all"))
@@ -216,14 +220,14 @@ for name, among in ESTIMANDS:
 JOBS["Restricted mean, trial: modifier covered"] = partial(modifier, "Restricted mean, trial")
 
 
-def run(name: str, replicates: int) -> tuple[str, int]:
-    """Errors are means over a hundredth as many studies."""
+def run(name: str, replicates: int, repeats: Any) -> tuple[str, int]:
+    """Errors are means over a study for every 200 replicates."""
     warnings.simplefilter("ignore")
     results, covered = [], name.endswith("covered")
-    count = replicates if covered else max(replicates // 100, 1)
+    count = replicates if covered else max(replicates // 200, 1)
     for seed in range(count):
         try:
-            results.append(JOBS[name](seed))
+            results.append(JOBS[name](seed, repeats))
         except jaxite.InputError:
             continue
     means, form = pd.DataFrame(results).mean(), ".1%" if covered else "+.1f"
@@ -234,11 +238,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=1000)
     parser.add_argument("--only", default="", help="run the rows whose name holds this text")
+    parser.add_argument("--repeats", type=int, help="of cross-fitting, in place of the default")
     options = parser.parse_args()
     names = [name for name in JOBS if options.only in name]
     print_header("Setting", "Result", "Refused")
     with one_process_per_core() as pool:
-        results = pool.map(partial(run, replicates=options.replicates), names)
+        results = pool.map(
+            partial(run, replicates=options.replicates, repeats=options.repeats or "auto"), names
+        )
         for name, result in zip(names, results, strict=True):
             print_row(name, *result)
 

@@ -41,7 +41,8 @@ OTHER_ROLE, OTHER_TREND = 2 * len(Kind), 2 * len(Kind) + 1
 CLASSES_OF_PART = OTHER_TREND + 1
 N_CLASSES = len(Part) * CLASSES_OF_PART
 # The prior probability of any term in one of a trend's dozen classes beyond its lines. So an effect
-# is about as likely to be linear as not, while a main effect seldom is.
+# is about as likely to be linear as not, while a main effect seldom is. Nor is a log ratio of
+# rates or hazards, which a line in the mean or in the time would bend.
 RARE_IN_EFFECT, RARE_IN_MAIN = 0.04, 0.2
 
 
@@ -56,6 +57,7 @@ class Grammar(NamedTuple):
     allowed: Bool[np.ndarray, "trends parts kinds"]
     tilt: Float[Array, " covariates"]
     """What multiplies the prior probability of each covariate's line in the effect, after a one."""
+    of_rates: bool
 
     def kind_of(self, places: Int[Array, "... 3"]) -> Int[Array, "..."]:
         first, second = self.kind[places[..., 0]], self.kind[places[..., 1]]
@@ -137,7 +139,7 @@ def class_of(kind: Array, familiar: Array) -> Array:
     return 2 * kind + (familiar & (kind != Kind.LINE))
 
 
-def prior_presence(trend: Array) -> Float[Array, " classes"]:
+def prior_presence(grammar: Grammar, trend: Array) -> Float[Array, " classes"]:
     """Return the prior probability that each class has any term.
 
     It is even for the level's lines and for a term's relatives.
@@ -145,5 +147,5 @@ def prior_presence(trend: Array) -> Float[Array, " classes"]:
     own, part = np.arange(N_CLASSES) % CLASSES_OF_PART, np.arange(N_CLASSES) // CLASSES_OF_PART
     likely = ((own == 2 * Kind.LINE) & (trend == 0)) | (own == OTHER_TREND)
     likely |= (own == OTHER_ROLE) & (part != Part.EFFECT)
-    rest = np.where(part == Part.MAIN, RARE_IN_MAIN, RARE_IN_EFFECT)
+    rest = jnp.where((part == Part.MAIN) | grammar.of_rates, RARE_IN_MAIN, RARE_IN_EFFECT)
     return jnp.where(likely, 0.5, rest)

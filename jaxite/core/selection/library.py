@@ -101,8 +101,9 @@ def _roles(
 ) -> tuple[np.ndarray, Array, np.ndarray]:
     """Return the roles by arm and by subject, and the part that each belongs to.
 
-    A term acts in all arms, or on the contrast of two, or in one of several. Times the propensity,
-    it lets the effect's terms see only the part of the arm that the covariates do not explain.
+    A term acts in all arms, or on the contrast of two, or in one of several; with `in_either`, also
+    in one of two. Times the propensity, it lets the effect's terms see only the part of the arm
+    that the covariates do not explain.
     """
     n_arms, propensity = predictors.in_arm.shape[1], predictors.propensity
     effects = {1: np.zeros((0, 1)), 2: np.array([[-0.5, 0.5]])}.get(n_arms, np.eye(n_arms))
@@ -126,6 +127,7 @@ def make_library(
     """All are by subject. `shares` are the weights of the outcomes, with a cluster's as one."""
     covariates, continuous, in_arm, allowed, _, splines, tilt = predictors
     width, dtype = covariates.shape[1], weights.dtype
+    of_rates = isinstance(family, Poisson)
     covariates = defer_if_large(covariates, USUAL_FACTORS)
     relevance = _relevance(covariates, outcome, in_arm, shares)
     ranked = largest(relevance, min(width, MOST_PAIRED))[1]
@@ -138,13 +140,14 @@ def make_library(
         continuous = continuous[largest(relevance[continuous], MOST_CURVED)[1]]
     curved = jnp.append(continuous, width).astype(jnp.int32)
     # A rate is often a power of a skewed covariate, such as the count before treatment.
-    dictionary = make_dictionary(covariates, curved, weights, isinstance(family, Poisson))
+    dictionary = make_dictionary(covariates, curved, weights, of_rates)
 
     factors = dictionary.factors
     kind = jnp.array(KIND_OF_SHAPE, jnp.int32)[factors.shape]
     # The index's line is no modifier of the user's, so it is judged with the index's powers.
     kind = jnp.where(factors.covariate > width, Kind.SPLINE, kind).at[1 + width].set(Kind.POWER)
-    by_arm, roles, parts = _roles(predictors, weights, isinstance(family, Poisson))
+    # Events say little, so a modifier that acts in one arm should cost one term, and not two.
+    by_arm, roles, parts = _roles(predictors, weights, of_rates)
     tilt = jnp.ones(width, dtype) if tilt is None else tilt
     grammar = Grammar(
         kind=kind,
@@ -153,5 +156,6 @@ def make_library(
         part=parts,
         allowed=allowed,
         tilt=jnp.pad(tilt, (1, 1 + splines.shape[1]), constant_values=1),
+        of_rates=of_rates,
     )
     return Library(covariates, index, dictionary, grammar, 1 + ranked, in_arm, by_arm, roles)

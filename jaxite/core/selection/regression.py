@@ -252,7 +252,7 @@ def improve(
     classes = Classes(
         of_term=model.classify(grammar, terms),
         sizes=jnp.maximum(offer.sizes, 1).astype(dtype),
-        present=prior_presence(number).astype(dtype),
+        present=prior_presence(grammar, number).astype(dtype),
         tilt=grammar.tilt_of(terms),
     )
     step = Step(library, trend, number, slope, noise, least_dispersion is None)

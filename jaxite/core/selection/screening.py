@@ -207,7 +207,7 @@ def screen(
 
     sizes = jnp.zeros(N_CLASSES, jnp.float32).at[classes].add(valid)
     sizes = sizes.at[kin_classes].add(related & uncounted)
-    rates = _rough(jnp.log((found + prior_presence(trend)) / (sizes + 1))) - OCCAM
+    rates = _rough(jnp.log((found + prior_presence(grammar, trend)) / (sizes + 1))) - OCCAM
     odds = scores / 2 + rates[classes] + products.log_tilt * (part == Part.EFFECT)
     odds, best = largest(jnp.where(valid, odds, -jnp.inf).ravel(), capacity)
     role, best = jnp.divmod(best, scores.shape[1])

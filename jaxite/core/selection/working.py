@@ -13,8 +13,8 @@ from jaxite.core.mixed.structures import CovarianceStructure
 from jaxite.core.objectives.families import Exponential, Poisson
 from jaxite.core.runtime.numerics import dot, safe_divide
 
-# Where a probability is near zero or one, a Newton step overshoots. So a row counts for as much as
-# keeps its working residual within these log odds, which leaves the solution where it is.
+# For an event that was hardly expected, a Newton step overshoots. So a row counts for as much as
+# keeps its working residual within this, on the log scale. That leaves the solution where it is.
 LONGEST_STEP, LEAST_CURVATURE = 4.0, 1e-4
 FRAILTY_STEPS = 4
 
@@ -59,8 +59,8 @@ class Working(NamedTuple):
     """None where the noise has no scale of its own."""
 
 
-def _frailty(response: Response, rates: Array) -> tuple[Array, Array]:
-    """Return each row's weight if subjects' totals are negative binomial, and the mean weight."""
+def _frailty(response: Response, rates: Array) -> Float[Array, " rows"]:
+    """Return what each row counts for, if subjects' totals are negative binomial."""
     layout, weights = response.layout, response.layout.to_subjects(response.weights)
     by_row = response.importance[:, None] * jnp.stack([response.y, rates], axis=1)
     seen, due = jnp.where(weights > 0, layout.sum_by_subject(by_row).T, 0)
@@ -69,27 +69,30 @@ def _frailty(response: Response, rates: Array) -> tuple[Array, Array]:
         own = weights / (1 + variance * due) ** 2
         return jnp.maximum(safe_divide(dot(own, (seen - due) ** 2 - due), dot(own, due**2)), 0)
 
-    shares = 1 / (1 + due * lax.fori_loop(0, FRAILTY_STEPS, improve, jnp.zeros((), due.dtype)))
-    return shares[layout.subject], dot(weights * due, shares**2) / dot(weights * due, shares)
+    variance = lax.fori_loop(0, FRAILTY_STEPS, improve, jnp.zeros((), due.dtype))
+    return 1 / (1 + variance * due)[layout.subject]
 
 
 def working(response: Response, predictor: Array, last_center: Array) -> Working:
     y, layout, family = response.y, response.layout, response.family
-    counted, center = layout.to_rows(response.weights) > 0, predictor
+    weights, center, is_rate = (
+        layout.to_rows(response.weights),
+        predictor,
+        isinstance(family, Poisson),
+    )
     if family.quadratic:
-        return Working(jnp.where(counted, y - predictor, 0), layout, center, None)
-    least, shares = jnp.ones((), y.dtype), 1
-    if isinstance(family, Poisson):
-        # A step on a log scale overshoots a high rate, so the center follows only the log of it.
-        step = jnp.where(counted, predictor - last_center, 0)
+        return Working(jnp.where(weights > 0, y - predictor, 0), layout, center, None)
+    if is_rate:
+        # A rate that was overshot falls back slowly, so the center follows only the log of a step.
+        step = jnp.where(weights > 0, predictor - last_center, 0)
         size = jnp.maximum(jnp.abs(step), 1)
         center = last_center + step / size * (1 + jnp.log(size))
-        curvature = family.curvature(center, y)
-        if response.overdispersed:
-            shares, least = _frailty(response, curvature)
-    else:
-        floor = jnp.maximum(jnp.abs(family.slope(center, y)) / LONGEST_STEP, LEAST_CURVATURE)
-        curvature = jnp.maximum(family.curvature(center, y), floor)
-    residuals = center - predictor - family.slope(center, y) / curvature
-    layout = replace(layout, importance=response.importance * shares * curvature)
-    return Working(jnp.where(counted, residuals, 0), layout, center, least)
+    slope, variance = family.slope(center, y), family.curvature(center, y)
+    curvature = jnp.maximum(variance, jnp.abs(slope) / LONGEST_STEP)
+    curvature = curvature if is_rate else jnp.maximum(curvature, LEAST_CURVATURE)
+    shares = _frailty(response, variance) if response.overdispersed else 1
+    importance, least = response.importance * shares * curvature, jnp.ones((), y.dtype)
+    if is_rate:  # This is what pure Poisson noise would give.
+        least = dot(weights, response.importance * shares**2 * variance) / dot(weights, importance)
+    residuals = jnp.where(weights > 0, center - predictor - slope / curvature, 0)
+    return Working(residuals, replace(layout, importance=importance), center, least)
