@@ -78,9 +78,13 @@ def timed_in_days(y: Any, length: int) -> bool:
     return any(in_days(column) is not None for column in _survival_columns(y, length))
 
 
-def _refuse_censoring_name(name: Hashable) -> None:
+def may_mark_censoring(name: Hashable) -> bool:
     """CDISC's `CNSR` is 1 where censored, but `cens` in many R data sets is 1 at an event."""
-    if _CENSORING.search(str(name).lower()):
+    return bool(_CENSORING.search(str(name).lower()))
+
+
+def _refuse_censoring_name(name: Hashable) -> None:
+    if may_mark_censoring(name):
         raise InputError(
             f"By its name, column {name!r} may be 1 where the time is censored. Say which is "
             "meant by giving a column named 'event', which is 1 where the event was seen and 0 "

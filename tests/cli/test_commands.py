@@ -255,3 +255,31 @@ def test_subgroups_and_visits_reach_the_report():
     page = Path("ate.html").read_text(encoding="utf-8")
     for row in found["by_subgroup"]["site"]["c"], found["by_visit"]["4.0"]:
         assert f"<td>{row['estimate']:.3g}</td>" in page
+
+
+def test_a_survival_trial_goes_from_a_file_to_a_report():
+    table = TABLE.drop_duplicates("id").eval("days = exp(y / 2)")
+    table["state"] = np.where(table.id % 4 > 0, "dead", "alive")
+    roles = dict(
+        outcome="days", time=None, status="state", event="dead", horizon=1.5, measure="risk"
+    )
+    found = fields(
+        analyse("ate --json --scale ratio --shifts 0,0.1 --report page.html", table, **roles)
+    )
+    ate = jaxite.ATE().fit(study_of(table, **roles))
+    assert_allclose(found["estimate"], ate.overall(scale="ratio").estimate)
+    assert_allclose(found["tipping_point"]["grid"]["0.0"]["0.0"]["estimate"], ate.estimate_)
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("risk of the event by time 1.5", "Survival in each arm"))
+
+
+@pytest.mark.slow
+def test_weighted_counts_of_a_cohort_go_from_a_file_to_a_report():
+    table = TABLE.assign(y=np.exp(TABLE.y / 2).round(), w=1 + TABLE.id % 3)
+    roles = dict(exposure=2, weights="w", primary_visit=2, propensity=None)
+    line = "ate --json --population treated --repeats 2 --confounding 0.1,0.2 --report page.html"
+    found = fields(analyse(line, table, **roles))
+    ate = jaxite.ATE(population="treated", repeats=2).fit(study_of(table, **roles))
+    assert_allclose(found["sensitivity"]["drug"]["low"], ate.sensitivity(0.1, 0.2).low)
+    page = Path("page.html").read_text(encoding="utf-8")
+    assert all(words in page for words in ("primary visit", "rate ratio", "unmeasured confounder"))

@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 
 import jaxite
 from jaxite import core
-from jaxite.core.causal import dropout
 from jaxite.core.causal.ite import modifier_codata
+from jaxite.core.causal.missing import dropout
 from jaxite.core.causal.scores import score
 from jaxite.core.linear.standardize import standardize
 from jaxite.core.mixed import estimation

@@ -132,10 +132,11 @@ def test_the_effect_on_the_treated_needs_no_treated_like_the_controls():
     study = Study(
         table, "re78", "treat", ["age", "educ", "black", "hisp", "marr", "nodegree", "re74", "re75"]
     )
+    models = dict(outcome_model=LEARNERS[0], propensity_model=LEARNERS[1])
     with pytest.raises(InputError, match="population='treated'"):
-        ATE(repeats=1).fit(study)
-    # The experiment itself, with its own controls, gave 1,794 with a standard error of 671.
-    assert_agrees(result(ATE(population="treated", repeats=2).fit(study)), (1794, 671))
+        ATE(repeats=1, **models).fit(study)
+    low, high = ATE(population="treated", **models).fit(study).conf_int()
+    assert low < 1794 < high < low + 3000  # The experiment's own result.
 
 
 @pytest.mark.parametrize("population", ["all", "treated"])

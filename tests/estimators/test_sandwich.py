@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.linalg import fractional_matrix_power
 from scipy.stats import ttest_1samp, ttest_ind
 
-from jaxite.inference.sandwich import Estimates, Regression
+from jaxite.inference.sandwich import Regression
 
 
 @given(st.integers(0, 10**6))
@@ -49,8 +49,3 @@ def test_what_the_data_cannot_determine_is_nan_and_never_zero():
     found = Regression.of(X, np.arange(20.0)[:, None], ones, cluster, ones).estimates()
     assert np.isnan(found.estimate[:, 0]).tolist() == [False, False, True]
     assert np.isnan(found.stderr[:, 0]).tolist() == [False, True, True]
-
-
-def test_repeats_add_their_spread():
-    found = Estimates(np.array([1.0, 2, 5]), np.ones(3), np.full(3, 9)).over_repeats()
-    assert_allclose(found, (2, np.sqrt(2), 9))

@@ -14,6 +14,15 @@ TABLE = small_trial()
 X, Y = regression(0)
 X = pd.DataFrame(X).add_prefix("gene")
 GROUPS = np.arange(12) // 4
+COUNTS = TABLE.assign(y=np.exp(TABLE.y / 2).round())
+
+
+def censored(**changes):
+    table = TABLE.drop_duplicates("id").eval("days = exp(y / 2)").eval("died = id % 4 > 0")
+    roles = dict(outcome="days", time=None, status="died", horizon=1.5)
+    return study_of(table, **roles | changes)
+
+
 MODELS = {
     "ite": lambda: jaxite.ITE().fit(study_of(TABLE)),
     "ite-arms": lambda: jaxite.ITE().fit(three_arm_study()),
@@ -30,6 +39,9 @@ MODELS = {
         )
     ),
     "ate": lambda: jaxite.ATE().fit(study_of(TABLE)),
+    "ite-rate": lambda: jaxite.ITE().fit(study_of(COUNTS, exposure=2, primary_visit=2)),
+    "ite-hazard": lambda: jaxite.ITE().fit(censored()),
+    "ate-risk": lambda: jaxite.ATE(population="overlap").fit(censored(measure="risk")),
     "regressor": lambda: jaxite.GroupAdaptiveRegressor(GROUPS).fit(X, Y),
     "classifier": lambda: jaxite.GroupAdaptiveClassifier(GROUPS).fit(
         X, np.where(Y > 0, "up", "down")
@@ -43,7 +55,13 @@ NEW = NEW.assign(**{name: [place / 8, 1 - place / 4] for place, name in enumerat
 
 
 def answers(model):
-    if isinstance(model, jaxite.ATE):
+    if isinstance(model, jaxite.ATE) and model.schema_.horizon:
+        parts = model.overall(scale="odds-ratio"), model.arm_means(), model.tipping_point().points
+        found = np.concatenate(
+            [np.ravel(part) for part in (*parts, model.sensitivity(), model.survival())]
+        )
+        found = np.nan_to_num(found)
+    elif isinstance(model, jaxite.ATE):
         found = pd.concat([model.overall(), model.on_treated(), model.by_visit()])
     else:
         found = getattr(model, "predict_proba", getattr(model, "predict_survival", model.predict))(

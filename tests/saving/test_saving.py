@@ -18,11 +18,12 @@ from tests.saving.examples import MODELS, TABLE, answers
 from tests.support import study_of
 
 STORED = Path(__file__).with_name("format-1")
+FIRST = {"ite-shapes": 4, "ite-rate": 5, "ite-hazard": 5, "ate-risk": 5}
 
 
 @pytest.mark.parametrize(
     ("name", "version"),
-    [(name, v) for name in MODELS for v in range(4 if name == "ite-shapes" else 1, VERSION + 1)],
+    [(name, v) for name in MODELS for v in range(FIRST.get(name, 1), VERSION + 1)],
 )
 def test_stored_models_answer_as_when_they_were_saved(name, version, tmp_path):
     folder = STORED.with_name(f"format-{version}")

@@ -106,7 +106,7 @@ REFUSED = {
     "censored times": (
         TABLE.query("visit == 1").assign(y=TABLE.id % 2, visit=TABLE.id + 0.5),
         {},
-        "censored times.*fixed horizon.*GroupAdaptiveCox",
+        "censored times.*status= and horizon=.*GroupAdaptiveCox",
     ),
     "dates as serial numbers": (
         TABLE.assign(start=45_300, visit=45_300 + TABLE.visit),

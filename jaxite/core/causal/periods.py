@@ -23,7 +23,8 @@ def in_periods(
     time, event, horizon = follow_up.time, follow_up.event, follow_up.horizon
     count, subjects = follow_up.n_periods, arrays.layout.n_subjects
     counted = arrays.layout.to_subjects(weights) * event
-    cuts = weighted_quantiles(time, counted, np.arange(1, count) / count)
+    levels = (np.arange(1, count)[:, None] + np.linspace(-0.25, 0.25, 5)) / count
+    cuts = weighted_quantiles(time, counted, levels).mean(axis=1)  # So each is nobody's own time.
     ends = jnp.append(jnp.clip(cuts, 0, horizon), horizon).astype(time.dtype)
     lengths = jnp.diff(ends, prepend=0)
     events = event[:, None] * (jnp.sum(time[:, None] > ends, axis=1)[:, None] == np.arange(count))

@@ -236,9 +236,9 @@ class ATEResults(ATEParameters):
         if scale != "difference" and np.isnan(found.estimate).all():
             means = " and ".join(f"{mean:.3g} for {arm!r}" for arm, mean in self.means_.items())
             needs = "a positive mean" if scale == "ratio" else "subjects with and without the event"
+            unseen = ", and an arm has no events" * bool(scale == "ratio" and self.means_.min() > 0)
             raise InputError(
-                f"scale={scale!r} needs {needs} in each arm, but the means are {means}"
-                f"{', and an arm has no events' * (scale == 'ratio' and self.means_.min() > 0)}. "
+                f"scale={scale!r} needs {needs} in each arm, but the means are {means}{unseen}. "
                 "Use scale='difference'."
             )
         return found

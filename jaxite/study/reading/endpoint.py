@@ -11,6 +11,7 @@ from jaxite.core.causal.follow_up import MEASURES
 from jaxite.errors import InputError, examples
 from jaxite.inputs.arguments import check_choice
 from jaxite.inputs.cells import cited, find_label, label, number, read_labels, read_numbers
+from jaxite.inputs.responses import may_mark_censoring
 from jaxite.study.reading.cohort import Cohort
 from jaxite.study.reading.roles import Roles
 
@@ -101,12 +102,14 @@ def _read_status(column: pd.Series, roles: Roles) -> np.ndarray:
         )
     if roles.event is not None:
         happened = found.codes == find_label(found, roles.event, column.name, "event")
-    elif set(numbers := list(map(number, found.values))) <= {0, 1}:
+    elif set(numbers := list(map(number, found.values))) <= {0, 1} and not may_mark_censoring(
+        column.name
+    ):
         happened = np.array([*numbers, 0])[found.codes]
     else:
         raise InputError(
             f"The status {column.name!r} has the levels {examples(found.values)}. Say which is the "
-            "event with event=."
+            "event, and not a censored time, with event=."
         )
     return np.where(found.codes < 0, np.nan, happened)
 
