@@ -169,7 +169,7 @@ def ate(
     on_scale = (
         "" if scale == "difference" else f", as {'an odds' if 'odds' in scale else 'a'} ratio"
     )
-    tables = {f"By {name!r}{on_scale}": table for name, table in subgroups.items()}
+    tables: dict[str, Any] = {f"By {name!r}{on_scale}": table for name, table in subgroups.items()}
     if on_scale:
         summary.sections.pop("As a ratio", None)
         tables = {f"The effect{on_scale}": overall, f"By visit{on_scale}": by_visit} | tables

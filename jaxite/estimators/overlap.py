@@ -23,7 +23,7 @@ def check_overlap(
             "those who could have had either arm, or drop covariates that only reflect the "
             "assignment. For a randomised trial, pass propensity='randomized'."
             + advice
-            * (not separated)
+            * bool(narrower and not separated)
         )
     if clipped.any():
         warn(

@@ -30,7 +30,8 @@ def check_repeats(repeats: Any) -> None:
 class CrossFit(NamedTuple):
     subjects: ScoredSubjects
     """Of all subjects, whatever the population."""
-    propensity: Propensity
+    propensity: Any
+    """A `Propensity`, in NumPy."""
     statuses: np.ndarray
     """Of the fit to each training set, and last of the scores."""
     n_repeats: int

@@ -22,6 +22,10 @@ CENSORING = (
     "Everyone counts, with those who were censored stood for by those who were followed for "
     "longer. That assumes that censoring depends only on the {}, and not on how near the event was."
 )
+EXPOSURE = (
+    "A short exposure counts for less. That assumes that, given the arm and the covariates, how "
+    "long a subject was observed does not depend on their rate."
+)
 OBSERVATIONAL = (
     "This is analysed as an observational study: treatment is not taken as randomised, so a "
     "difference between the arms that the covariates miss would pass for an effect."
@@ -90,7 +94,8 @@ def describe_data(model: Any, by_scores: bool = True) -> dict[str, list[Passage]
     return {
         "Data, by arm": [facts.counts],
         "Covariates": _covariates(model.schema_),
-        "Missing outcomes": _dropout(model, by_scores),
+        "Missing outcomes": _dropout(model, by_scores)
+        + [EXPOSURE] * (model.schema_.measure == "rate"),
         "Notes": list(facts.notes),
         "Values taken as missing, by subject": [wild.head(MOST_COVARIATES_SHOWN)] * bool(len(wild)),
     }

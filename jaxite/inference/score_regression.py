@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from jaxite.core.causal.population import in_population, tilted
+from jaxite.core.causal.propensity import SMALLEST_RELATIVE_PROPENSITY
 from jaxite.core.causal.scores import Scores
 from jaxite.inference.rare_events import Events, RareEvents
 from jaxite.inference.sandwich import Estimates, Regression, runs
@@ -63,8 +64,12 @@ class ScoredSubjects:
         return replace(self, scores=scores, weights=self.weights * weights)
 
     def who_had(self, arm: int) -> Self:
-        own = self.scores.propensity[..., arm], self.scores.in_arm[..., arm]
-        scores, weights = tilted(self.scores, *own)
+        """Control's propensity gets its floor, which another population may have done without."""
+        propensity, in_arm = self.scores.propensity.copy(), self.scores.in_arm
+        floor = SMALLEST_RELATIVE_PROPENSITY * np.average(in_arm[0, :, 0], weights=self.weights[0])
+        propensity[..., 0] = np.maximum(propensity[..., 0], floor)
+        scores = self.scores._replace(propensity=propensity)
+        scores, weights = tilted(scores, propensity[..., arm], in_arm[..., arm])
         return replace(self, scores=scores, weights=self.weights * weights)
 
     def sum_by_unit(self, values: np.ndarray, axis: int = 0) -> np.ndarray:

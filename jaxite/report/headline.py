@@ -28,14 +28,8 @@ def _interval(row: Any, spell: Callable[[float], str]) -> str:
     return f" (95% interval for the difference: {low} to {high}); {p_value(row.p_value)}.{unclear}"
 
 
-def _is_chance(study: Any) -> bool:
-    if study.schema.measure != "mean":
-        return study.schema.measure == "risk"
-    return bool(np.isin(study.arrays().outcome, (0, 1)).all())
-
-
 def _difference(row: Any, study: Any, arm: Any) -> str:
-    spell, points = (_percent, " percentage points") if _is_chance(study) else (number, "")
+    spell, points = (_percent, " percentage points") if study.schema.is_risk else (number, "")
     return (
         f"{spell(abs(row.estimate))}{points} {'higher' if row.estimate > 0 else 'lower'} with "
         f"{in_words(study, arm)} than with {in_words(study, study.schema.arms.labels[0])}"
@@ -58,27 +52,29 @@ def _seen(study: Any, arm: Any) -> str:
 
 def _effect(ate: Any, study: Any, row: Any, arm: Any, repeated: bool) -> str:
     schema, difference = study.schema, _difference(row, study, arm)
-    if schema.measure == "mean" and not _is_chance(study):
+    if schema.measure == "mean":
         return f"the outcome is {difference}"
     by = "" if schema.horizon is None else f"{schema.horizon:,.15g}"
     what = {
-        "mean": "the chance of the outcome",
         "rate": "the rate",
-        "risk": f"the risk of the event by time {by}",
+        "risk": f"the risk of the event by time {by}" if by else "the chance of the outcome",
         "restricted-mean": f"the time without the event, up to {by},",
     }[schema.measure]
     arms = arm, schema.arms.labels[0]
-    means = [_percent(m) + "%" if _is_chance(study) else number(m) for m in ate.means_[list(arms)]]
+    means = [
+        _percent(m) + "%" if study.schema.is_risk else number(m)
+        for m in ate.means_.iloc[[schema.arms.labels.index(arm), 0]]
+    ]
     seen = " against ".join(_seen(study, each) for each in arms)
     before = f"it was seen in {seen} {'assessments' if repeated else 'subjects'}"
-    if schema.measure != "mean":
+    if study.arrays().is_per_time:
         before = f"the events were {seen}"
     return f"{what} is {' against '.join(means)}: {difference} Before adjustment, {before}."
 
 
 def ratios(ate: Any, study: Any) -> dict[str, Any]:
     """Return the tables of the ratios that suit the outcome and exist, by name."""
-    names = {"ratio": "risk ratio", "odds-ratio": "odds ratio"} if _is_chance(study) else {}
+    names = {"ratio": "risk ratio", "odds-ratio": "odds ratio"} if study.schema.is_risk else {}
     names = {"rate": {"ratio": "rate ratio"}}.get(study.schema.measure, names)
     found = {}
     for scale, name in names.items():
@@ -94,7 +90,7 @@ def _relative(ate: Any, study: Any, arm: Any) -> str:
     if table is None or np.isnan((row := table.loc[arm]).low):
         return ""
     text = f" The {name} is {number(row.estimate)} ({number(row.low)} to {number(row.high)})."
-    if _is_chance(study) and np.isfinite((row := ate.number_needed_to_treat().loc[arm]).high):
+    if study.schema.is_risk and np.isfinite((row := ate.number_needed_to_treat().loc[arm]).high):
         text += (
             f" About {np.ceil(row.estimate):,.0f} must be treated to {row.to} one event "
             f"({np.floor(row.low):,.0f} to {np.ceil(row.high):,.0f})."

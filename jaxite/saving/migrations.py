@@ -38,6 +38,8 @@ def _from_version_4(description: dict[str, Any]) -> None:
     fitted = description["fitted"]
     if logistic := fitted.get("effect_", {}).get("logistic-effect"):
         logistic["log_ratio"] = logistic.pop("log_odds_ratio")
+    if (schema := fitted.get("schema_", {}).get("schema", {})).get("largest_effect") == 1:
+        schema["measure"] = "risk"
     if description["kind"] == "ate":
         parts = {name: fitted.pop(f"_{name}") for name in ("overall", "on_treated", "by_visit")}
         by_scale = {

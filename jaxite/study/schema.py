@@ -56,11 +56,11 @@ class Schema:
             return "in time without the event"
         if self.measure == "rate":
             return "as a difference of rates"
-        return "as a difference of risks" if self.is_risk else "in the outcome's units"
+        return "as a difference of risks" if self.largest_effect == 1 else "in the outcome's units"
 
     @property
     def is_risk(self) -> bool:
-        return self.largest_effect == 1 and self.measure in ("mean", "risk")
+        return self.measure == "risk"
 
     @property
     def trend_term(self) -> str | None:

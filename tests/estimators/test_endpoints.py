@@ -135,6 +135,32 @@ def test_everything_aims_at_the_primary_visit(primary):
     assert abs(values.iloc[2] - values.iloc[1] - ate.estimate_) < ate.stderr_
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("effect", ["linear", LinearRegression()], ids=["linear", "learner"])
+def test_a_modifier_that_reverses_is_taken_at_the_primary_visit(effect):
+    table = designs.trial(0).eval("y = y + arm * x1 * (2 * visit - 6.5)")
+    ite = ITE(effect=effect).fit(designs.study(table, primary_visit=4))
+    assert ite.recommend(pd.DataFrame({"x1": [-2, 1], "x2": 0, "x3": 0})).tolist() == [0, 1]
+
+
+def test_codes_of_one_and_two_are_no_risks():
+    assert "e_value" not in of_risks(RISKS.eval("y = y + 1")).sensitivity()
+
+
+def test_the_overlap_population_needs_no_floor_but_the_treated_do():
+    table = COHORT.assign(p=COHORT.p.mask(COHORT.index == COHORT.arm.idxmin(), 1 - 1e-9))
+    ate = clone(GIVEN).set_params(population="overlap").fit(cohort(table))
+    assert ate.n_clipped_ == 0
+    assert ate.on_treated().stderr.item() < 2
+
+
+def test_the_report_gives_both_risks_of_arms_that_are_true_and_false(tmp_path):
+    study = cohort(RISKS.assign(arm=RISKS.arm > 0))
+    ate = ATE(outcome_model=LinearRegression(), repeats=1).fit(study)
+    brief = " ".join(jaxite.write_report(tmp_path / "page.html", ate, study))
+    assert "{:.1%} against {:.1%}".format(*ate.means_.iloc[::-1]) in brief
+
+
 def test_the_tipping_point_is_where_the_interval_reaches_zero(primary):
     ate = ATE().fit(primary)
     for shifted, row in ate.tipping_point().points.iterrows():
@@ -143,7 +169,7 @@ def test_the_tipping_point_is_where_the_interval_reaches_zero(primary):
         assert_allclose(grid.loc[0], ate.overall().iloc[0])
         assert_allclose(grid.p_value[row.interval], 0.05)
         assert_allclose(grid.estimate[row.estimate], 0, atol=1e-12)
-    with pytest.raises(InputError, match="Nobody left"):
+    with pytest.raises(InputError, match="nothing can tip"):
         clone(GIVEN).fit(cohort()).tipping_point()
 
 

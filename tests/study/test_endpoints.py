@@ -27,6 +27,8 @@ REFUSED = [
     (TABLE, dict(horizon=5), "need status="),
     (TABLE, dict(measure="risk"), "need status="),
     (TABLE, TIMES | dict(measure="hazard"), "measure must be one of"),
+    (TABLE.assign(died=TABLE.died.replace(0, np.nan)), TIMES, "If a blank means no event"),
+    (TABLE.assign(y=TABLE.y.where(TABLE.died > 0)), TIMES, "If a blank means no event"),
     (changed("died", 2), TIMES, "competing event"),
     (TABLE.assign(died=TABLE.died + 1), TIMES, "with event="),
     (TABLE.rename(columns={"died": "CNSR"}), TIMES | dict(status="CNSR"), "with event="),

@@ -115,7 +115,8 @@ def clip(
     raised = floor + spare * (1 - floor.sum()) / spare.sum(axis=1, keepdims=True)
     clipped = jnp.any(propensities < floor, axis=1)
     status = jnp.where(jnp.any(share == 0), Status.UNDETERMINED, status).astype(jnp.int32)
-    return Propensity(jnp.where(clipped[:, None], raised, propensities), clipped, status)
+    matters = jnp.any((propensities < floor) & jnp.equal(needed, 1), axis=1)
+    return Propensity(jnp.where(clipped[:, None], raised, propensities), matters, status)
 
 
 def by_design(arrays: StudyArrays, weights: Array, needed: Any = 1) -> Propensity | None:

@@ -67,7 +67,7 @@ class Scores(NamedTuple):
     propensity: Float[Array, "subjects arms"]
     dropout_weights: Float[Array, "subjects visits"]
     left: Float[Array, "subjects visits"]
-    """One where the subject had left the study, or was censored."""
+    """One where the outcome was missed or censored."""
     linearization: Linearization | None
     status: Int[Array, ""]
 
@@ -127,7 +127,7 @@ def score(
         in_arm=attendance.in_arm,
         propensity=layout.to_subjects(propensity),
         dropout_weights=seen.astype(dtype),
-        left=1 - attendance.staying,
+        left=1 - seen.astype(dtype),
         linearization=None,
         status=jnp.int32(0),
     )

@@ -25,8 +25,6 @@ class Averages(NamedTuple):
     dropout: Biased | None = None
     confounding: Biased | None = None
     survival: np.ndarray | None = None
-    limits: tuple[float, float] = (-np.inf, np.inf)
-    """Between which an arm's mean must lie."""
 
     @staticmethod
     def of(scores: AverageScores, everyone: ScoredSubjects, arrays: Any) -> Averages:
@@ -44,7 +42,6 @@ class Averages(NamedTuple):
 
         treated = by_scale([everyone.who_had(arm) for arm in range(1, arrays.n_arms)])
         means = subjects.mean(np.eye(arrays.n_arms)).estimates().single()
-        from_zero = arrays.is_per_time or np.isin(arrays.outcome, (0, 1)).all()
         return Averages(
             overall=by_scale([subjects]),
             on_treated={
@@ -55,7 +52,6 @@ class Averages(NamedTuple):
             dropout=from_dropout(subjects),
             confounding=from_confounding(subjects, everyone.weights[0]),
             survival=None if arrays.follow_up is None else _survival(subjects, arrays),
-            limits=(0.0, scores.schema.largest_effect) if from_zero else (-np.inf, np.inf),
         )
 
 

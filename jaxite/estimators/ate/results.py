@@ -116,8 +116,12 @@ class ATEResults(ATEParameters):
         """
         found = self._kept(self._fitted().arm_means)
         table = found.table(pd.Index(self.schema_.arms.labels, name="arm"), level)
-        ends = ["estimate", "low", "high"]
-        table[ends] = table[ends].clip(*self._averages.limits)
+        ends, mean = ["estimate", "low", "high"], table.estimate
+        if self.schema_.measure == "rate":  # Its error grows with it, so the log scale covers best.
+            on_log: Any = np.exp(table[ends].div(mean.where(mean > table.stderr), axis=0) - 1)
+            table[ends] = on_log.mul(mean, axis=0).fillna(table[ends])
+        if self.schema_.measure != "mean":
+            table[ends] = table[ends].clip(0, self.schema_.largest_effect)
         return table.drop(columns="p_value")
 
     def number_needed_to_treat(self, level: float = 0.95) -> pd.DataFrame:
@@ -175,7 +179,7 @@ class ATEResults(ATEParameters):
         """
         self._kept(self._fitted().arm_means)
         if (found := self._averages.dropout) is None:
-            raise InputError("Nobody left before the outcome that counts, so nothing can tip.")
+            raise InputError("No outcome that counts was missed or censored, so nothing can tip.")
         return tipping_point(found, self.schema_, shifts, level)
 
     def sensitivity(

@@ -21,12 +21,13 @@ MOST_SHIFTS = 200
 class TippingPoint(Summarized):
     """How the effect depends on those who left, as `ATE.tipping_point` returns it.
 
-    A shift is added to each outcome that was predicted for someone after they had left.
+    A shift is added to each outcome that was missed, and so had to be predicted.
 
     Attributes:
         points: A row for each arm that is shifted alone. `left` is the share of its outcomes that
             this concerns. At the shift `interval`, an end of the effect's interval is zero, so the
-            conclusion changes. At the shift `estimate`, the effect itself is zero.
+            conclusion changes. At the shift `estimate`, the effect itself is zero. Each is NaN
+            if no possible shift would do that.
         grid: The effect at each pair of shifts in the treated arm and in control.
         level: The intervals' coverage.
 
@@ -63,6 +64,7 @@ def tipping_point(found: Biased, schema: Schema, shifts: Any, level: float) -> T
     points.index = by_contrast(schema, names)
     if shifts is None:
         reach = np.fmax(points.interval.abs(), points.estimate.abs()).min()
+        reach = min(reach, 0.6 * schema.largest_effect)
         shifts = float(f"{np.nan_to_num(reach / 3) or 1:.1g}") * np.arange(-4, 5)
     values = np.asarray(pd.to_numeric(pd.Series(as_tuple(shifts)), errors="coerce"), float)
     if not (0 < len(values) <= MOST_SHIFTS and np.isfinite(values).all()):
@@ -71,7 +73,8 @@ def tipping_point(found: Biased, schema: Schema, shifts: Any, level: float) -> T
     levels = [values, values, *[treated] * (len(treated) > 1)]
     index = pd.MultiIndex.from_product(levels, names=["treated", "control", "arm"][: len(levels)])
     grid = found.at(np.stack(np.meshgrid(values, values), axis=-1))
-    return TippingPoint(points, grid.table(index, level, schema.largest_effect), level)
+    possible = points.where(points.abs().le(schema.largest_effect) | (points.columns == "left"))
+    return TippingPoint(possible, grid.table(index, level, schema.largest_effect), level)
 
 
 def _share(strength: np.ndarray) -> np.ndarray:
@@ -96,8 +99,8 @@ def bound_confounding(
         "estimate": found.estimates[:, 0],
         "least": least.estimate,
         "most": most.estimate,
-        "low": least.bounds(level)[0],
-        "high": most.bounds(level)[1],
+        "low": np.minimum(least.bounds(level)[0], most.bounds(level)[0]),
+        "high": np.maximum(least.bounds(level)[1], most.bounds(level)[1]),
         "to_zero": _share(found.to_zero(0)),
         "to_interval": np.where(low * high <= 0, 0, _share(found.to_significance(0, level))),
     }

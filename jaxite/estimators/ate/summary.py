@@ -103,7 +103,7 @@ def summarize(ate: Any) -> Summary:
     averages, schema = ate._averages, ate.schema_
     if averages.arm_means is not None:
         sections["Each arm's mean"] = [ate.arm_means()]
-    is_ratio = schema.is_risk or schema.measure != "mean"
+    is_ratio = schema.measure != "mean"
     if is_ratio and "ratio" in averages.overall and np.isfinite(averages.overall["ratio"][0]).any():
         sections["As a ratio"] = [ate.overall(scale="ratio").drop(columns="stderr")]
     if schema.is_risk:

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from jaxite import core
 from jaxite.core.causal.cross_fitting import out_of_fold
 from jaxite.core.causal.ite.average import from_mean_of_arms
 from jaxite.core.causal.ite.settings import Settings
+from jaxite.core.causal.scores import score, uncensored_outcome
 from jaxite.core.mixed.covariance import Whitener
 from jaxite.estimators import learners
 from jaxite.estimators.ite.parameters import ITEParameters
@@ -25,8 +27,16 @@ def _folds(arrays: core.StudyArrays, settings: Settings, weights: Any) -> Any:
 
 
 @jax.jit
-def _subject_means(arrays: core.StudyArrays, fit: core.ITEFit, outcome: Any) -> tuple[Any, Any]:
-    """Return each subject's GLS mean residual, and its precision."""
+def _subject_means(
+    arrays: core.StudyArrays, settings: Settings, fit: core.ITEFit, weights: Any
+) -> tuple[Any, Any]:
+    """Return each subject's GLS mean residual, or that at a primary visit, and its precision."""
+    counts = arrays.block_weights(weights)
+    if arrays.primary_visit is not None:
+        scores = score(arrays, fit.predicted, fit.propensity, counts, settings.dropout)
+        residuals = scores.outcomes - (fit.predicted * scores.in_arm[:, None]).sum(axis=2)
+        return residuals[:, arrays.primary_visit], jnp.ones_like(residuals[:, 0])
+    outcome = uncensored_outcome(arrays, counts)
     layout = replace(arrays.layout, importance=fit.dropout_weights)
     whitener = Whitener.of(fit.covariance, layout, fit.fitted.dtype)
     return whitener.split((outcome - fit.fitted)[:, None])[0][:, 0], whitener.precision
@@ -61,9 +71,7 @@ class WithLearners:
         fit = Run(arrays, method, settings).once(weights)
         if not learners.is_learner(ite.effect):
             return padded.trim_fit(fit)
-        residual, precision = _subject_means(
-            padded.arrays, fit, padded.pad("rows", padded.outcome(counts))
-        )
+        residual, precision = _subject_means(padded.arrays, settings, fit, weights)
         residual, precision = padded.trim("subjects", residual), padded.trim("subjects", precision)
         return self._learn_effect(padded.trim_fit(fit), counts, residual, precision)
 
@@ -82,10 +90,7 @@ class WithLearners:
         arrays, n_arms = self.padded.real, self.padded.real.n_arms
         block, subject = arrays.layout.block_of_subjects, arrays.layout.subject
         in_arm = arrays.in_arm[block].astype(float)
-        targets = (
-            fit.effect.by_visit(arrays.covariates).mean(axis=1)
-            + n_arms * (in_arm[:, 1:] - in_arm[:, :1]) * residual[:, None]
-        )
+        targets = fit.averages + n_arms * (in_arm[:, 1:] - in_arm[:, :1]) * residual[:, None]
         weights = (counts / fit.propensity[np.arange(len(counts)), arrays.arm])[block] * precision
         fill = fit.effect.fill[: arrays.covariates.shape[1]]
         X = np.where(np.isnan(arrays.covariates), fill, arrays.covariates)

@@ -118,8 +118,10 @@ def _check_follow_up(
     cohort: Cohort, time: np.ndarray, status: np.ndarray, horizon: float
 ) -> tuple[str, ...]:
     """Refuse a horizon that an arm does not reach, and point out one that few do."""
-    names, by_arm = cohort.arms.labels, pd.Series(time).groupby(cohort.arm)
-    longest, reach = by_arm.max(), pd.Series(time >= horizon).groupby(cohort.arm).sum()
+    names, in_arm = cohort.arms.labels, cohort.arm == np.arange(len(cohort.arms.labels))[:, None]
+    # An arm with no times at all is refused later, for that.
+    longest = np.array([np.fmax.reduce(time[own]) for own in in_arm])
+    longest = np.where(np.isnan(longest), np.inf, longest)
     if horizon > longest.min():
         raise InputError(
             f"horizon={label(horizon)} is past the follow-up of the arm "
@@ -128,11 +130,12 @@ def _check_follow_up(
         )
     if not np.any((status == 1) & (time <= horizon)):
         raise InputError(f"No event comes by horizon={label(horizon)}. Choose a later one.")
-    censored = pd.Series((status == 0) & (time < horizon)).groupby(cohort.arm).sum()
+    reach = np.sum(in_arm & (time >= horizon), axis=1)
+    censored = np.sum(in_arm & (status == 0) & (time < horizon), axis=1)
     return tuple(
         f"Only {reach[arm]} subjects of the arm {names[arm]!r} are followed to the horizon, and "
         "they stand for all who would have reached it. An earlier horizon would be more reliable."
-        for arm in np.flatnonzero((reach < FEW_AT_RISK) & (censored > reach) & longest.notna())
+        for arm in np.flatnonzero((reach < FEW_AT_RISK) & (censored > reach))
     )
 
 
@@ -149,11 +152,19 @@ def _censored(
     advice = "Correct those cells, or name marks for missing values in missing=."
     _refuse_cells(cohort, roles.outcomes, time < 0, "A time cannot be negative", advice)
     status = _read_status(cohort.table[roles.status], roles)
+    partial = np.sum(recorded == np.isnan(status))
     recorded = recorded & ~np.isnan(status)
+    lacking = f"{partial} subjects have only one of {roles.outcome!r} and {roles.status!r}"
+    if partial and status[recorded].all():
+        raise InputError(
+            f"{lacking}, and nobody else is censored. If a blank means no event, give those "
+            "subjects their time of follow-up and a status of their own; if not, drop them."
+        )
     advice = "Keep one row for each, with the time to the first event of one kind."
     several = np.flatnonzero(np.bincount(subjects.codes[recorded]) > 1)
     subjects.refuse(several, "have several censored times", advice)
     concerns = _check_follow_up(cohort, np.where(recorded, time, np.nan), status, horizon)
+    concerns += (f"{lacking}, and count as censored at the start.",) * bool(partial)
     what = "the risk by" if measure == "risk" else "the restricted mean up to"
     event = f"{roles.status!r} is {1 if roles.event is None else roles.event!r}"
     description = f"{roles.outcome!r} until {event}, as {what} {label(horizon)}"
@@ -169,4 +180,5 @@ def read_endpoint(cohort: Cohort, roles: Roles, horizon: Any, measure: str) -> E
     if roles.exposure is not None:
         return _count(cohort, roles, recorded)
     level = "" if roles.event is None else f", as the chance of {roles.event!r}"
-    return Endpoint("mean", examples(roles.outcomes, 10) + level, recorded)
+    is_risk = np.isin(cohort.visits.outcome[recorded], (0, 1)).all()
+    return Endpoint("risk" if is_risk else "mean", examples(roles.outcomes, 10) + level, recorded)

@@ -95,7 +95,7 @@ class OutcomeWeighted(TwoStep):
 
     def objection(self, arrays: StudyArrays, settings: Settings) -> str | None:
         if settings.time_varying:
-            return "effect='time-varying' needs a method other than 'owl'."
+            return "A primary visit, or effect='time-varying', needs a method other than 'owl'."
         return None
 
     def estimate(self, sample: Sample) -> Estimate:

@@ -113,6 +113,7 @@ def make_settings(
         main_effect=main,
         dropout=dropout,
         by_visit=method.by_visit and not classical,
+        time_varying=isinstance(effect, str) and effect == "time-varying",
         n_folds=n_folds,
         structure=Independence() if automatic else structure,
         family=LOSSES.get(loss, Gaussian()),
@@ -129,6 +130,10 @@ def make_settings(
         settings = replace(settings, family=Poisson())
     if automatic and settings.family.quadratic and dropout != "weight":
         settings = replace(settings, structure=as_structure(method.default_covariance))
+    free_in_time = isinstance(method, Fused) or (isinstance(method, Joint) and settings.learns_form)
+    if arrays.primary_visit is not None and arrays.layout.n_visits > 1 and not free_in_time:
+        # Modifiers that are the same at every visit would not be those of the primary one.
+        settings = replace(settings, time_varying=True)
     if message := _conflict(arrays, method, settings):
         raise ValueError(message)
     return settings

@@ -62,6 +62,8 @@ class Settings:
     dropout: str = static()
     by_visit: bool = static()
     """Whether the average effect is the study's at each visit, and not a model's line in time."""
+    time_varying: bool = static()
+    """Whether each modifier has a slope in time."""
     n_folds: int = static()
     structure: CovarianceStructure
     family: Exponential
@@ -78,10 +80,6 @@ class Settings:
     @property
     def splines(self) -> bool:
         return self.effect == "spline"
-
-    @property
-    def time_varying(self) -> bool:
-        return self.effect == "time-varying"
 
     @property
     def flexible_main_effect(self) -> bool:
