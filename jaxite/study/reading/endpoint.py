@@ -87,7 +87,11 @@ def _count(cohort: Cohort, roles: Roles, recorded: np.ndarray) -> Endpoint:
     rule, advice = "A count needs a positive exposure", "Correct it, or leave that count blank."
     _refuse_cells(cohort, sources, recorded & ~(exposure > 0), rule, advice)
     names = [source for source in dict.fromkeys(sources) if not isinstance(source, Real)]
-    per = examples(names) if names else f"exposure, of which a count has {examples(set(sources))}"
+    per = (
+        examples(names)
+        if names
+        else f"exposure, of which a count has {', '.join(map(label, set(sources)))}"
+    )
     description = f"{examples(roles.outcomes, 10)}, as a rate per unit of {per}"
     return Endpoint("rate", description, recorded, exposure=exposure)
 
