@@ -11,7 +11,6 @@ import numpy as np
 
 from jaxite import core
 from jaxite.core.causal.cross_fitting import Nuisances, held_out, score_held_out
-from jaxite.core.causal.propensity import Propensity
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.padding import PaddedStudy
 from jaxite.inference.score_regression import ScoredSubjects
@@ -104,9 +103,8 @@ class CrossFitter:
         )
         scores = padded.trim_scores(jax.tree.map(lambda part: np.asarray(part)[None], scores))
         values, clipped = (padded.trim("blocks", part) for part in propensity[:2])
-        return ScoredSubjects.of(padded.real, scores), Propensity(
-            values, clipped, propensity.status
-        )
+        trimmed = propensity._replace(values=values, clipped=clipped)
+        return ScoredSubjects.of(padded.real, scores), trimmed
 
     def _result(self) -> CrossFit:
         count, each = len(self.predictions), [found[:2] for found in self.predictions]
@@ -131,6 +129,5 @@ class CrossFitter:
         moved = np.stack([found.shares_of_effect(estimate)[1] for found in each])
         variance = np.maximum(2 * moved.var(axis=0).sum(axis=0), moved.sum(axis=1).var(axis=0))
         squares = np.sum(parts**2, axis=0)
-        return float(
-            np.sqrt((len(each) - 1) * variance / np.where(squares > 0, squares, np.inf)).max()
-        )
+        shares = (len(each) - 1) * variance / np.where(squares > 0, squares, np.inf)
+        return float(np.sqrt(shares.max()))

@@ -51,7 +51,7 @@ def tipping_point(found: Any, ax: Axes | None = None, *, arm: Any = None) -> Axe
     Example:
         >>> import jaxite
         >>> table = jaxite.simulate().table.query("time < 5 or x1 < 0")
-        >>> study = jaxite.Study(table, "y", "arm", subject="subject", time="time", propensity=0.5)
+        >>> study = jaxite.Study(table, "y", "arm", subject="id", time="time", propensity=0.5)
         >>> ax = jaxite.plots.tipping_point(jaxite.ATE().fit(study).tipping_point())
     """
     grid, name = found.grid, "the treated arm"

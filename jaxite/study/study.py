@@ -281,6 +281,7 @@ class Study:
         better: Any,
     ) -> Schema:
         clock, schedule = cohort.visits.clock, selection.schedule
+        visits = np.zeros(1) if schedule is None else schedule.visits
         outcome = cohort.visits.outcome[selection.used]
         low, high = float(outcome.min()), float(outcome.max())
         gap = high - low if np.isin(outcome, (low, high)).all() else np.inf
@@ -296,16 +297,14 @@ class Study:
             subject=roles.subject,
             time_term=None if clock is None else str(clock.column),
             clock=None if misleading else clock,
-            mean_time=0.0 if schedule is None else float(schedule.visits.mean()),
+            mean_time=float(visits.mean()),
             baseline_outcome=roles.outcomes[0] if cohort.derives_baseline else None,
             higher_is_better=None if better is None else bool(better),
             limits=None,
             largest_effect=largest[endpoint.measure],
             measure=endpoint.measure,
             horizon=endpoint.horizon,
-            primary_visit=None
-            if primary is None or schedule is None
-            else float(schedule.visits[primary]),
+            primary_visit=None if primary is None else float(visits[primary]),
         )
         terms = pd.Index(schema.terms)
         if len(repeated := terms[terms.duplicated()]):

@@ -96,7 +96,7 @@ def test_the_default_agrees_with_weighted_curves_in_a_cohort():
     study = Study(
         data("survival", "rotterdam"), "dtime", "hormon", covariates, measure="risk", **roles
     )
-    assert_agrees(result(ATE(population="treated").fit(study)), R["rotterdam"]["risk"])
+    assert_agrees(result(ATE(population="treated", repeats=2).fit(study)), R["rotterdam"]["risk"])
 
 
 def adults(real_data, *covariates, **roles):

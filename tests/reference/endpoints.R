@@ -31,8 +31,9 @@ deaths <- subset(colon, etype == 2 & rx != "Lev")
 curves <- survfit(Surv(time, status) ~ rx, deaths)
 values$colon <- at_horizon(curves, 2555)
 values$colon$curve <- summary(curves, times = 511 * 1:5)$surv
-# A fifth of these women had hormonal therapy, by choice.
-chance <- fitted(glm(hormon ~ age + meno + size + grade + log1p(nodes), binomial, rotterdam))
+# Hormonal therapy was given by choice, and only to women with positive nodes.
+rotterdam <- subset(rotterdam, nodes > 0)
+chance <- fitted(glm(hormon ~ splines::ns(age, 3) + meno + size + grade + log(nodes), binomial, rotterdam))
 values$rotterdam <- at_horizon(
   survfit(Surv(dtime, death) ~ hormon, rotterdam, weights = ifelse(hormon, 1, chance / (1 - chance)),
           robust = TRUE),

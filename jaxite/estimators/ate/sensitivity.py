@@ -34,7 +34,7 @@ class TippingPoint(Summarized):
     Example:
         >>> import jaxite
         >>> table = jaxite.simulate().table.query("time < 5 or x1 < 0")
-        >>> study = jaxite.Study(table, "y", "arm", subject="subject", time="time", propensity=0.5)
+        >>> study = jaxite.Study(table, "y", "arm", subject="id", time="time", propensity=0.5)
         >>> jaxite.ATE().fit(study).tipping_point().points.columns.tolist()
         ['left', 'interval', 'estimate']
     """

@@ -141,9 +141,8 @@ def uncensor(
     ones, counts = jnp.ones_like(time), attendance.counts
 
     crude = censoring.jumps(ones)
-    due = censoring.passed(
-        safe_divide(1 - known, censoring.at_risk(ones[:, None])[:, 0]), censoring.after
-    )
+    at_risk = censoring.at_risk(ones[:, None])[:, 0]
+    due = censoring.passed(safe_divide(1 - known, at_risk), censoring.after)
     chosen = likely_predictors(covariates, attendance, 1 - known - due, due)
     share = jnp.clip(follow_up.share_lost(predicted), LEAST_SHARE, 1 - LEAST_SHARE)
     columns = modelled * jnp.column_stack([jnp.log(-jnp.log1p(-share)), chosen])
@@ -160,9 +159,8 @@ def uncensor(
     grid = weighted_quantiles(time, counts * (1 - known), np.arange(1, 2 * STEPS) / (2 * STEPS))
     places = jnp.searchsorted(time[events.order], grid, side="right")
     middles, steps = grid[::2], grid[1::2]
-    after = (jnp.sum(time[:, None] > middles, axis=1)[:, None] == 1 + np.arange(STEPS)) * event[
-        :, None
-    ]
+    passed = jnp.sum(time[:, None] > middles, axis=1, keepdims=True)
+    after = event[:, None] * (passed == 1 + np.arange(STEPS))
     typical = safe_divide(dot(counts * outcome, after), dot(counts, after))
     cumulative = events.passed_by(jumps[0], jnp.append(places[::2], len(time)))
     expected = _expected(relative[0, :, None] * cumulative, typical, follow_up.without_event)
@@ -176,9 +174,8 @@ def uncensor(
 
     both = jumps[1], crude
     at_steps = weights(*(censoring.passed_by(each, places[1::2]) for each in both))
-    at_end = (
-        known * weights(*(censoring.passed(each, censoring.first)[:, None] for each in both))[:, 0]
-    )
+    before_end = (censoring.passed(each, censoring.first)[:, None] for each in both)
+    at_end = known * weights(*before_end)[:, 0]
     changes = (time[:, None] > steps) * jnp.diff(expected)
     surprise = outcome - expected[:, 0] - changes.sum(axis=1)
     completed = expected[:, 0] + jnp.sum(changes * at_steps, axis=1) + at_end * surprise
