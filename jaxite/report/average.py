@@ -1,4 +1,4 @@
-"""The report on an `ATE`, and what every report says of the average effect."""
+"""The report on an `ATE`, and the sections on the average effect that every report has."""
 
 from collections.abc import Iterable
 from typing import Any

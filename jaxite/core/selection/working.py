@@ -75,11 +75,8 @@ def _frailty(response: Response, rates: Array) -> Float[Array, " rows"]:
 
 def working(response: Response, predictor: Array, last_center: Array) -> Working:
     y, layout, family = response.y, response.layout, response.family
-    weights, center, is_rate = (
-        layout.to_rows(response.weights),
-        predictor,
-        isinstance(family, Poisson),
-    )
+    weights, center = layout.to_rows(response.weights), predictor
+    is_rate = isinstance(family, Poisson)
     if family.quadratic:
         return Working(jnp.where(weights > 0, y - predictor, 0), layout, center, None)
     if is_rate:
