@@ -11,7 +11,7 @@ import jax
 import numpy as np
 
 from jaxite.core import ITEFit, StudyArrays
-from jaxite.core.causal.scores import Scores, uncensored_outcome
+from jaxite.core.causal.scores import uncensored_outcome
 from jaxite.core.runtime.hardware import shareable_empty
 
 LARGEST_PADDED = 10_000_000
@@ -162,8 +162,8 @@ class PaddedStudy:
             clipped=trim("blocks", fit.clipped),
         )
 
-    def trim_scores(self, scores: Scores) -> Any:
-        """Take a stack of them, as splits give."""
+    def trim_scores(self, scores: Any) -> Any:
+        """Take a stack of `Scores`, as splits give."""
         trimmed = jax.tree.map(partial(self.trim, "subjects", axis=1), scores._replace(status=None))
         if scores.linearization is not None:
             reach = np.asarray(scores.linearization.reach)

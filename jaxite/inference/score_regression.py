@@ -78,14 +78,11 @@ class ScoredSubjects:
 
     def shares_of_effect(self, center: Any = None) -> tuple[np.ndarray, np.ndarray]:
         """Return the mean effects, and what each unit adds to their distance from a `center`."""
-        effects, weights = (
-            self.visits @ self.scores.effects()[0],
-            self.weights[0] / self.weights.sum(),
-        )
+        effects = self.visits @ self.scores.effects()[0]
+        weights = self.weights[0] / self.weights.sum()
         mean = weights @ effects
-        return mean, self.sum_by_unit(
-            weights[:, None] * (effects - (mean if center is None else center))
-        )
+        distances = effects - (mean if center is None else center)
+        return mean, self.sum_by_unit(weights[:, None] * distances)
 
     def mean(self, arms: np.ndarray | None = None) -> ScoreRegression:
         """Average the scores with these weights on the arms, as responses by arms."""

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.course import visit_weights
 from jaxite.core.mixed.structures import CovarianceStructure
-from jaxite.core.objectives.families import Exponential, Poisson
+from jaxite.core.objectives.families import Exponential
 from jaxite.core.runtime.numerics import crossed, dot
 from jaxite.core.selection.candidates import Kind, Part
 from jaxite.core.selection.search import Found
@@ -40,7 +40,7 @@ def outcome_response(
     course = crossed(visit_weights(visits, time), layout.to_rows(arrays.in_arm))
     trends = trends_at(visits, time)
     response = Response(outcome, offset, layout, weights, trends, course, family, structure)
-    if not isinstance(family, Poisson):
+    if not family.of_rates:
         return response
     layout = replace(
         layout, importance=response.importance * jnp.asarray(arrays.exposure, time.dtype)

@@ -18,6 +18,8 @@ class Exponential(Family):
 
     line_search: ClassVar[bool] = False
     support: ClassVar[tuple[float, float]] = (-jnp.inf, jnp.inf)
+    # Whether the response is events over an exposure, on the log scale.
+    of_rates: ClassVar[bool] = False
 
     def mean(self, predictor: Array) -> Array:
         raise NotImplementedError
@@ -72,6 +74,7 @@ class Poisson(Exponential):
     """The loss `exp(predictor) - y predictor`, less its least value."""
 
     support: ClassVar[tuple[float, float]] = (0, jnp.inf)
+    of_rates: ClassVar[bool] = True
 
     def loss(self, predictor: Array, y: Array) -> Array:
         return self.mean(predictor) - y * (1 + predictor - jnp.log(jnp.where(y == 0, 1, y)))

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array
 from jaxtyping import Bool, Float, Int
 
-from jaxite.core.objectives.families import Exponential, Poisson
+from jaxite.core.objectives.families import Exponential
 from jaxite.core.runtime.deferred import (
     Matrix,
     beside,
@@ -109,10 +109,8 @@ def _roles(
     effects = {1: np.zeros((0, 1)), 2: np.array([[-0.5, 0.5]])}.get(n_arms, np.eye(n_arms))
     if in_either and n_arms == 2:
         effects = np.vstack([effects, np.eye(2)])
-    by_arm, parts = (
-        np.vstack([np.ones(n_arms), effects]),
-        [Part.MAIN, *[Part.EFFECT] * len(effects)],
-    )
+    by_arm = np.vstack([np.ones(n_arms), effects])
+    parts = [Part.MAIN, *[Part.EFFECT] * len(effects)]
     roles = dot(predictors.in_arm, by_arm.T.astype(weights.dtype))
     if propensity is not None:
         centered = (propensity - dot(weights, propensity) / jnp.sum(weights))[:, -len(effects) :]
@@ -127,7 +125,7 @@ def make_library(
     """All are by subject. `shares` are the weights of the outcomes, with a cluster's as one."""
     covariates, continuous, in_arm, allowed, _, splines, tilt = predictors
     width, dtype = covariates.shape[1], weights.dtype
-    of_rates = isinstance(family, Poisson)
+    of_rates = family.of_rates
     covariates = defer_if_large(covariates, USUAL_FACTORS)
     relevance = _relevance(covariates, outcome, in_arm, shares)
     ranked = largest(relevance, min(width, MOST_PAIRED))[1]

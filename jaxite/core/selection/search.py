@@ -13,7 +13,6 @@ from jaxtyping import Float, Int
 
 from jaxite.core.mixed.covariance import Covariance, Whitener
 from jaxite.core.mixed.estimation import Estimated
-from jaxite.core.objectives.families import Poisson
 from jaxite.core.runtime.deferred import by_rows, product
 from jaxite.core.runtime.numerics import dot, epsilon, safe_divide
 from jaxite.core.runtime.status import Status
@@ -77,7 +76,7 @@ def _library(predictors: Predictors, response: Response) -> Library:
     shares = safe_divide(weights * seen, layout.to_subjects(layout.sum_by_block(seen)))
     quadratic = response.family.quadratic
     outcome = layout.mean_by_subject(response.y - quadratic * response.offset)
-    if isinstance(response.family, Poisson):  # The rate of a short exposure may be huge.
+    if response.family.of_rates:  # The rate of a short exposure may be huge.
         surprise = response.y - response.family.mean(response.level())
         outcome = layout.sum_by_subject(response.importance * surprise)
     return make_library(

@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.mixed.structures import CovarianceStructure
-from jaxite.core.objectives.families import Exponential, Poisson
+from jaxite.core.objectives.families import Exponential
 from jaxite.core.runtime.numerics import dot, safe_divide
 
 # For an event that was hardly expected, a Newton step overshoots. So a row counts for as much as
@@ -45,7 +45,7 @@ class Response(NamedTuple):
             dot(shares, jnp.where(weights > 0, each, 0)) for each in (self.y, self.offset)
         )
         half = 0.5 / dot(weights, self.importance)
-        mean += half * (1 if isinstance(self.family, Poisson) else 1 - 2 * mean)
+        mean += half * (1 if self.family.of_rates else 1 - 2 * mean)
         return self.family.intercept(mean[None], jnp.ones_like(mean)[None], offset[None])
 
 
@@ -76,7 +76,7 @@ def _frailty(response: Response, rates: Array) -> Float[Array, " rows"]:
 def working(response: Response, predictor: Array, last_center: Array) -> Working:
     y, layout, family = response.y, response.layout, response.family
     weights, center = layout.to_rows(response.weights), predictor
-    is_rate = isinstance(family, Poisson)
+    is_rate = family.of_rates
     if family.quadratic:
         return Working(jnp.where(weights > 0, y - predictor, 0), layout, center, None)
     if is_rate:

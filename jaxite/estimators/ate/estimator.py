@@ -115,7 +115,8 @@ class ATE(ATEResults):
         self.means_ = pd.Series(self.arm_means().estimate.to_numpy(), arms.labels)
         block, weights = arrays.layout.block_of_subjects, tilt(self.population, propensity)
         self.propensity_ = pd.DataFrame(propensity[block], study.subjects, arms.labels)
-        self.overlap_ = ate_summary.overlap(arrays.arm, propensity, weights, arms)
+        sampling = np.bincount(block, found.subjects.weights[0]) / np.bincount(block)
+        self.overlap_ = ate_summary.overlap(arrays.arm, propensity, weights, sampling, arms)
         self.balance_ = study.balance((propensity / weights[:, None])[block])
         self.n_repeats_, self.seed_share_ = found.n_repeats, found.seed_share
         self.n_clipped_, statuses = int(clipped.sum()), found.statuses

@@ -56,10 +56,8 @@ def _supplied(study: Study, given: Mapping[Any, Any]) -> np.ndarray:
 
 
 def _learn_outcomes(ate: ATEParameters, padded: PaddedStudy, counts: np.ndarray) -> np.ndarray:
-    arrays, table = (
-        padded.real,
-        _by_visit(padded.arrays.layout, padded.pad("rows", padded.outcome(counts))),
-    )
+    arrays = padded.real
+    table = _by_visit(padded.arrays.layout, padded.pad("rows", padded.outcome(counts)))
     outcomes, seen = (padded.trim("subjects", part).T for part in table)
     block = arrays.layout.block_of_subjects
     X, in_arm = filled(arrays.covariates, counts[block]), arrays.in_arm[block]

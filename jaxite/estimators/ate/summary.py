@@ -23,15 +23,23 @@ POPULATIONS = {
 }
 
 
+def _kish(weights: np.ndarray) -> float:
+    return weights.sum() ** 2 / np.sum(weights**2)
+
+
 def overlap(
-    arm: np.ndarray, propensities: np.ndarray, tilt: np.ndarray, arms: Arms
+    arm: np.ndarray, propensities: np.ndarray, tilt: np.ndarray, sampling: np.ndarray, arms: Arms
 ) -> pd.DataFrame:
-    """Describe each arm's propensities for that arm. Each block weighs its `tilt` over that."""
+    """Describe each arm's propensities for that arm. Each block weighs its `tilt` over that.
+
+    The effective size is what that weighting leaves, apart from any survey's `sampling` weights.
+    """
     rows = []
     for each in range(len(arms.labels)):
         own = propensities[arm == each, each]
-        weights = tilt[arm == each] / own
-        rows.append((len(own), weights.sum() ** 2 / np.sum(weights**2), *shared_range(own)))
+        before = sampling[arm == each]
+        kept = _kish(before * tilt[arm == each] / own) / _kish(before)
+        rows.append((len(own), len(own) * min(kept, 1), *shared_range(own)))
     columns = ["assigned", "effective sample size", "least chance", "greatest chance"]
     return pd.DataFrame(rows, arms.labels, columns)
 

@@ -126,10 +126,8 @@ class ITE(ITEParameters):
         )
         self.index_ = index_weights(further, study.schema)
         self.fill_ = pd.Series(fit.effect.fill[: len(terms)], terms)
-        self.mean_effect_, self.by_visit_ = (
-            arms.by_contrast(self.effect_.overall(fit.by_visit)),
-            None,
-        )
+        self.mean_effect_ = arms.by_contrast(self.effect_.overall(fit.by_visit))
+        self.by_visit_ = None
         if arrays.time is not None:
             visits = pd.Index(np.asarray(arrays.layout.visit_times), name=study.schema.time_term)
             self.by_visit_ = arms.by_contrast(fit.by_visit, visits, "effect")

@@ -83,7 +83,12 @@ class Procedure:
         """Yield stacked fits, a chunk at a time. The caller must have entered float64."""
         if (learn := self.with_learners) is not None:
             on_host = batching._replace(jit=False)
-            return replicate_chunks(lambda w: learn(w)._replace(effect=None), weights, on_host)
+
+            def without_effect(weights: np.ndarray) -> Any:
+                fit: Any = learn(weights)
+                return fit._replace(effect=None)
+
+            return replicate_chunks(without_effect, weights, on_host)
         first_try = self.run.first_try()
         fits = replicate_chunks(first_try, weights, batching, brief=True, retry=self.run.finish)
         return map(self.padded.trim_fit, fits)

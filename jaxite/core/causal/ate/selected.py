@@ -19,7 +19,7 @@ from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms
 from jaxite.core.linear.standardize import standardize
 from jaxite.core.mixed.layout import Layout
 from jaxite.core.mixed.structures import Automatic, Independence
-from jaxite.core.objectives.families import Exponential, Logistic, Poisson
+from jaxite.core.objectives.families import Exponential, Logistic
 from jaxite.core.runtime.deferred import defer_if_large
 from jaxite.core.runtime.numerics import safe_divide
 from jaxite.core.runtime.status import Status
@@ -65,7 +65,7 @@ def _select_means(
     response = outcome_response(arrays, model[0], weights, family, model[1], 0.0, overdispersed)
     library, found = search(predictors, response)
     predictor = at_visits(arrays, values_by_arm(library, found.fits)) + course_by_arm(arrays, found)
-    if isinstance(family, Poisson):
+    if family.of_rates:
         own = jnp.sum(predictor * in_arm[:, None], axis=2)
         predictor = jnp.minimum(predictor, greatest_log_rate(arrays, own, weights))
     predicted = mean + safe_divide(predictor, scale) if family.quadratic else family.mean(predictor)

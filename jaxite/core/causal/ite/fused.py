@@ -29,6 +29,9 @@ class Fused(Method):
             return "method='fused' needs two arms, each visit's time, and effect='linear'."
         return None
 
+    def free_in_time(self, settings: Settings) -> bool:
+        return True
+
     def values_by_row(self, arrays: StudyArrays, settings: Settings) -> int:
         return arrays.layout.n_visits
 

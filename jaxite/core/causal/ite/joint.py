@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ite.function import train
 from jaxite.core.causal.ite.method import Estimate, MainEffect, Method, effect_step
 from jaxite.core.causal.ite.modifier_codata import prior_variances
@@ -46,8 +45,11 @@ def _by_lasso(sample: Sample, variances: Array | None) -> Estimate:
 class Joint(Method):
     by_visit = takes_main_effect = takes_logistic_loss = takes_any_effect = True
 
-    def values_by_row(self, arrays: StudyArrays, settings: Settings) -> int:
-        return 0 if settings.searches else super().values_by_row(arrays, settings)
+    def searches(self, settings: Settings) -> bool:
+        return settings.searches
+
+    def free_in_time(self, settings: Settings) -> bool:
+        return settings.learns_form
 
     def estimate(self, sample: Sample) -> Estimate:
         settings, variances, status = sample.settings, None, 0

@@ -94,9 +94,17 @@ class Method(Pytree):
         """Return any further reason why it cannot fit this study with these settings."""
         return None
 
+    def searches(self, settings: Settings) -> bool:
+        # Whether its terms are selected by the search.
+        return False
+
+    def free_in_time(self, settings: Settings) -> bool:
+        # Whether its modifiers can be those of one visit, without a slope in time for each.
+        return False
+
     def values_by_row(self, arrays: StudyArrays, settings: Settings) -> int:
         # How many it holds for each outcome and term.
-        return 0 if settings.family.quadratic else arrays.n_arms
+        return 0 if settings.family.quadratic or self.searches(settings) else arrays.n_arms
 
     @staticmethod
     def columns(sample: Sample) -> Columns:

@@ -49,7 +49,7 @@ def _unless_named(name: str, value: Any, choices: Iterable[str]) -> Any:
 def _takes_poisson_loss(arrays: StudyArrays, method: Method, settings: Settings) -> bool:
     own_parts = settings.function, settings.codata, settings.given_main_effect
     plain = isinstance(settings.structure, Independence) and all(part is None for part in own_parts)
-    return arrays.is_per_time and isinstance(method, Joint) and settings.searches and plain
+    return arrays.is_per_time and method.searches(settings) and plain
 
 
 def _conflict(arrays: StudyArrays, method: Method, settings: Settings) -> str | None:
@@ -130,8 +130,8 @@ def make_settings(
         settings = replace(settings, family=Poisson())
     if automatic and settings.family.quadratic and dropout != "weight":
         settings = replace(settings, structure=as_structure(method.default_covariance))
-    free_in_time = isinstance(method, Fused) or (isinstance(method, Joint) and settings.learns_form)
-    if arrays.primary_visit is not None and arrays.layout.n_visits > 1 and not free_in_time:
+    one_of_several = arrays.primary_visit is not None and arrays.layout.n_visits > 1
+    if one_of_several and not method.free_in_time(settings):
         # Modifiers that are the same at every visit would not be those of the primary one.
         settings = replace(settings, time_varying=True)
     if message := _conflict(arrays, method, settings):

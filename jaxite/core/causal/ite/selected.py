@@ -191,8 +191,6 @@ def select(sample: Sample, tilt: Float[Array, " p"] | None = None) -> Estimate:
             ceiling = greatest_log_rate(arrays, predictor, sample.counts)
             effect = RateEffect(*common, *parts, ceiling)
             expected = jnp.minimum(expected, jnp.exp(ceiling))
-    effect, found = (
-        replace(effect, uncertainty=selection.uncertainty(len(arrays.visits))),
-        selection.found,
-    )
+    effect = replace(effect, uncertainty=selection.uncertainty(len(arrays.visits)))
+    found = selection.found
     return Estimate(effect, expected, found.covariance, found.status, jnp.nan, adaptive=True)

@@ -1,12 +1,13 @@
 """Who came to each visit, and the small regressions within arms that say who is seen."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.scipy.special import logit
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from jaxite.core.runtime.deferred import Matrix, by_tile, columns_at, materialize
 from jaxite.core.runtime.numerics import crossed, dot, safe_divide, until_settled
@@ -88,11 +89,42 @@ def inverse_with_ridge(grams: Float[Array, "arms m m"], free: int = 1) -> Float[
     return dot(half.mT, half)
 
 
-def shortened(step: Float[Array, "arms m"], columns: Array, attendance: Attendance) -> Array:
-    """A Newton step this short on a log scale always gains. It nears a full one at the optimum."""
-    moves = (attendance.counts > 0) * jnp.sum(columns * attendance.own(step), axis=1)
-    longest = lax.stop_gradient(jnp.max(jnp.abs(moves)[:, None] * attendance.in_arm, axis=0))
-    return jnp.where(longest > 0, safe_divide(jnp.log1p(longest), longest), 1)[:, None] * step
+def within_arms(coef: Float[Array, "arms m"], columns: Array, attendance: Attendance) -> Array:
+    """Return each subject's linear predictor, by their own arm's coefficients."""
+    return jnp.sum(columns * attendance.own(coef), axis=1)
+
+
+def newton_within_arms(
+    derivatives: Callable[[Array], tuple[Array, Array]],
+    columns: Float[Array, "subjects m"],
+    attendance: Attendance,
+    intercepts: Float[Array, " arms"] | None,
+) -> tuple[Float[Array, " subjects"], Int[Array, ""]]:
+    """Fit a ridge on a log scale in each arm, and return the linear predictors and a status.
+
+    From the predictors, `derivatives` gives the log likelihood's residuals by subject and its
+    curvature by arm. Any `intercepts` start the first column, which then has no ridge.
+    """
+    free = int(intercepts is not None)
+
+    def newton(coef: Array) -> tuple[Array, None]:
+        residuals, curvature = derivatives(within_arms(coef, columns, attendance))
+        slope = attendance.totals(residuals[:, None] * columns) - coef.at[:, :free].set(0)
+        step = dot(inverse_with_ridge(curvature, free), slope[..., None])[..., 0]
+        # A step this short always gains, and it nears a full one at the optimum.
+        moves = jnp.abs(within_arms(step, columns, attendance)) * (attendance.counts > 0)
+        longest = lax.stop_gradient(jnp.max(moves[:, None] * attendance.in_arm, axis=0))
+        share = jnp.where(longest > 0, safe_divide(jnp.log1p(longest), longest), 1)
+        return coef + share[:, None] * step, None
+
+    start = jnp.zeros((attendance.in_arm.shape[1], columns.shape[1]), columns.dtype)
+    start = start if intercepts is None else start.at[:, 0].set(intercepts)
+    coef, _, status = until_settled(newton, start, NEWTON_STEPS)
+    return within_arms(coef, columns, attendance), status
+
+
+def bounded_exp(predictor: Array) -> Array:
+    return jnp.exp(jnp.clip(predictor, -20, 20))
 
 
 def probability_of_staying(
@@ -100,20 +132,13 @@ def probability_of_staying(
 ) -> tuple[Array, Array]:
     """Fit a logistic ridge in each arm. Where all of an arm stay, or all leave, it gives one."""
     stayed, left = attendance.totals(at_risk[:, None] * jnp.stack([stays, 1 - stays], axis=1)).T
-    modelled = ((stayed > 0) & (left > 0))[:, None]
-    start = jnp.zeros((len(left), columns.shape[1]), columns.dtype)
-    start = start.at[:, 0].set(logit((stayed + 0.5) / (stayed + left + 1)))
+    modelled = attendance.own(((stayed > 0) & (left > 0)).astype(columns.dtype)[:, None])[:, 0]
+    counted = attendance._replace(counts=attendance.counts * at_risk * modelled)
 
-    def probabilities(coef: Array) -> Array:
-        return jax.nn.sigmoid(jnp.sum(columns * attendance.own(coef), axis=1))
+    def derivatives(predictor: Array) -> tuple[Array, Array]:
+        staying = jax.nn.sigmoid(predictor)
+        return stays - staying, grams(columns, staying * (1 - staying), counted)
 
-    def newton(coef: Array) -> tuple[Array, None]:
-        staying = probabilities(coef)
-        slope = attendance.totals((at_risk * (stays - staying))[:, None] * columns)
-        inverse = inverse_with_ridge(grams(columns, at_risk * staying * (1 - staying), attendance))
-        step = modelled * dot(inverse, (slope - coef.at[:, 0].set(0))[..., None])[..., 0]
-        return coef + shortened(step, at_risk[:, None] * columns, attendance), None
-
-    coef, _, status = until_settled(newton, start, NEWTON_STEPS)
-    known = attendance.own(modelled.astype(coef.dtype))[:, 0] > 0
-    return jnp.where(known, probabilities(coef), 1), status
+    start = logit((stayed + 0.5) / (stayed + left + 1))
+    predictor, status = newton_within_arms(derivatives, columns, counted, start)
+    return jnp.where(modelled > 0, jax.nn.sigmoid(predictor), 1), status

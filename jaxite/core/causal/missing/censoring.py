@@ -20,22 +20,21 @@ from jaxtyping import Float, Int
 
 from jaxite.core.causal.follow_up import FollowUp
 from jaxite.core.causal.missing.attendance import (
-    NEWTON_STEPS,
     Attendance,
+    bounded_exp,
     grams,
-    inverse_with_ridge,
     likely_predictors,
-    shortened,
+    newton_within_arms,
 )
 from jaxite.core.runtime.deferred import Matrix
-from jaxite.core.runtime.numerics import dot, safe_divide, until_settled, weighted_quantiles
+from jaxite.core.runtime.numerics import dot, safe_divide, weighted_quantiles
 
 STEPS = 32
 # A prediction counts as a log hazard only this far from no event at all, and from a sure one.
 LEAST_SHARE = 0.005
 
 
-class RiskSets(NamedTuple):
+class Followed(NamedTuple):
     """Who is still followed at each subject's time, for one way of ending: event or censoring."""
 
     attendance: Attendance
@@ -77,25 +76,19 @@ class RiskSets(NamedTuple):
         attendance = self.attendance
         with_one = jnp.column_stack([jnp.ones_like(self.ended), columns])
 
-        def relative(coef: Array) -> Array:
-            return jnp.exp(jnp.clip(jnp.sum(columns * attendance.own(coef), axis=1), -20, 20))
-
-        def newton(coef: Array) -> tuple[Array, None]:
-            hazard = relative(coef)
+        def derivatives(predictor: Array) -> tuple[Array, Array]:
+            hazard = bounded_exp(predictor)
             sums = self.at_risk(hazard[:, None] * with_one)
             means = safe_divide(sums[:, 1:], sums[:, :1])
             expected = hazard * self.passed(safe_divide(self.ended, sums[:, 0]), self.after)
-            slope = attendance.totals((self.ended - expected)[:, None] * columns) - coef
             curvature = grams(columns, expected, attendance) - grams(means, self.ended, attendance)
-            step = dot(inverse_with_ridge(curvature, free=0), slope[..., None])[..., 0]
-            return coef + shortened(step, columns, attendance), None
+            return self.ended - expected, curvature
 
-        start = jnp.zeros((attendance.in_arm.shape[1], columns.shape[1]), columns.dtype)
-        coef, _, status = until_settled(newton, start, NEWTON_STEPS)
-        return relative(coef), status
+        predictor, status = newton_within_arms(derivatives, columns, attendance, None)
+        return bounded_exp(predictor), status
 
 
-def _risk_sets(time: Array, event: Array, known: Array, attendance: Attendance) -> list[RiskSets]:
+def _followed(time: Array, event: Array, known: Array, attendance: Attendance) -> list[Followed]:
     """Return those of the event and of the censoring. At a tie, the event comes first."""
     order = jnp.lexsort([1 - event, lax.stop_gradient(time)])
     changes = (jnp.diff(time[order]) != 0) | (jnp.diff(event[order]) != 0)
@@ -104,7 +97,7 @@ def _risk_sets(time: Array, event: Array, known: Array, attendance: Attendance) 
     sizes = jnp.bincount(tie, length=len(tie))
     after = jnp.cumsum(sizes)[own]
     places = order, after - sizes[own], after
-    return [RiskSets(attendance, ended, *places) for ended in (event, 1 - known)]
+    return [Followed(attendance, ended, *places) for ended in (event, 1 - known)]
 
 
 def _expected(
@@ -137,7 +130,7 @@ def uncensor(
     """`follow_up` is by subject. Unless it is `modelled`, censoring depends on the arm alone."""
     time, event, outcome = follow_up.time, follow_up.event, follow_up.outcome
     known = jnp.maximum(event, time >= follow_up.horizon)
-    events, censoring = _risk_sets(time, event, known, attendance)
+    events, censoring = _followed(time, event, known, attendance)
     ones, counts = jnp.ones_like(time), attendance.counts
 
     crude = censoring.jumps(ones)

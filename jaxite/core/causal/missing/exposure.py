@@ -9,15 +9,14 @@ from jax import Array
 from jaxtyping import Float, Int
 
 from jaxite.core.causal.missing.attendance import (
-    NEWTON_STEPS,
     Attendance,
+    bounded_exp,
     grams,
-    inverse_with_ridge,
     likely_predictors,
-    shortened,
+    newton_within_arms,
 )
 from jaxite.core.runtime.deferred import Matrix
-from jaxite.core.runtime.numerics import dot, safe_divide, until_settled
+from jaxite.core.runtime.numerics import dot, safe_divide
 
 
 def precision_of_rates(
@@ -42,15 +41,10 @@ def expected_precision(
     chosen = likely_predictors(covariates, attendance, surprise, variance)
     columns = jnp.column_stack([jnp.ones_like(came), chosen])
 
-    def fitted(coef: Array) -> Array:
-        return jnp.exp(jnp.clip(jnp.sum(columns * attendance.own(coef), axis=1), -20, 20))
+    def derivatives(predictor: Array) -> tuple[Array, Array]:
+        weights = relative / bounded_exp(predictor)
+        return weights - came, grams(columns, weights, attendance)
 
-    def newton(coef: Array) -> tuple[Array, None]:
-        weights = relative / fitted(coef)
-        slope = attendance.totals((weights - came)[:, None] * columns) - coef.at[:, 0].set(0)
-        step = dot(inverse_with_ridge(grams(columns, weights, attendance)), slope[..., None])
-        return coef + shortened(step[..., 0], columns, attendance), None
-
-    start = jnp.zeros((attendance.in_arm.shape[1], columns.shape[1]), columns.dtype)
-    coef, _, status = until_settled(newton, start, NEWTON_STEPS)
-    return usual * fitted(coef)[:, None], status
+    start = jnp.zeros(attendance.in_arm.shape[1], columns.dtype)
+    predictor, status = newton_within_arms(derivatives, columns, attendance, start)
+    return usual * bounded_exp(predictor)[:, None], status
