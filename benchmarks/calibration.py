@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from common import one_process_per_core, print_header, print_row
 from scipy.special import expit
+from scipy.stats import rankdata
 
 import jaxite
 from jaxite import core
@@ -23,8 +24,7 @@ from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.procedure import Procedure
 
-# Twice the median p-value is valid for any number of splits, and few keep the run short.
-SPLITS = 5
+SPLITS = 10
 NEW_SUBJECTS = 4000
 
 
@@ -192,27 +192,32 @@ def modifier_covered(setting: Setting, seed: int) -> list[bool]:
 
 
 def true_results(predicted: np.ndarray, effect: np.ndarray) -> list[float]:
-    """Return a rule's gains, and the effects in its groups and thirds, among new subjects."""
+    """Return a rule's gains, the effects in its groups and thirds, and its areas, in new subjects."""
     treats = predicted > 0
     third = np.searchsorted(np.quantile(predicted, [1 / 3, 2 / 3]), predicted - 1e-9)
     groups = [~treats, treats, *(third == each for each in range(3))]
     means = [effect[each].mean() if each.any() else np.nan for each in groups]
-    return [np.mean(treats * effect), np.mean(~treats * -effect), *means]
+    place = (rankdata(-predicted) - 0.5) / len(effect)
+    areas = np.mean((0.5 - place) * effect), np.mean((-np.log(place) - 1) * effect)
+    areas = areas if np.ptp(predicted) > 1e-9 else (0, 0)
+    return [np.mean(treats * effect), np.mean(~treats * -effect), *means, *areas]
 
 
 def validation_covered(setting: Setting, seed: int) -> np.ndarray:
     """The truth is that of each split's own rule, averaged over the splits."""
     study, ite = setting.study(seed, setting.slope), jaxite.ITE()
-    checked, procedure = jaxite.validate(ite, study, 2 * SPLITS, seed), Procedure(ite, study)
+    checked, procedure = jaxite.validate(ite, study, SPLITS, seed), Procedure(ite, study)
     with fitting():
-        draws = Draws(core.split_weights, 2 * SPLITS, procedure.padded, seed)
+        draws = Draws(core.split_weights, SPLITS, procedure.padded, seed)
         fits = concatenate(procedure.over(draws))
     new = np.random.default_rng(seed).normal(size=(NEW_SUBJECTS, len(study.schema.covariates)))
     new = np.vstack([new, -new])
     effect = setting.average + setting.slope * new[:, 0]
-    effects = (jax.tree.map(itemgetter(split), fits.effect) for split in range(2 * SPLITS))
+    effects = (jax.tree.map(itemgetter(split), fits.effect) for split in range(SPLITS))
     truth = np.nanmean([true_results(each.predict(new)[:, 0], effect) for each in effects], axis=0)
-    return covers(pd.concat([checked.value[1:], checked.groups, checked.thirds]), truth)
+    return covers(
+        pd.concat([checked.value[1:], checked.groups, checked.thirds, checked.rate]), truth
+    )
 
 
 def beside_mixed_model(seed: int) -> list[float]:
@@ -230,8 +235,11 @@ def beside_mixed_model(seed: int) -> list[float]:
     return [last.estimate + 1, np.linalg.lstsq(X, y[:, -1])[0][1] + 1, last.low < -1 < last.high]
 
 
-def rejects(study: Callable[[int], jaxite.Study], seed: int) -> list[bool]:
-    return [jaxite.validate(jaxite.ITE(), study(seed), SPLITS, seed).heterogeneity_p_value < 0.05]
+def rejects(setting: Setting, slope: float, seed: int) -> list[bool]:
+    """Also say whether the modifiers' intervals name any."""
+    study = setting.study(seed, slope)
+    found = jaxite.heterogeneity(jaxite.ITE(), study, repeats=setting.repeats, seed=seed)
+    return [found.p_value <= 0.05, (found.modifiers.low * found.modifiers.high > 0).any()]
 
 
 MIXED_MODEL = "dropout follows the outcome, last visit: bias and SD, then MMRM's; covered"
@@ -245,24 +253,22 @@ JOBS = {
         for name, each in list(SETTINGS.items())[:-1]
     },
     **{
-        f"{name}: two gains, two groups, three thirds covered": partial(
+        f"{name}: two gains, two groups, three thirds, two areas covered": partial(
             validation_covered, SETTINGS[name]
         )
         for name in ("21 clusters", "dropout follows the outcome")
     },
     MIXED_MODEL: beside_mixed_model,
     **{
-        f"{name}, no heterogeneity: rejected": partial(rejects, partial(each.study, slope=0))
-        for name, each in list(SETTINGS.items())[:6]
+        f"{name}, no heterogeneity: rejected, a modifier named": partial(rejects, each, 0)
+        for name, each in SETTINGS.items()
     },
-    "scenario 1, effect varies with time alone: rejected": partial(rejects, partial(talk, share=0)),
-    "scenario 1: rejected": partial(rejects, partial(talk, share=1)),
-    "scenario 1, modifiers an eighth as large: rejected": partial(
-        rejects, partial(talk, share=1 / 8)
-    ),
-    "scenario 1, modifiers a quarter as large: rejected": partial(
-        rejects, partial(talk, share=1 / 4)
-    ),
+    **{
+        f"scenario 1, modifiers at {share:g}: rejected, a modifier named": partial(
+            rejects, Setting(talk), share
+        )
+        for share in (0, 1 / 16, 1 / 8, 1 / 4)
+    },
 }
 
 

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from jaxite.estimators.nets.paths import ElasticNetPath as ElasticNetPath
     from jaxite.estimators.nets.paths import cv_elastic_net as cv_elastic_net
     from jaxite.estimators.nets.paths import elastic_net_path as elastic_net_path
+    from jaxite.estimators.tree.estimator import SubgroupTree as SubgroupTree
     from jaxite.files.reading import read_table as read_table
     from jaxite.files.writing import write_table as write_table
     from jaxite.report.write import write_report as write_report
@@ -34,8 +35,9 @@ if TYPE_CHECKING:
     from jaxite.simulation.scenarios import simulate as simulate
     from jaxite.study.study import Study as Study
     from jaxite.validation.bootstrap import bootstrap as bootstrap
+    from jaxite.validation.heterogeneity import heterogeneity as heterogeneity
+    from jaxite.validation.heterogeneity import heterogeneity_test as heterogeneity_test
     from jaxite.validation.intervals import intervals as intervals
-    from jaxite.validation.validate import heterogeneity_test as heterogeneity_test
     from jaxite.validation.validate import validate as validate
 
 __version__ = "0.2.0"
@@ -54,12 +56,14 @@ _HOMES = {
     "ITE": "estimators.ite.estimator",
     "InputError": "errors",
     "Study": "study.study",
+    "SubgroupTree": "estimators.tree.estimator",
     "acc": "simulation.metrics",
     "ape": "simulation.metrics",
     "bootstrap": "validation.bootstrap",
     "cv_elastic_net": "estimators.nets.paths",
     "elastic_net_path": "estimators.nets.paths",
-    "heterogeneity_test": "validation.validate",
+    "heterogeneity": "validation.heterogeneity",
+    "heterogeneity_test": "validation.heterogeneity",
     "intervals": "validation.intervals",
     "load": "saving.archive",
     "read_table": "files.reading",

@@ -113,16 +113,22 @@ def require_room(n_terms: int, n_subjects: int) -> None:
         )
 
 
-def project(
-    subjects: ScoredSubjects, schema: Schema, terms: np.ndarray, visits: Any, level: float
-) -> Projection:
-    """Regress the scores on the subjects' `terms`, with an intercept for each of any `visits`."""
-    require_room(len(schema.terms), len(terms))
+def centered_terms(subjects: ScoredSubjects, terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the terms less their means, with zero for a missing value; and those means."""
     seen = subjects.weights[0] @ ~np.isnan(terms)
     means = subjects.weights[0] @ np.nan_to_num(terms) / np.where(seen > 0, seen, 1)
     values = np.nan_to_num(terms - means)
     # A constant's mean may be off by rounding, which must not pass for variation.
     values[:, np.ptp(values, axis=0) == 0] = 0
+    return values, means
+
+
+def project(
+    subjects: ScoredSubjects, schema: Schema, terms: np.ndarray, visits: Any, level: float
+) -> Projection:
+    """Regress the scores on the subjects' `terms`, with an intercept for each of any `visits`."""
+    require_room(len(schema.terms), len(terms))
+    values, means = centered_terms(subjects, terms)
     times = np.zeros(1) if visits is None else visits
     count, width = len(times), len(means)
     intercepts = np.tile(np.eye(count), (len(terms), 1, 1))

@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+import pandas as pd
 
 from jaxite import core
-from jaxite.core.causal.cross_fitting import Nuisances, held_out, score_held_out
+from jaxite.core.causal.cross_fitting import Nuisances, held_out, out_of_fold, score_held_out
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.padding import PaddedStudy
 from jaxite.inference.score_regression import ScoredSubjects
@@ -36,6 +37,9 @@ class CrossFit(NamedTuple):
     n_repeats: int
     seed_share: float
     """How far another seed would move the estimate, in standard errors. NaN for one repeat."""
+    prognosis: np.ndarray
+    """Each subject's percentile of the outcome expected under control."""
+    padded: PaddedStudy
 
 
 class CrossFitter:
@@ -53,6 +57,7 @@ class CrossFitter:
         self.arrays = jax.device_put(padded.arrays)
         self.predictions: list[Any] = []
         self.statuses: list[Any] = []
+        self.percentiles: list[np.ndarray] = []
 
     def with_folds(self, folds: np.ndarray, n_folds: int) -> CrossFit:
         kept = self.padded.pad("units", folds) != np.arange(n_folds)[:, None]
@@ -87,10 +92,22 @@ class CrossFitter:
         self.statuses.append(np.asarray(status))
         for repeat, sets in enumerate(training):
             places = repeat * len(sets) + np.arange(len(sets))
+            self.percentiles.append(self._percentiles(np.asarray(outcomes)[places], sets))
             own = jax.tree.map(lambda part, places=places: part[places], fits)
             self.predictions.append(
                 jax.device_get(held_out(self.arrays, padded.weights, sets, own))
             )
+
+    def _percentiles(self, outcomes: np.ndarray, training: np.ndarray) -> np.ndarray:
+        """Rank each subject among all, by the one fit that left them out.
+
+        Held-out predictions cannot be ranked across folds. A high outcome raises the other folds'
+        predictions, so the subject's own would seem low, and make an interaction from nothing.
+        """
+        real = self.padded.real
+        expected = self.padded.trim("subjects", outcomes[..., 0], 1) @ real.visit_shares
+        ranks = pd.DataFrame(expected.T).rank(pct=True).to_numpy().T
+        return out_of_fold(ranks, training, real.unit[real.layout.block_of_subjects])
 
     def _score(self, outcomes: Any, propensity: Any) -> tuple[ScoredSubjects, Any]:
         padded, status = self.padded, max(each.status for each in self.predictions)
@@ -115,7 +132,8 @@ class CrossFitter:
             others = (jax.tree.map(lambda a, b: (a - b) / (count - 1), total, own) for own in each)
             share = self._seed_share(subjects, [self._score(*part)[0] for part in others])
         statuses = np.concatenate([*self.statuses, subjects.scores.status])
-        return CrossFit(subjects, propensity, statuses, count, share)
+        prognosis = np.mean(self.percentiles, axis=0)
+        return CrossFit(subjects, propensity, statuses, count, share, prognosis, self.padded)
 
     def _seed_share(self, subjects: ScoredSubjects, without_each: list[ScoredSubjects]) -> float:
         """Use the jackknife over repeats.

@@ -21,7 +21,7 @@ class Biased(NamedTuple):
     def of(subjects: ScoredSubjects, slopes: np.ndarray, influence: np.ndarray) -> Biased:
         """`slopes` are contrasts by sources, and `influence` has a last axis of sampling units."""
         regression = subjects.mean()
-        effect, own = regression.estimates().single(), regression.influence()[:, None]
+        effect, own = regression.estimates().single(), regression.influence(np.eye(1))[0].mT
         parts = np.concatenate([own, influence], axis=1)
         covariance = parts @ parts.mT
         covariance[:, 0, 0] = effect.stderr[0] ** 2  # It may be wider, for rare events.

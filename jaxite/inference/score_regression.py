@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from jaxite.core.causal.population import in_population, tilted
+from jaxite.core.causal.population import in_population, tilt, tilted
 from jaxite.core.causal.propensity import SMALLEST_RELATIVE_PROPENSITY
 from jaxite.core.causal.scores import Scores
 from jaxite.inference.rare_events import Events, RareEvents
@@ -29,9 +29,9 @@ class ScoreRegression(NamedTuple):
             stderr = self.rare.widen(stderr, contrasts @ self.regression.to_basis)
         return Estimates(estimate.mT, stderr.mT, df.mT)
 
-    def influence(self) -> np.ndarray:
-        """Return what each unit adds to the error of one study's mean, as responses by units."""
-        return self.regression.scores[0, ..., 0, 0] * self.regression.to_basis[0, :, 0]
+    def influence(self, contrasts: np.ndarray) -> np.ndarray:
+        """Return each unit's part in their errors: splits by responses by units by contrasts."""
+        return self.regression.scores[..., 0, :] @ (contrasts @ self.regression.to_basis).mT
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,8 @@ class ScoredSubjects:
     weights: np.ndarray
     """By split, or once for all, and by subject."""
     unit: np.ndarray
+    unit_order: np.ndarray
+    """For random draws that do not depend on ids."""
     visits: np.ndarray
     """What each visit counts for in an average."""
     events: Events | None
@@ -54,7 +56,8 @@ class ScoredSubjects:
         """Give every subject of the study their survey weight, or one."""
         unit, survey = arrays.unit[arrays.layout.block_of_subjects], arrays.survey_weights
         weights = np.ones(len(unit)) if survey is None else survey
-        return cls(scores, weights[None], unit, arrays.visit_shares, Events.of(arrays.outcome))
+        events = Events.of(arrays.outcome)
+        return cls(scores, weights[None], unit, arrays.unit_order, arrays.visit_shares, events)
 
     def at(self, visits: np.ndarray) -> Self:
         return replace(self, visits=visits)
@@ -94,6 +97,11 @@ class ScoredSubjects:
         return self.scores.in_arm[0].argmax(axis=1)
 
     @property
+    def precision(self) -> np.ndarray:
+        """In proportion to that of each subject's score, as far as their propensities tell."""
+        return tilt("overlap", self.scores.propensity)
+
+    @property
     def n_visits(self) -> int:
         return self.scores.outcomes.shape[2]
 
@@ -102,6 +110,7 @@ class ScoredSubjects:
         X: np.ndarray,
         arms: np.ndarray | None = None,
         visits: np.ndarray | None = None,
+        added: np.ndarray | float = 0.0,
     ) -> ScoreRegression:
         """Regress weighted sums of each subject's scores, of which a subject may have `m`.
 
@@ -110,12 +119,13 @@ class ScoredSubjects:
             arms: The weights on the arms, as splits by responses by subjects by `m` by arms; any
                 may be of length one. By default the responses are the contrasts with control.
             visits: The weights on the visits, as `m` by visits. By default, `self.visits`.
+            added: What to add to each of those sums.
         """
         scores, (n, m, width) = self.scores, X.shape[-3:]
         if arms is None:
             arms = against_control(scores.in_arm.shape[2])[None, :, None, None]
         visits = np.tile(self.visits, (m, 1)) if visits is None else visits
-        values = np.sum(arms * (visits @ scores.by_arm())[:, None], axis=-1)
+        values = np.sum(arms * (visits @ scores.by_arm())[:, None], axis=-1) + added
         # What a subject's own outcomes are multiplied by.
         own = np.sum(arms * (scores.in_arm / scores.propensity)[:, None, :, None], axis=-1)
         own = np.broadcast_to(own, values.shape)

@@ -1,6 +1,6 @@
 """What a fitted model remembers of its study, in order to read new tables the same way."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -94,12 +94,36 @@ class Schema:
             terms[rows] = np.array([column[rows] for column in columns]).T
         return terms
 
-    def read(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Return each new row's terms, and its time if it is a follow-up or else NaN."""
-        subjects = Groups.singletons(pd.RangeIndex(len(table)))
+    def by_covariate(self, terms: Any) -> Iterator[tuple[Covariate, np.ndarray]]:
+        """Yield each covariate with its own columns of `terms`."""
+        start = 0
+        for covariate in self.covariates:
+            yield covariate, terms[:, start : (start := start + len(covariate.terms))]
+
+    def decode(self, terms: Any) -> list[np.ndarray]:
+        """Undo `encode`."""
+        return [covariate.decode(own) for covariate, own in self.by_covariate(terms)]
+
+    def with_references(self, terms: Any, least_levels: int = 1) -> dict[str, np.ndarray]:
+        """Name the terms, and add the reference level's of each category with this many levels."""
+        columns = {}
+        for covariate, own in self.by_covariate(terms):
+            if covariate.levels is not None and len(covariate.levels) >= least_levels:
+                others = own[:, : len(covariate.levels) - 1]
+                columns[f"{covariate.name}[{covariate.levels[0]}]"] = 1 - others.sum(axis=1)
+            columns |= dict(zip(covariate.terms, own.T, strict=True))
+        return columns
+
+    def subjects_of(self, table: Table) -> Groups:
+        """Without their ids, each new row is a subject."""
         named = all(name in table and table[name].notna().all() for name in self.subject)
         if self.subject and named:
-            subjects = Groups.read(table, self.subject, "subject")
+            return Groups.read(table, self.subject, "subject")
+        return Groups.singletons(pd.RangeIndex(len(table)))
+
+    def read(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """Return each new row's terms, and its time if it is a follow-up or else NaN."""
+        subjects = self.subjects_of(table)
         times, baseline_rows = np.full(len(table), np.nan), None
         if self.clock is not None:
             table.refuse_index(self.clock.column)

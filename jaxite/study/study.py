@@ -12,6 +12,7 @@ from jaxite.errors import DataWarning, InputError, examples, warn
 from jaxite.inputs.arguments import as_tuple
 from jaxite.inputs.table import Table
 from jaxite.study.arrays import make_arrays
+from jaxite.study.columns import SubjectColumns
 from jaxite.study.design import wild_values
 from jaxite.study.design.selection import Selection, find_primary_visit, select_outcomes
 from jaxite.study.design.survey import describe_survey, read_survey_weights
@@ -115,6 +116,7 @@ class Study:
             return read_cohort(rows, roles, treated, control, baseline, time_unit)
 
         rows = Table.of(table)
+        roles.refuse_unused_marks(rows.names)
         cohort = read(rows)
         if unused := len(rows) - len(cohort.table):
             self._notes.append(f"{unused} rows are blank or of other arms.")
@@ -145,6 +147,7 @@ class Study:
         self._arrays, assignment, self.origin = make_arrays(
             cohort, roles, self.schema, terms, selection, propensity, endpoint, survey, primary
         )
+        self._columns = SubjectColumns.of(cohort, roles)
         wild = wild_values.describe_wild(self.wild_values)
         for concern in assignment.concerns + selection.exclusions + wild + [*endpoint.concerns]:
             self._point_out(concern)
@@ -197,15 +200,7 @@ class Study:
             >>> jaxite.simulate().study().covariate_table().shape
             (100, 30)
         """
-        terms = pd.DataFrame(self._arrays.covariates, self.subjects, self.schema.covariate_terms)
-        columns = {}
-        for covariate in self.schema.covariates:
-            if covariate.levels is not None:
-                others = terms[covariate.terms[: len(covariate.levels) - 1]]
-                name = f"{covariate.name}[{covariate.levels[0]}]"
-                columns[name] = 1 - others.sum(axis=1, skipna=False)
-            columns |= {term: terms[term] for term in covariate.terms}
-        return pd.DataFrame(columns, self.subjects)
+        return pd.DataFrame(self.schema.with_references(self._arrays.covariates), self.subjects)
 
     def balance(self, propensity: Any) -> pd.DataFrame:
         """Compare the arms' covariates, before and after inverse propensity weighting.

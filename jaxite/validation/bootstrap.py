@@ -11,8 +11,9 @@ from jaxite.core.runtime.chunks import MEMORY_BUDGET, Batching
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.coefficients import NamedTerms
-from jaxite.estimators.ite.estimator import ITE, best_arm
+from jaxite.estimators.ite.estimator import ITE
 from jaxite.estimators.projection import by_contrast
+from jaxite.estimators.rule import best_arm
 from jaxite.estimators.summary import Passage, Summarized, Summary
 from jaxite.inputs.arguments import check_count
 from jaxite.study.study import Study

@@ -1,22 +1,14 @@
 """Judging many splits' rules on their held-out subjects, all splits at once."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
-from jaxite import core
-from jaxite.core.causal.arms import vertices, with_control
-from jaxite.core.causal.propensity import by_design
-from jaxite.core.causal.scores import Scores, score
-from jaxite.core.runtime.threads import in_threads
-from jaxite.estimators.ite.estimator import best_arm
-from jaxite.estimators.ite.procedure import Procedure
+from jaxite.estimators.held_out import score_parts
+from jaxite.estimators.rule import best_arm
 from jaxite.inference.rare_events import ADDED_EVENTS
 from jaxite.inference.sandwich import Estimates, comparable
-from jaxite.inference.score_regression import ScoredSubjects
+from jaxite.validation.ranking import gains_in_order
 
 QUANTILE_GROUPS = 3
 
@@ -25,7 +17,6 @@ class Judged(NamedTuple):
     """Each field has a leading entry for each split. Gains are signed so that higher is better."""
 
     evf: np.ndarray
-    p_value: np.ndarray
     values: np.ndarray
     """The mean outcome under the rule, then under each arm for all."""
     gains: Estimates
@@ -34,53 +25,13 @@ class Judged(NamedTuple):
     groups: Estimates
     """By recommended arm, and contrast."""
     quantiles: Estimates
+    in_order: Estimates
     status: np.ndarray
-
-
-@partial(jax.jit, static_argnames="dropout")
-def _score_split(
-    arrays: core.StudyArrays, used: Any, split: tuple[Any, Any, Any], dropout: str
-) -> Scores:
-    """Randomised shares are the whole study's, as in cross-fitting."""
-    training, predicted, estimated = split
-    known = by_design(arrays, arrays.block_weights(used))
-    held = arrays.block_weights(used * (training == 0))
-    propensity = estimated if known is None else known.values
-    return score(
-        arrays,
-        arrays.within_reach(predicted, arrays.block_weights(used)),
-        propensity,
-        held,
-        dropout,
-    )
-
-
-def _held_out_scores(procedure: Procedure, fits: Any, training: np.ndarray) -> Any:
-    """A failed split gets harmless numbers, and is left out later."""
-    padded, sound = procedure.padded, (fits.status == 0)[:, None, None]
-    predicted = padded.pad("subjects", np.where(sound[..., None], fits.predicted, 0), 1)
-    propensity = padded.pad_propensity(np.where(sound, fits.propensity, 1))
-    arrays, dropout = jax.device_put(padded.arrays), procedure.run.settings.dropout
-    splits = zip(training, predicted, propensity, strict=True)
-    each = in_threads([partial(_score_split, arrays, padded.weights, s, dropout) for s in splits])
-    return padded.trim_scores(jax.tree.map(lambda *parts: np.stack(parts), *each))
 
 
 def _weighted_mean(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     total = weights.sum(axis=1)
     return np.sum(values * weights, axis=1) / np.where(total > 0, total, np.nan)
-
-
-def _heterogeneity(subjects: ScoredSubjects, predicted: np.ndarray) -> np.ndarray:
-    """Test one-sidedly the slope of the scores on the predictions, over all contrasts together."""
-    points = vertices(predicted.shape[2])
-    # Taking one subject's prediction from all makes a constant one exactly zero.
-    slope = (predicted - predicted[:, :1]) @ points
-    slope[np.abs(slope) <= 1e-9 * np.abs(predicted).max(axis=(1, 2), keepdims=True)] = 0
-    levels = np.broadcast_to(np.eye(points.shape[1]), (*slope.shape, points.shape[1]))
-    X = np.concatenate([slope[..., None], levels], axis=3)
-    found = subjects.regress(X, points.T[None, None, None]).estimates(np.eye(1, X.shape[-1]))
-    return np.nan_to_num(found.upper_tail()[:, 0, 0], nan=1)
 
 
 def _quantile_group(benefit: np.ndarray, held: np.ndarray) -> np.ndarray:
@@ -102,13 +53,13 @@ def _with_unseen_departures(gains: Estimates, averages: np.ndarray, units: np.nd
     return gains._replace(stderr=np.sqrt(gains.stderr**2 + added))
 
 
-def judge(procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> Judged:
-    """The caller must have entered float64."""
-    arrays, n_arms = procedure.padded.real, procedure.padded.real.n_arms
-    subjects = ScoredSubjects.of(arrays, _held_out_scores(procedure, fits, training))
-    held = subjects.weights * (training[:, subjects.unit] == 0)
-    subjects, scores, arm = replace(subjects, weights=held), subjects.scores, subjects.arm
-    averages = np.where(fits.status[:, None, None] == 0, fits.averages, 0)
+def judge(procedure: Any, fits: Any, training: np.ndarray, sign: int) -> Judged:
+    """The caller must be in float64. A failed split gets harmless numbers, and is dropped later."""
+    n_arms, sound = procedure.padded.real.n_arms, (fits.status == 0)[:, None, None]
+    nuisances = np.where(sound[..., None], fits.predicted, 0), np.where(sound, fits.propensity, 1)
+    subjects = score_parts(procedure.padded, 1.0 * (training == 0), *nuisances, procedure.dropout)
+    held, scores, arm = subjects.weights, subjects.scores, subjects.arm
+    averages = np.where(sound, fits.averages, 0)
     rule = best_arm(sign * averages)
     follows = 1.0 * (rule[..., None] == np.arange(n_arms))
 
@@ -127,11 +78,11 @@ def judge(procedure: Procedure, fits: Any, training: np.ndarray, sign: int) -> J
     units = np.sum(procedure.padded.trim("units", training, 1) == 0, axis=1)
     return Judged(
         evf=sign * (agreeing - others),
-        p_value=_heterogeneity(subjects, with_control(averages)),
         values=_weighted_mean(policies, held[..., None]),
         gains=_with_unseen_departures(gains, averages, units),
         shares=_weighted_mean(follows, held[..., None]),
         groups=by_group(rule, n_arms),
         quantiles=by_group(_quantile_group(np.max(sign * averages, axis=2), held), QUANTILE_GROUPS),
+        in_order=gains_in_order(subjects, sign * averages, sign),
         status=np.maximum(fits.status, scores.status),
     )

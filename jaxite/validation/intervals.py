@@ -1,26 +1,15 @@
 """Confidence intervals for effect modifiers, and for the effect at given covariates."""
 
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from jaxite import core
-from jaxite.core.causal.cross_fitting import Nuisances
-from jaxite.core.runtime.pytrees import concatenate
-from jaxite.errors import InputError
-from jaxite.estimators.fitting import fitting
+from jaxite.core.runtime.chunks import Batching
 from jaxite.estimators.ite.estimator import ITE
-from jaxite.estimators.ite.procedure import Procedure
-from jaxite.estimators.overlap import check_overlap
 from jaxite.estimators.projection import Projection, choose_covariates, project, require_room
-from jaxite.estimators.repeats import CrossFitter, check_repeats
-from jaxite.estimators.requirements import count_by_arm
 from jaxite.study.study import Study
-from jaxite.validation.refits import Source, check_run
-
-FOLDS = 5
+from jaxite.validation.refits import Source, check_run, cross_fit
 
 
 def intervals(
@@ -56,24 +45,10 @@ def intervals(
         True
     """
     check_run(ite, study, seed)
-    check_repeats(repeats)
     arrays: Any = study.arrays()
     schema, places = choose_covariates(study.schema, covariates)
     require_room(len(schema.terms), len(np.unique(arrays.layout.subject)))
-    n_folds = min(FOLDS, sum(count_by_arm(study, arrays.unit, 3, "For intervals, each arm")))
-    joint = copy(ite)
-    joint.method = "joint"
-    procedure = Procedure(joint, study)
-
-    def fit_each(weights: np.ndarray) -> Nuisances:
-        chunks = procedure.over(weights)
-        return concatenate(Nuisances(fit.predicted, fit.propensity, fit.status) for fit in chunks)
-
-    with fitting():
-        found = CrossFitter(procedure.padded, fit_each, ite.dropout).dealt(n_folds, repeats, seed)
-    if status := found.statuses.max():
-        raise InputError(f"A fold's fit failed: {core.Status(int(status)).explanation}.")
-    check_overlap(arrays.arm, *found.propensity[:2])
+    found = cross_fit(ite, study, repeats, seed, Batching())
     visits = arrays.layout.visit_times
     if schema.primary_visit is not None:
         schema, visits = schema.without_time(), None

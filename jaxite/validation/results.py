@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from jaxite.estimators.heterogeneity import Heterogeneity
 from jaxite.estimators.summary import Passage, Summarized, Summary
 
 MOST_TERMS_SHOWN = 15
@@ -19,11 +20,15 @@ class Validation(Summarized):
     Attributes:
         evf: Each split's empirical value function: the mean outcome of those who had the arm that
             the rule recommends, less that of the rest, signed so that higher is better.
-        heterogeneity_p_value: Against the effect being the same for everyone.
+        heterogeneity: What `jaxite.heterogeneity` gives. It uses the whole study, and no splits.
         value: The mean outcome under the rule and under each arm for all, with the rule's gain
             over each of those, signed so that higher is better.
         groups: The effect among those recommended each arm, and their share of all subjects.
         thirds: The effect in each third of the subjects, from least to most predicted benefit.
+        curve: The mean gain over control for all, from treating each share of the subjects in the
+            order of their predicted benefit; and the gain from treating as many `at_random`.
+        rate: The area between those two, as `Qini`; and as `AUTOC`, with each height divided by its
+            share, which stresses a few who benefit greatly. Both are zero for a useless order.
         table: Subjects, and any clusters, by the arm recommended by a fit to the whole study and
             the arm received.
         profile: The covariates' means in those same subgroups.
@@ -39,10 +44,12 @@ class Validation(Summarized):
     """
 
     evf: pd.Series
-    heterogeneity_p_value: float
+    heterogeneity: Heterogeneity
     value: pd.DataFrame
     groups: pd.DataFrame
     thirds: pd.DataFrame
+    curve: pd.DataFrame
+    rate: pd.DataFrame
     table: pd.DataFrame
     profile: pd.DataFrame
     level: float
@@ -50,13 +57,14 @@ class Validation(Summarized):
     source: Any = None
 
     @property
+    def heterogeneity_p_value(self) -> float:
+        """Against the effect being the same for everyone."""
+        return self.heterogeneity.p_value
+
+    @property
     def verdict(self) -> str:
-        """The test of heterogeneity, in words."""
-        p_value = self.heterogeneity_p_value
-        claim = f"that the effect differs between subjects (p = {p_value:.2g})"
-        if p_value < 1 - self.level:
-            return f"There is evidence {claim}."
-        return f"There is no evidence {claim}. The subgroups may be noise."
+        """That test, in words."""
+        return self.heterogeneity.verdict
 
     def summary(self) -> Summary:
         evf = (
@@ -71,6 +79,8 @@ class Validation(Summarized):
             f"The rule against one arm for all, {intervals}": [self.value],
             f"The effect by recommended arm, {intervals}": [self.groups],
             f"The effect by third of predicted benefit, {intervals}": [self.thirds],
+            f"The gain from treating those predicted to benefit most, {intervals}": [self.curve],
+            "Its area above treating at random": [self.rate],
             "Recommended arm by arm received": [self.table],
             "Covariate means by recommended arm": [profile] * bool(len(profile)),
         }

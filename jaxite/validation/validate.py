@@ -16,7 +16,6 @@ from jaxite.core.runtime.pytrees import concatenate
 from jaxite.errors import InputError
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
-from jaxite.estimators.ite.estimator import ITE
 from jaxite.estimators.omitted import describe_setting
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.requirements import count_by_arm, require_study
@@ -24,6 +23,8 @@ from jaxite.inference.sandwich import Estimates
 from jaxite.inputs.arguments import check_between, check_count
 from jaxite.study.study import Study
 from jaxite.validation.held_out import Judged, judge
+from jaxite.validation.heterogeneity import heterogeneity_of
+from jaxite.validation.ranking import AREAS, SHARES
 from jaxite.validation.refits import MOST_REPLICATES, Source, check_run, count_failures, fit_study
 from jaxite.validation.results import Comparison, Validation
 
@@ -68,9 +69,9 @@ class _Splits(NamedTuple):
     training_share: float
     batching: Batching
 
-    def run(self, ite: ITE, study: Study, sign: int) -> tuple[Judged, np.ndarray]:
+    def run(self, ite: Any, study: Study, sign: int) -> tuple[Judged, np.ndarray]:
         """Return every split's judgement, and each subject's best arm by the whole study."""
-        check_run(ite, study, self.seed)
+        check_run(ite, study, self.seed, trees=True)
         check_count("splits", self.splits, 1, MOST_REPLICATES)
         check_between("training_share", self.training_share, 0.1, 0.9)
         count_by_arm(study, study.arrays().unit, 4, "To be split, each arm")
@@ -90,47 +91,7 @@ class _Splits(NamedTuple):
         return concatenate(parts), rule
 
 
-def _p_value(found: Judged) -> float:
-    return min(1.0, 2 * float(np.median(found.p_value[found.status == 0])))
-
-
-def heterogeneity_test(
-    ite: ITE,
-    study: Study,
-    splits: int = 100,
-    seed: int = 0,
-    *,
-    chunk_size: int | None = None,
-    memory_budget: int = MEMORY_BUDGET,
-    vectorize: bool | None = None,
-    mesh: Mesh | None = None,
-    jit: bool = True,
-    progress: bool | None = None,
-) -> float:
-    """Test whether the effect differs between subjects. It needs no `higher_is_better`.
-
-    Each split tests that held-out subjects' doubly robust scores rise with their predicted effects.
-
-    Args:
-        ite: An `ITE`, fitted or not.
-        study, splits, seed: As for `validate`.
-        chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
-
-    Returns:
-        `validate`'s `heterogeneity_p_value`: twice the splits' median p-value, and at most one.
-
-    Example:
-        >>> import jaxite
-        >>> jaxite.heterogeneity_test(jaxite.ITE(), jaxite.simulate().study(), 5) < 0.01
-        True
-    """
-    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
-    found, _ = _Splits(splits, seed, TRAINING_SHARE, batching).run(ite, study, 1)
-    count_failures(found.status, "splits")
-    return _p_value(found)
-
-
-def _validate(ite: ITE, study: Study, splits: _Splits, level: float) -> Validation:
+def _validate(ite: Any, study: Study, splits: _Splits, level: float) -> Validation:
     schema = study.schema
     found, rule = splits.run(ite, study, schema.direction("validate a rule"))
     failed, sound = count_failures(found.status, "splits"), found.status == 0
@@ -146,12 +107,17 @@ def _validate(ite: ITE, study: Study, splits: _Splits, level: float) -> Validati
     groups.insert(0, "share", np.repeat(found.shares.mean(axis=0), len(arms) - 1))
     thirds = by_contrast(schema, pd.Index(["least", "middle", "most"], name="predicted benefit"))
     table, profile = _subgroups(study, rule)
+    in_order = _means(found.in_order, pd.Index([*SHARES, *AREAS]), level)
+    curve = in_order.head(len(SHARES)).set_axis(pd.Index(SHARES, name="share treated"))
+    heterogeneity = heterogeneity_of(ite, study, level, "auto", splits.seed, splits.batching)
     return Validation(
         evf=evf,
-        heterogeneity_p_value=_p_value(found),
+        heterogeneity=heterogeneity,
         value=value,
         groups=groups,
         thirds=_means(found.quantiles, thirds, level),
+        curve=curve.assign(at_random=SHARES * curve.estimate.iloc[-1]),
+        rate=in_order.tail(len(AREAS)),
         table=table,
         profile=profile,
         level=level,
@@ -180,7 +146,7 @@ def validate(
     Splits keep clusters whole and are drawn within arms. Every fit repeats its own tuning.
 
     Args:
-        ite: An `ITE`, fitted or not. Give a list or a mapping to compare several.
+        ite: An `ITE` or a `SubgroupTree`, fitted or not. A list or a mapping compares several.
         study: It must give `higher_is_better`, and have four sampling units in each arm.
         splits: How many times to split it.
         seed: Decides the splits.
@@ -207,10 +173,10 @@ def validate(
     batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     plan = _Splits(splits, seed, training_share, batching)
     if isinstance(ite, list | tuple):
-        named = {describe_setting(getattr(each, "method", None)): each for each in ite}
+        named = {describe_setting(getattr(each, "method", "tree")): each for each in ite}
         ite = named if len(named) == len(ite) else dict(enumerate(ite))
     if not isinstance(ite, Mapping):
         return _validate(ite, study, plan, level)
     if not ite:
-        raise InputError("Give at least one ITE to validate.")
+        raise InputError("Give at least one model to validate.")
     return Comparison({name: _validate(each, study, plan, level) for name, each in ite.items()})

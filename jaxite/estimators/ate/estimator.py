@@ -17,11 +17,11 @@ from jaxite.estimators.ate import summary as ate_summary
 from jaxite.estimators.ate.averages import Averages
 from jaxite.estimators.ate.nuisances import cross_fit_study
 from jaxite.estimators.ate.results import ATEResults
-from jaxite.estimators.ate.scores import AverageScores
+from jaxite.estimators.ate.scores import AverageScores, observed_outcomes
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.learners import is_learner
 from jaxite.estimators.overlap import check_overlap
-from jaxite.estimators.repeats import check_repeats
+from jaxite.estimators.repeats import CrossFit, check_repeats
 from jaxite.estimators.requirements import count_by_arm
 from jaxite.estimators.summary import Summary
 from jaxite.inputs.arguments import check_between, check_choice
@@ -92,13 +92,9 @@ class ATE(ATEResults):
         Returns:
             This estimator, fitted.
         """
-        self._check_settings(study)
+        found, searched, n_folds = self._cross_fit(study)
         arrays: Any = study.arrays()
-        folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
-        with fitting():
-            found, searched = cross_fit_study(self, study, folds, n_folds)
         propensity, clipped, _ = found.propensity
-        check_overlap(arrays.arm, propensity, clipped, self.population)
         everyone = replace(found.subjects, corrected=bool(self.correction))
         if self.weighting == "clusters":  # A cluster's mean is then taken as noisy as any other's.
             sizes = np.bincount(everyone.unit)[everyone.unit]
@@ -106,7 +102,7 @@ class ATE(ATEResults):
         subjects = everyone.in_population(self.population, arrays.estimates_propensity)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
-        self._scores = AverageScores.of(subjects, study)
+        self._scores = AverageScores(subjects, study, observed_outcomes(study), found.prognosis)
         self._averages = Averages.of(self._scores, everyone, arrays)
         self._wild_values, self._searched = study.wild_values, searched
         self.visits_, arms = arrays.layout.visit_times, study.schema.arms
@@ -119,25 +115,35 @@ class ATE(ATEResults):
         self.overlap_ = ate_summary.overlap(arrays.arm, propensity, weights, sampling, arms)
         self.balance_ = study.balance((propensity / weights[:, None])[block])
         self.n_repeats_, self.seed_share_ = found.n_repeats, found.seed_share
-        self.n_clipped_, statuses = int(clipped.sum()), found.statuses
+        self.n_clipped_ = int(clipped.sum())
         if np.isnan(overall[1]).any():
             warn(
                 "The outcome does not vary within the arms, so there is no standard error.",
                 DataWarning,
             )
-        self.n_failed_ = int(np.count_nonzero(statuses))
-        if self.n_failed_:
-            warn(
-                f"{self.n_failed_} fits of the nuisance models failed and fell back on the arms' "
-                f"means: {core.Status(int(statuses.max())).explanation}.",
-                ConvergenceWarning,
-            )
+        self.n_failed_ = int(np.count_nonzero(found.statuses))
         return self
 
     def summary(self) -> Summary:
         """Return the data, the effect and the checks, to print in a terminal or a notebook."""
         self._require_fit()
         return ate_summary.summarize(self)
+
+    def _cross_fit(self, study: Study) -> tuple[CrossFit, bool, int]:
+        """Also say whether the models are the search's, and how many folds there are."""
+        self._check_settings(study)
+        arrays: Any = study.arrays()
+        folds, n_folds = read_folds(study, self.folds, sum(count_by_arm(study, arrays.unit, 3)))
+        with fitting():
+            found, searched = cross_fit_study(self, study, folds, n_folds)
+        check_overlap(arrays.arm, *found.propensity[:2], population=self.population)
+        if failed := np.count_nonzero(found.statuses):
+            warn(
+                f"{failed} fits of the nuisance models failed and fell back on the arms' means: "
+                f"{core.Status(int(found.statuses.max())).explanation}.",
+                ConvergenceWarning,
+            )
+        return found, searched, n_folds
 
     def _check_settings(self, study: Study) -> None:
         check_shared(self, study)

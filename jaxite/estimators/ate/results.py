@@ -8,8 +8,11 @@ import pandas as pd
 from jaxite.errors import InputError
 from jaxite.estimators.ate.averages import Averages, curve_times
 from jaxite.estimators.ate.parameters import ATEParameters
+from jaxite.estimators.ate.post_treatment import PostTreatment, by_expected_value
 from jaxite.estimators.ate.scores import AverageScores
 from jaxite.estimators.ate.sensitivity import TippingPoint, bound_confounding, tipping_point
+from jaxite.estimators.ate.subgroups import tabulate
+from jaxite.estimators.heterogeneity import Heterogeneity, find_heterogeneity
 from jaxite.estimators.projection import Projection, by_contrast
 from jaxite.inference.ratios import SCALES, table_on_scale
 from jaxite.inference.sandwich import Estimates
@@ -78,20 +81,57 @@ class ATEResults(ATEParameters):
         return self._table(self._on_scale(scale, by_visit), scale, index, level)
 
     def by_subgroup(
-        self, covariate: Any, level: float = 0.95, *, scale: str = "difference"
+        self, covariate: Any, level: float = 0.95, *, scale: str = "difference", cuts: Any = None
     ) -> pd.DataFrame:
-        """Tabulate the effect at each value of a covariate.
+        """Tabulate the effect at each level of one factor or several, for `plots.forest`.
 
         Args:
-            covariate: The name of a category, or of a number with at most 50 values.
+            covariate: A name, or a list. A factor is any column that is known at baseline, or
+                `"baseline_risk"` for quarters of the outcome expected under control. A number is
+                cut at its quartiles if it has over 50 values, or in a list over six.
             level, scale: As for `overall`.
+            cuts: Cut-points in place of the quartiles, as in `{"age": [50, 65]}`.
 
         Returns:
-            The columns of `overall` and the count of `subjects`, by value and, if there are
-            several, by treated arm. An effect is NaN unless both arms have two sampling units.
+            The columns of `overall`; counts of `subjects`, and of those `treated` and `control`
+            with any events; and `p_interaction`, against the same effect at all of a factor's known
+            levels. Rows are by level, after the factor for a list, and then by treated arm if
+            there are several. An effect is NaN unless both arms have two sampling units.
         """
         self._on_scale(scale)
-        return self._subject_scores().by_subgroup(covariate, level, scale)
+        return tabulate(self._subject_scores(), covariate, cuts, level, scale)
+
+    def heterogeneity(self, level: float = 0.95) -> Heterogeneity:
+        """Test whether the effect differs between subjects, as `jaxite.heterogeneity` does.
+
+        Args:
+            level: The joint coverage of the modifiers' intervals.
+
+        Returns:
+            A `Heterogeneity`.
+        """
+        scores = self._subject_scores()
+        return find_heterogeneity(scores.subjects, scores.study, level, self.seed)
+
+    def post_treatment(self, column: Any, level: float = 0.95, *, arm: Any = None) -> PostTreatment:
+        """Relate the effect to something measured after treatment, through its expected value.
+
+        Comparing subjects by the value itself would be biased. So it is predicted from the
+        covariates, by an elastic net that is cross-fitted among the treated.
+
+        Args:
+            column: Its name in the study's table. It is a number or has two levels, and is
+                needed only for the treated.
+            level: The intervals' coverage.
+            arm: With several treated arms, the one under which it is expected.
+
+        Returns:
+            A `PostTreatment`.
+
+        Raises:
+            InputError: If the covariates do not predict it.
+        """
+        return by_expected_value(self._subject_scores(), column, arm, level, self.seed)
 
     def local(self, covariates: Any, level: float = 0.95) -> Projection:
         """Describe the effect that `overall` gives as a linear function of some covariates.

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
-from jaxite.core.causal.arms import with_control
 from jaxite.core.causal.ite.options import as_method
 from jaxite.errors import ConvergenceWarning, InputError, warn
 from jaxite.estimators.ite.coefficients import NamedTerms
@@ -17,10 +16,8 @@ from jaxite.estimators.ite.shapes import describe_shapes, index_weights
 from jaxite.estimators.ite.summary import summarize
 from jaxite.estimators.omitted import Omitted, describe_setting
 from jaxite.estimators.overlap import check_overlap, shared_range
-from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.summary import Summary
 from jaxite.inference.sandwich import Estimates
-from jaxite.inputs.table import Table
 from jaxite.study.study import Study
 
 
@@ -187,27 +184,12 @@ class ITE(ITEParameters):
                 "penalty='auto', with a named effect and no main_effect='linear'. Fit the model "
                 "again in that way, or use jaxite.intervals."
             )
-        rows = table.subjects if isinstance(table, Study) else Table.of(table).index
         terms, times = self._read(table)
         estimate, variance = self._effects(terms, times), self.effect_.variance(terms, times)
         df = np.full(estimate.size, max(float(uncertainty.df), 1))
         found = Estimates(estimate.ravel(), np.sqrt(variance).ravel(), df)
-        index = by_contrast(self.schema_, pd.Index(rows))
-        return found.table(index, level, float(self.effect_.bound)).filter(
-            ["estimate", "low", "high"]
-        )
-
-    def decision_function(self, table: Any) -> np.ndarray:
-        """Score rows, also for a method that gives a rule and no effect size.
-
-        Args:
-            table: As for `predict`.
-
-        Returns:
-            What `predict` does; for `"owl"`, a score whose sign is that of the effect.
-        """
-        effects = self._effects(*self._read(table))
-        return effects[:, 0] if effects.shape[1] == 1 else effects
+        bounds = found.table(self._rows(table), level, float(self.effect_.bound))
+        return bounds.filter(["estimate", "low", "high"])
 
     def _effects(self, terms: np.ndarray, times: np.ndarray) -> np.ndarray:
         timed = ~np.isnan(times)
@@ -217,40 +199,7 @@ class ITE(ITEParameters):
             effects[~timed] = self.effect_.predict(terms[~timed])
         return effects
 
-    def recommend(self, table: Any) -> np.ndarray:
-        """Choose arms by the effect at the primary visit, or else averaged over visits.
-
-        The study must give `higher_is_better`.
-
-        Args:
-            table: As for `predict`.
-
-        Returns:
-            The label of the best arm for each row. Control wins a tie.
-        """
-        self._require_fit()
-        sign = self.schema_.direction("recommend an arm")
-        with jax.enable_x64(True):
-            effects = self.effect_.predict(self._read(table)[0])
-        return self.schema_.arms.named(best_arm(sign * effects))
-
     def summary(self) -> Summary:
         """Return the data, the model and the effect, to print in a terminal or a notebook."""
         self._require_fit()
         return summarize(self)
-
-    def _read(self, table: Any) -> tuple[np.ndarray, np.ndarray]:
-        self._require_fit()
-        if not isinstance(table, Study):
-            return self.schema_.read(Table.of(table))
-        if table.schema.covariates != self.schema_.covariates:
-            raise InputError(
-                "This Study has other covariates than the model. Pass its table instead."
-            )
-        terms, names = np.asarray(table.arrays().covariates), self.schema_.covariate_terms
-        return self.schema_.within_limits(terms, names, table.subjects), np.full(len(terms), np.nan)
-
-
-def best_arm(benefits: np.ndarray) -> np.ndarray:
-    """Return the arm with the greatest benefit over control, which wins a tie."""
-    return np.argmax(with_control(benefits), axis=-1)

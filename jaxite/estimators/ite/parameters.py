@@ -4,11 +4,11 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from jaxite.core.causal.ite.method import Method
-from jaxite.estimators.conventions import Estimator
+from jaxite.estimators.rule import Rule
 
 
 @dataclass(eq=False, repr=False)
-class ITEParameters(Estimator):
+class ITEParameters(Rule):
     method: str | Method = "joint"
     effect: Any = "auto"
     covariance: Any = "auto"

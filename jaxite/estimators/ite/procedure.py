@@ -69,6 +69,7 @@ class Procedure:
         except ValueError as error:
             raise InputError(str(error)) from None
         _check_model(ite, study, method, settings)
+        self.dropout = ite.dropout
         self.run, self.with_learners = Run(padded.arrays, method, settings), None
         if any(map(is_learner, (ite.effect, ite.main_effect, ite.propensity_model))):
             self.with_learners = WithLearners(ite, padded, self.run)

@@ -60,7 +60,7 @@ def _without_empty_rows(table: Table, roles: Roles) -> Table:
     return table.where(~empty)
 
 
-def _read_covariate(
+def read_covariate(
     table: Table,
     roles: Roles,
     name: Any,
@@ -68,7 +68,7 @@ def _read_covariate(
     baseline_rows: np.ndarray,
     levels: tuple[str, ...] | None,
 ) -> tuple[Covariate, np.ndarray]:
-    """Read a covariate, whose `levels` are known only if it is the outcome at baseline."""
+    """Read a covariate, whose `levels` are given only if they are known."""
     column, marks = table[name], roles.marks(name)
     if levels is None:
         covariate = inspect(column, name in roles.categorical, marks)
@@ -143,7 +143,7 @@ def read_cohort(
     roles.refuse_leaks(baseline_column)
     levels = {baseline_column: visits.levels}
     read = [
-        _read_covariate(table, roles, name, subjects, baseline_rows, levels.get(name))
+        read_covariate(table, roles, name, subjects, baseline_rows, levels.get(name))
         for name in names
     ]
 

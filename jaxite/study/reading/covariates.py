@@ -74,6 +74,13 @@ class Covariate:
             columns = [np.where(absent, np.nan, values == i) for i in range(1, len(self.levels))]
         return columns + [absent.astype(float)] * (self.missing > 0)
 
+    def decode(self, terms: np.ndarray) -> np.ndarray:
+        """Undo `encode`, given its columns side by side."""
+        if self.levels is None:
+            return terms[:, 0]
+        codes = terms[:, : len(self.levels) - 1] @ np.arange(1.0, len(self.levels))
+        return np.where(terms[:, -1] == 1, np.nan, codes) if self.missing else codes
+
 
 def inspect(column: pd.Series, declared: bool, marks: tuple[Any, ...]) -> Covariate:
     """Decide whether a column is a number or a category."""

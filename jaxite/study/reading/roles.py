@@ -33,13 +33,6 @@ class Roles:
                     f"Give a column by its name, not as a {type(name).__name__}. For a wide "
                     "table, outcome= maps each time to a column's name."
                 )
-        marked = set(self.missing) if isinstance(self.missing, Mapping) else set()
-        exposures = (
-            self.exposure.values() if isinstance(self.exposure, Mapping) else [self.exposure]
-        )
-        measured = [*self.outcomes, *self.covariates, self.status, *exposures]
-        if unused := marked - {name for name in measured if isinstance(name, Hashable)}:
-            raise InputError(f"missing lists {examples(unused)}, which is no outcome or covariate.")
         repeated = [name for name, count in Counter(self.covariates).items() if count > 1]
         if repeated:
             raise InputError(f"covariates lists {examples(repeated)} more than once.")
@@ -89,6 +82,14 @@ class Roles:
     def marks(self, column: Hashable) -> tuple[Any, ...]:
         """Return the user's own marks for a missing value in this column."""
         return marks_of(self.missing, column)
+
+    def refuse_unused_marks(self, columns: list[Hashable]) -> None:
+        """Marks are not looked for in ids, arms, times or weights."""
+        marked = set(self.missing) if isinstance(self.missing, Mapping) else set()
+        design = {self.treatment, self.time, self.weights, *self.subject, *self.cluster}
+        measured = {*self.outcomes, *self.covariates} | (set(columns) - design - {*self.strata})
+        if unused := marked - measured:
+            raise InputError(f"missing lists {examples(unused)}, which is no outcome or covariate.")
 
     def refuse_leaks(self, measured_at_baseline: Hashable | None) -> None:
         later = {self.treatment, self.status, *self.outcomes} - {measured_at_baseline}
