@@ -192,7 +192,7 @@ def modifier_covered(setting: Setting, seed: int) -> list[bool]:
 
 
 def true_results(predicted: np.ndarray, effect: np.ndarray) -> list[float]:
-    """Return a rule's gains, the effects in its groups and thirds, and its areas, in new subjects."""
+    """Return a rule's gains, its groups' and thirds' effects and its areas, in new subjects."""
     treats = predicted > 0
     third = np.searchsorted(np.quantile(predicted, [1 / 3, 2 / 3]), predicted - 1e-9)
     groups = [~treats, treats, *(third == each for each in range(3))]

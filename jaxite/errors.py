@@ -1,5 +1,6 @@
 """What the library raises and warns of."""
 
+import math
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -82,3 +83,13 @@ def no_column(name: Any, columns: Iterable[Any]) -> InputError:
 def visible(text: object) -> str:
     """Spell out control characters, so that a label cannot steer the terminal."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
+
+
+def rounded_interval(estimate: float, low: float, high: float) -> str:
+    """Give all three to the same places: two digits of the interval's width."""
+    size = high - low if high > low else abs(estimate)
+    places = max(1 - math.floor(math.log10(size)), 0) if size > 0 else 0
+    text, start, end = (f"{each:z,.{places}f}" for each in (estimate, low, high))
+    if math.isnan(estimate):
+        return "unknown"
+    return f"{text} ({start} to {end})" if high > low else f"{text}, with no interval"

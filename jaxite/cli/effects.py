@@ -4,31 +4,38 @@ from typing import Any, Literal
 
 import jaxite
 from jaxite.cli.command import FITTING, Result, in_flags, working
-from jaxite.cli.options import SEED, Listed, Outputs, Source, for_checks, for_model, for_output
-from jaxite.cli.study import StudyOptions
-from jaxite.cli.values import names, number_or_text
-from jaxite.errors import InputError, examples
-
-Dropout = Literal["auto", "weight", "ignore"]
-DROPOUT = for_model(
-    "auto allows for dropout that follows earlier outcomes; ignore does not.", default="auto"
+from jaxite.cli.options import (
+    DROPOUT,
+    SEED,
+    VALIDATE,
+    Dropout,
+    Listed,
+    Outputs,
+    Source,
+    for_checks,
+    for_model,
+    for_output,
 )
+from jaxite.cli.study import StudyOptions, about
+from jaxite.cli.subgroups import HETEROGENEITY, Factors, check_rule, heterogeneity_fields
+from jaxite.cli.values import names, number_or_text
+from jaxite.errors import InputError
+
 FOLDS = for_model("The number of folds.", default=5)
-
-
-def _about(study: Any) -> dict[str, Any]:
-    control, *treated = study.schema.arms.labels
-    return {"control": control, "treated": treated, "counts": study.facts.counts}
 
 
 def ite(
     source: Source,
     roles: StudyOptions,
     outputs: Outputs,
+    factors: Factors,
     method: str = for_model(
-        "joint, two-step, unaugmented, full, fused, a-learning or owl.", "NAME", default="joint"
+        "joint, two-step, two-step-refit, alrd, two-stage, unaugmented, full, fused, a-learning "
+        "or owl.",
+        "NAME",
+        default="joint",
     ),
-    effect: Literal["auto", "linear", "spline", "time-varying"] = for_model(
+    effect: Literal["auto", "linear", "spline", "time-varying", "index"] = for_model(
         "The form of the effect; auto learns it.", default="auto"
     ),
     covariance: str = for_model(
@@ -45,9 +52,8 @@ def ite(
     dropout: Dropout = DROPOUT,
     folds: int = FOLDS,
     seed: int = SEED,
-    validate: int = for_checks(
-        "Test for heterogeneity and judge the rule, on this many splits.", "SPLITS", default=0
-    ),
+    heterogeneity: bool = HETEROGENEITY,
+    validate: int = VALIDATE,
     intervals: Listed = for_checks("Give intervals for these modifiers, or for all.", "A,B|all"),
     bootstrap: int = for_checks(
         "See how stable the fit is, in this many resamples.", "REPLICATES", default=0
@@ -62,7 +68,7 @@ def ite(
       --better lower --report trial.html
     """
     outputs.check(source.file)
-    study = roles.read(source)
+    study = roles.read(source, factors.check(source, outputs))
     if validate:
         study.schema.direction("validate a rule")
     strength = number_or_text(penalty)
@@ -70,7 +76,7 @@ def ite(
         model = jaxite.ITE(
             method, effect, covariance, strength, loss=loss, dropout=dropout, folds=folds, seed=seed
         ).fit(study)
-    fields = _about(study) | {
+    fields = about(study) | {
         "coef": model.coef_,
         "coef_scale": f"log {model.effect_.ratio}" if model.effect_.ratio else "outcome",
         "shapes": model.shapes_.to_dict("records"),
@@ -80,28 +86,30 @@ def ite(
         "penalty": model.penalty_,
     }
     results: dict[str, Any] = {}
-    if validate:
-        results["validation"] = checked = jaxite.validate(model, study, validate, seed)
-        fields["heterogeneity_p_value"] = checked.heterogeneity_p_value
-        fields["validation"] = {
-            name: getattr(checked, name) for name in ("value", "groups", "thirds", "n_failed")
-        }
+    tested, checks = check_rule(model, study, heterogeneity, validate, seed)
+    results |= {"validation": tested[-1]} if validate else {}
+    fields |= checks
     if intervals is not None:
         chosen = None if intervals == ["all"] else names(intervals)
         results["intervals"] = found = jaxite.intervals(model, study, chosen, seed=seed)
         fields["intervals"] = found.coef
-    shown = [in_flags(str(model.summary()), {"dropout"}), *map(str, results.values())]
+    shown = [in_flags(str(model.summary()), {"dropout"}), *map(str, tested)]
+    shown += [str(results["intervals"])] if intervals is not None else []
+    if factors.wanted:
+        tables, more = factors.run(jaxite.ATE(dropout=dropout, seed=seed).fit(study))
+        shown, fields = shown + tables, fields | more
     if bootstrap:
         resampled = jaxite.bootstrap(model, study, bootstrap, seed)
         fields["selection_frequency"] = resampled.selection_frequency
         shown.append(str(resampled))
-    return Result.of(shown, outputs.write(model, study, **results), fields)
+    return Result.of(shown, outputs.write(model, study, **results, **factors.for_report), fields)
 
 
 def ate(
     source: Source,
     roles: StudyOptions,
     outputs: Outputs,
+    factors: Factors,
     coupling: str = for_model(
         "How the arms' models share: auto, homogeneous, interaction, control-prior or separate.",
         "NAME",
@@ -121,7 +129,7 @@ def ate(
         default="auto",
     ),
     seed: int = SEED,
-    by: Listed = for_output("Also give the effect at each value of these covariates.", "A,B"),
+    heterogeneity: bool = HETEROGENEITY,
     scale: Literal["difference", "ratio", "odds-ratio"] = for_output(
         "How to compare the arms' means.", default="difference"
     ),
@@ -141,9 +149,7 @@ def ate(
       --covariates age,sex,education --categorical education --report cohort.html
     """
     outputs.check(source.file)
-    study = roles.read(source)
-    if unknown := set(names(by)) - set(names(roles.covariates)):
-        raise InputError(f"--by lists {examples(unknown)}, which --covariates does not.")
+    study = roles.read(source, factors.check(source, outputs))
     strengths = [number_or_text(each) for each in names(confounding)]
     if len(strengths) not in (0, 2) or not all(
         isinstance(each, float) and 0 <= each < 0.999 for each in strengths
@@ -160,7 +166,8 @@ def ate(
             seed=seed,
         ).fit(study)
     summary, overall = model.summary(), model.overall(scale=scale)
-    subgroups = {name: model.by_subgroup(name, scale=scale) for name in names(by)}
+    by_factor, of_factors = factors.run(model, scale)
+    tested = model.heterogeneity() if heterogeneity else None
     by_visit = None if model.visits_ is None else model.by_visit(scale=scale)
     tips = shifts or "If dropout is not at random" in summary.sections
     tipping = model.tipping_point(names(shifts) or None) if tips else None
@@ -169,10 +176,10 @@ def ate(
     on_scale = (
         "" if scale == "difference" else f", as {'an odds' if 'odds' in scale else 'a'} ratio"
     )
-    tables: dict[str, Any] = {f"By {name!r}{on_scale}": table for name, table in subgroups.items()}
+    tables: dict[str, Any] = {}
     if on_scale:
         summary.sections.pop("As a ratio", None)
-        tables = {f"The effect{on_scale}": overall, f"By visit{on_scale}": by_visit} | tables
+        tables = {f"The effect{on_scale}": overall, f"By visit{on_scale}": by_visit}
     tables["With shifts for those who left"] = tipping.grid if tipping and shifts else None
     tables["Bounds under hidden confounding"] = bounds if strengths else None
     summary.sections.update({name: [each] for name, each in tables.items() if each is not None})
@@ -180,7 +187,7 @@ def ate(
     def by_contrast(column: str) -> Any:
         return study.schema.arms.by_contrast(overall[column].to_numpy())
 
-    fields = _about(study) | {
+    fields = about(study) | {
         "scale": scale,
         "estimate": by_contrast("estimate"),
         "stderr": by_contrast("stderr"),
@@ -190,12 +197,12 @@ def ate(
         "number_needed_to_treat": model.number_needed_to_treat() if study.schema.is_risk else None,
         "on_treated": model.on_treated(scale=scale),
         "by_visit": by_visit,
-        "by_subgroup": subgroups,
         "tipping_point": tipping
         and {"points": tipping.points, "grid": tables["With shifts for those who left"]},
         "sensitivity": bounds,
         "overlap": model.overlap_,
         "balance": model.balance_,
     }
-    shown = in_flags(str(summary), {"dropout"})
-    return Result.of([shown], outputs.write(model, study, subgroups=names(by)), fields)
+    shown = [in_flags(str(summary), {"dropout"}), *by_factor, *[str(tested)] * heterogeneity]
+    fields |= of_factors | (heterogeneity_fields(tested) if heterogeneity else {})
+    return Result.of(shown, outputs.write(model, study, **factors.for_report), fields)

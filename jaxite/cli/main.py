@@ -11,6 +11,7 @@ from jaxite.cli.command import command
 from jaxite.cli.demo import demo
 from jaxite.cli.effects import ate, ite
 from jaxite.cli.predict import predict
+from jaxite.cli.subgroups import tree
 
 app = typer.Typer(
     add_completion=False,
@@ -28,5 +29,5 @@ def main() -> None:
     atexit.register(gc.freeze)  # Nor need they be searched for any on the way out.
 
 
-for function in demo, ite, ate, adaptive_net, predict:
+for function in demo, ite, tree, ate, adaptive_net, predict:
     app.command(no_args_is_help=function is not demo)(command(function))

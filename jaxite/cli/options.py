@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from os.path import getsize
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import typer
 
@@ -28,9 +28,15 @@ for_study = partial(_option, "Study")
 for_data = partial(_option, "Data")
 for_codata = partial(_option, "Co-data")
 for_model = partial(_option, "Model")
+for_subgroups = partial(_option, "Subgroups")
 for_checks = partial(_option, "Checks")
 for_output = partial(_option, "Output")
 SEED = for_model("Decides every random choice.", default=0)
+Dropout = Literal["auto", "weight", "ignore"]
+DROPOUT = for_model(
+    "auto allows for dropout that follows earlier outcomes; ignore does not.", default="auto"
+)
+VALIDATE = for_checks("Judge the rule on this many splits of the study.", "SPLITS", default=0)
 
 
 @dataclass(frozen=True)

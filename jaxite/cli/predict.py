@@ -16,7 +16,7 @@ from jaxite.errors import InputError, examples
 
 def _columns_needed(model: Any) -> tuple[list[Any], list[Any]]:
     """Return those to read as numbers, and those to keep as typed."""
-    if hasattr(model, "effect_"):
+    if hasattr(model, "recommend"):
         schema, clock = model.schema_, model.schema_.clock
         is_label = {each.name: each.levels is not None for each in schema.covariates}
         if schema.baseline_outcome is not None:
@@ -38,7 +38,7 @@ def _columns_needed(model: Any) -> tuple[list[Any], list[Any]]:
 def _marks(model: Any, listed: Listed, columns: list[str]) -> dict[str, list[Any]]:
     """Return the marks for a missing value that are given now, with the study's own."""
     marks: dict[str, list[Any]] = marks_by_column(listed, columns)
-    if hasattr(model, "effect_"):
+    if hasattr(model, "recommend"):
         schema = model.schema_
         for each in schema.covariates:
             marks[each.name] += each.marks
@@ -47,7 +47,9 @@ def _marks(model: Any, listed: Listed, columns: list[str]) -> dict[str, list[Any
     return marks
 
 
-def _effects(model: Any, table: Any, level: float | None) -> dict[str, Any]:
+def _effects(
+    model: Any, table: Any, level: float | None, limits: dict[str, float]
+) -> dict[str, Any]:
     schema, clock = model.schema_, model.schema_.clock
     effects, arms = model.decision_function(table).reshape(len(table), -1), schema.arms.labels[1:]
     word = "effect" if model.gives_size else "score"
@@ -63,8 +65,12 @@ def _effects(model: Any, table: Any, level: float | None) -> dict[str, Any]:
                 end + title.removeprefix(word): each
                 for title, each in zip(titles, ends, strict=True)
             }
-    if schema.higher_is_better is not None:
-        columns["recommended"] = model.recommend(table)
+    if hasattr(model, "leaves_"):
+        columns["subgroup"] = (
+            model.leaves_.rule.groupby("leaf").first().to_numpy()[model.apply(table)]
+        )
+    if limits or schema.higher_is_better is not None:
+        columns["recommended"] = model.recommend(table, **limits)
     return columns
 
 
@@ -105,6 +111,8 @@ def predict(
     interval: float | None = for_output(
         "Add each effect's interval, at a level such as 0.95.", "LEVEL"
     ),
+    threshold: float | None = for_output("Recommend treatment only for a greater benefit.", "SIZE"),
+    share: float | None = for_output("Recommend it for at most this share, such as 0.2.", "SHARE"),
     output: Path | None = for_output("Write the CSV here, not to the terminal.", "FILE.csv"),
 ) -> Result:
     """Apply a saved model to each row of a file.
@@ -117,9 +125,12 @@ def predict(
     if output is not None and output.suffix.lower() != ".csv":
         raise InputError("--output writes CSV, so its name must end in .csv.")
     fitted = jaxite.load(model)
-    of_effects = hasattr(fitted, "effect_")
-    if interval is not None and not of_effects:
-        raise InputError("--interval needs a model of individual effects.")
+    of_effects = hasattr(fitted, "recommend")
+    given = dict(threshold=threshold, share=share)
+    limits = {name: value for name, value in given.items() if value is not None}
+    if (interval is not None or limits) and not of_effects:
+        flag = next(iter(limits), "interval")
+        raise InputError(f"--{flag} needs a model of individual effects.")
     kept = list(dict.fromkeys([*filter(None, [subject]), *names(keep)]))
     numeric, labels = _columns_needed(fitted)
     if not all(isinstance(name, str) for name in numeric + labels):
@@ -131,7 +142,7 @@ def predict(
         missing=_marks(fitted, missing, numeric + labels),
     )
     table = with_samples(source.read(**roles), source, samples, subject, **roles)
-    columns = _effects(fitted, table, interval) if of_effects else _responses(fitted, table)
+    columns = _effects(fitted, table, interval, limits) if of_effects else _responses(fitted, table)
     if clash := {*kept} & {"row", *columns} - {*numeric, *labels}:
         raise InputError(f"--keep lists {examples(clash)}, which the output has too. Rename it.")
     result = columns_of(table, kept).assign(**columns)

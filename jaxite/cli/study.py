@@ -1,6 +1,7 @@
 """The arguments of `Study`, as flags."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -48,6 +49,11 @@ def _columns_in(*arguments: Any) -> list[str]:
     """Return the text among these arguments, or among the values of those that are mappings."""
     values = [each.values() if isinstance(each, dict) else [each] for each in arguments]
     return [value for each in values for value in each if isinstance(value, str)]
+
+
+def about(study: Any) -> dict[str, Any]:
+    control, *treated = study.schema.arms.labels
+    return {"control": control, "treated": treated, "counts": study.facts.counts}
 
 
 @dataclass(frozen=True)
@@ -104,7 +110,8 @@ class StudyOptions:
         "Fill them in, drop those subjects, or stop.", default="fill"
     )
 
-    def read(self, source: Source) -> Any:
+    def read(self, source: Source, others: Sequence[str] = ()) -> Any:
+        """Also read these `others` among the columns."""
         outcome, propensity = _by_time("--outcome", self.outcome), _propensity(self.propensity)
         baseline = self.baseline and number_or_text(self.baseline)
         covariates, categorical = names(self.covariates), names(self.categorical)
@@ -116,14 +123,15 @@ class StudyOptions:
             outcomes + status + _columns_in(self.time, baseline, propensity, exposure, self.weights)
         )
         columns = [self.treatment, *numeric, *covariates, *categorical, *ids]
+        spare = [name for name in others if name not in columns]
         text = [name for name in ids if name not in covariates] + categorical
         if is_word(self.event):
             numeric = [name for name in numeric if name not in (status or outcomes)]
         if is_word(self.baseline) and self.baseline != "none":
             numeric = [name for name in numeric if name != self.time]
-        measured = outcomes + covariates + status + _columns_in(exposure)
+        measured = outcomes + covariates + status + _columns_in(exposure) + spare
         marks = marks_by_column(self.missing, measured)
-        table = source.read(columns, text=text, numeric=numeric, missing=marks)
+        table = source.read(columns + spare, text=text, numeric=numeric, missing=marks)
         # Of any other column, such as the time, "none" only answers the file's reader.
         marks = {name: own for name, own in marks.items() if name in measured or "none" not in own}
         return jaxite.Study(

@@ -1,6 +1,5 @@
 """A printable summary, for a terminal or a notebook."""
 
-import math
 import textwrap
 from dataclasses import dataclass
 from html import escape
@@ -16,16 +15,6 @@ def _as_cell(value: object) -> str:
     if not isinstance(value, float):
         return visible(value)
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e15 else f"{value:.4g}"
-
-
-def rounded_interval(estimate: float, low: float, high: float) -> str:
-    """Give all three to the same places: two digits of the interval's width."""
-    size = high - low if high > low else abs(estimate)
-    places = max(1 - math.floor(math.log10(size)), 0) if size > 0 else 0
-    text, start, end = (f"{each:z,.{places}f}" for each in (estimate, low, high))
-    if math.isnan(estimate):
-        return "unknown"
-    return f"{text} ({start} to {end})" if high > low else f"{text}, with no interval"
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

@@ -67,7 +67,8 @@ def _features(terms: np.ndarray, room: int) -> Iterator[tuple[int, np.ndarray, n
     every = np.arange(terms.shape[1])
     for batch in _batches(every, room):
         yield LINE, terms[:, batch], batch[:, None]
-    inside = (terms > terms.min(axis=0)) & (terms < terms.max(axis=0))
+    # The terms are centred, and a missing value is zero.
+    inside = (terms > terms.min(axis=0)) & (terms < terms.max(axis=0)) & (terms != 0)
     for batch in _batches(every[inside.any(axis=0)], room * (len(STEPS) + 1)):
         columns = np.hstack([_curves(terms[:, place]) for place in batch])
         yield CURVE, columns, np.repeat(batch, len(STEPS) + 1)[:, None]

@@ -43,6 +43,16 @@ def axes(ax: Axes | None, x: str, y: str = "") -> Axes:
     return ax
 
 
+def height_for_rows(count: float) -> float:
+    """Return the inches that a figure needs for this many lines."""
+    return 1 + 0.27 * count
+
+
+def width_beside(ax: Any) -> float:
+    """Return the inches that the labels and texts take to either side of the axes."""
+    return (ax.get_tightbbox().width - ax.bbox.width) / ax.figure.dpi
+
+
 def name_rows(ax: Axes, names: Iterable[Any]) -> None:
     labels = [text(name) for name in names]
     ax.set_yticks(range(len(labels)), labels)

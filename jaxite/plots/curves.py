@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from scipy import stats
 
@@ -33,9 +34,9 @@ def _path(ite: Any, study: Any, name: Any, few: bool) -> _Path:
             )
             return _Path(list(levels), shifts, False)
         seen, center, direction = terms[:, own[0]], fill[own[0]], np.eye(1, len(fill), own[0])[0]
-    elif ite.index_ is not None and name == ite.index_.name:
+    elif name in (indices := pd.DataFrame(ite.index_)):
         centered = np.nan_to_num(terms - fill)
-        seen, center = centered @ ite.index_.reindex(ite.fill_.index, fill_value=0).to_numpy(), 0
+        seen, center = centered @ indices[name].reindex(ite.fill_.index, fill_value=0).to_numpy(), 0
         direction = seen @ centered / (seen @ seen)
     else:
         raise InputError(f"{name!r} is not among the covariates: {examples(covariates, 10)}.")

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
 
-from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, name_rows, text
+from jaxite.plots.canvas import GUIDE, MOST_ROWS, axes, legend, name_rows, text
 
 
 def estimates(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
@@ -39,7 +40,7 @@ def modifiers(found: Any, ax: Axes | None = None) -> Axes:
     A continuous covariate is shown per standard deviation, so that all can share one axis.
 
     Args:
-        found: The result of `jaxite.intervals` or `ATE.local`.
+        found: The result of `jaxite.heterogeneity`, `jaxite.intervals` or `ATE.local`.
         ax: The axes to draw on. By default, new ones.
 
     Returns:
@@ -50,9 +51,10 @@ def modifiers(found: Any, ax: Axes | None = None) -> Axes:
         >>> ate = jaxite.ATE().fit(jaxite.simulate().study())
         >>> ax = jaxite.plots.modifiers(ate.local(["x1", "x2"]))
     """
-    coef = found.coef[found.coef.index.get_level_values("term") != "intercept"]
+    coef = found.modifiers if hasattr(found, "modifiers") else found.coef
+    coef = coef[coef.index.get_level_values(0) != "intercept"]
     coef = coef[coef.p_value.rank(method="first", na_option="bottom") <= MOST_ROWS]
-    terms = coef.index.get_level_values("term")
+    terms = coef.index.get_level_values(0)
     steps = found.spreads.reindex(terms).to_numpy(float)
     names = [
         term if np.isnan(step) else f"{term}, per {float(f'{step:.2g}'):,.15g}"
@@ -63,6 +65,35 @@ def modifiers(found: Any, ax: Axes | None = None) -> Axes:
     scaled = coef[["estimate", "low", "high"]].mul(np.nan_to_num(steps, nan=1), axis=0)
     ax = estimates(scaled.set_axis(names), ax)
     ax.set_xlabel(f"Change in the effect, {found.scale}, with its {found.level:.0%} interval")
+    return ax
+
+
+def qini(checked: Any, ax: Axes | None = None) -> Axes:
+    """Draw the held-out gain against the share treated, beside that of treating at random.
+
+    Args:
+        checked: The result of `jaxite.validate`, for one model.
+        ax: The axes to draw on. By default, new ones.
+
+    Returns:
+        The axes.
+
+    Example:
+        >>> import jaxite
+        >>> ax = jaxite.plots.qini(jaxite.validate(jaxite.ITE(), jaxite.simulate().study(), 5))
+
+    References:
+        Yadlowsky, Fleming, Shah, Brunskill and Wager (2025), *Evaluating treatment prioritization
+        rules via rank-weighted average treatment effects*, JASA 120(549).
+    """
+    ax = axes(ax, "Share of subjects treated", "Mean gain over control for all")
+    curve = checked.curve.reindex([0, *checked.curve.index], fill_value=0)
+    ax.fill_between(curve.index, curve["low"], curve["high"], alpha=0.15, linewidth=0)
+    (ordered,) = ax.plot(curve.index, curve["estimate"], "o-", markersize=3)
+    (random,) = ax.plot(curve.index, curve["at_random"], "--", color="0.4")
+    ax.axhline(0, **GUIDE)
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    legend(ax, {"most benefit first": ordered, "at random": random})
     return ax
 
 

@@ -1,6 +1,5 @@
 """The report on an `ATE`, and the sections on the average effect that every report has."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from jaxite import plots
 from jaxite.report.headline import average_effects, ratios
 from jaxite.report.page import Page, Passage, number, picture, table
 from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, opening
+from jaxite.report.subgroups import by_factor
 
 METHOD = (
     "One model predicts each subject's outcome under every arm. Another gives the chance of the "
@@ -82,7 +82,9 @@ def sensitivity(ate: Any, study: Any) -> list[Passage]:
     return passages
 
 
-def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
+def average_page(
+    ate: Any, study: Any, subgroups: Any = (), cuts: Any = None, post_treatment: Any = None
+) -> Page:
     reminder = "This is an average. It says nothing of whether the effect differs between subjects."
     scale, names = study.schema.scale, arm_names(study)
     caption = f"Each arm minus control, {scale}, with its 95% interval."
@@ -94,14 +96,6 @@ def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
         effect.append(table(f"The {name}, with its 95% interval.", found.rename(names)))
     means = ate.arm_means().rename(names)
     effect.append(table("The mean outcome, had everyone been in each arm.", means))
-    by_subgroup: list[Passage] = [
-        table(f"The effect by {name}, {scale}, with 95% intervals.", ate.by_subgroup(name))
-        for name in ([subgroups] if isinstance(subgroups, str) else subgroups)
-    ]
-    caveat = (
-        "Each interval is on its own. That one excludes zero and another does not is no evidence "
-        "that the subgroups differ. A dash marks too few subjects."
-    )
     settings = ate.summary().sections["Average treatment effect"][2:]
     return Page(
         "The average effect of treatment",
@@ -109,7 +103,7 @@ def average_page(ate: Any, study: Any, subgroups: Iterable[Any] = ()) -> Page:
         {
             "The effect, and how sure we are": effect + effects_over_time(ate, study),
             "If the assumptions are wrong": sensitivity(ate, study),
-            "Subgroups": by_subgroup and [*by_subgroup, caveat],
+            "Subgroups": by_factor(ate, subgroups, cuts, post_treatment),
             "The data used and left out": data_used(ate, study),
             "The method": [METHOD, ASSUMPTION, ". ".join(settings)],
             "Diagnostics": diagnostics(ate, study),

@@ -1,4 +1,4 @@
-"""The report on an `ITE`."""
+"""The report on an `ITE` or a `SubgroupTree`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,10 +10,12 @@ import pandas as pd
 
 import jaxite
 from jaxite import plots
+from jaxite.errors import rounded_interval
 from jaxite.plots.effects import SMALLEST_GROUP
+from jaxite.report import subgroups as sections
 from jaxite.report.average import effects_over_time, sensitivity
 from jaxite.report.headline import average_effects
-from jaxite.report.page import Page, Passage, p_value, picture, table
+from jaxite.report.page import Page, Passage, picture, table
 from jaxite.report.study import ASSUMPTION, arm_names, data_used, diagnostics, in_words, opening
 
 MOST_CURVES = 4
@@ -29,6 +31,11 @@ SOUNDNESS = {
     "full": "The outcome and the effect are modelled together, both as linear. The estimate is "
     "sound only if that model is right.",
 }
+TREE_METHOD = (
+    "Each subject gets a score for the effect, from models of the outcome and of the arm that were "
+    "fitted to the others. The subgroups are those whose scores differ most clearly. The estimates "
+    "are sound if either model is right."
+)
 BY_PROPENSITY = "The estimate is sound only if the chances of each arm are right."
 OWN_METHOD = (
     "The individual effects come from a method that the analyst supplied. The average effect is "
@@ -42,29 +49,6 @@ def _attempt(check: Callable[[], Any]) -> tuple[Any, str]:
         return check(), ""
     except jaxite.InputError as error:
         return None, str(error)
-
-
-def _verdict(p: float | None, obstacle: str) -> str:
-    if p is None:
-        return f"Whether the effect differs between subjects could not be tested. {obstacle}"
-    if p < 0.05:
-        return f"There is evidence that the effect differs between subjects ({p_value(p)})."
-    return (
-        f"There is no evidence that the effect differs between subjects ({p_value(p)}). Any "
-        "differences below may be noise, and should not guide treatment."
-    )
-
-
-def _covariate_rows(found: Any) -> Any:
-    return found.coef[found.coef.index.get_level_values("term").isin(found.covariate_terms)]
-
-
-def _clearest(found: Any) -> list[str]:
-    """Name the modifiers that stand after Bonferroni's correction."""
-    modifiers = _covariate_rows(found)
-    clear = modifiers[modifiers.p_value * len(modifiers) < 0.05].sort_values("p_value")
-    names = clear.index.get_level_values("term").unique()[:5]
-    return [f"It varies most clearly with {', '.join(names)}."] * bool(len(names))
 
 
 def _recommended(ite: Any, study: Any) -> str:
@@ -115,17 +99,16 @@ def _fitted_effects(ite: Any, study: Any) -> list[Passage]:
     return [*passages, picture(caption, plots.trajectories, ite, study)]
 
 
-def _modifiers(found: Any, obstacle: str) -> list[Passage]:
-    if found is None:
-        return [f"There are no intervals for the modifiers. {obstacle}"]
-    if not found.covariate_terms:
+def _jointly(found: Any) -> list[Passage]:
+    if found is None or not found.covariate_terms:
         return []
     caption = (
         "How the effect changes with each covariate, the others being equal. A category is "
         "compared with its reference level. Each interval is on its own, so with many covariates "
         "one may miss zero by chance."
     )
-    return [picture(caption, plots.modifiers, replace(found, coef=_covariate_rows(found)))]
+    rows = found.coef[found.coef.index.get_level_values("term").isin(found.covariate_terms)]
+    return [picture(caption, plots.modifiers, replace(found, coef=rows))]
 
 
 def _held_out(checked: Any, study: Any, differs: bool) -> list[Passage]:
@@ -147,6 +130,12 @@ def _held_out(checked: Any, study: Any, differs: bool) -> list[Passage]:
     if checked.thirds.estimate.notna().all():  # Otherwise the predictions hardly differ.
         caption = f"The effect in held-out subjects by third of predicted benefit, with {level}."
         passages.append(picture(caption, plots.estimates, checked.thirds))
+        caption = (
+            "The gain per subject from treating only those predicted to benefit most, with "
+            f"{level}. The area above treating at random (Qini) is "
+            f"{rounded_interval(*checked.rate.loc['Qini'])}."
+        )
+        passages.append(picture(caption, plots.qini, checked))
     caption = f"The effect among those recommended each arm, with {level}."
     passages += [policies, table(caption, checked.groups.rename(names))]
     sizes = checked.table["subjects"].sum(axis=1)
@@ -157,55 +146,81 @@ def _held_out(checked: Any, study: Any, differs: bool) -> list[Passage]:
     return passages
 
 
-def _heterogeneity(ite: Any, study: Any, checked: Any) -> tuple[Any, float | None, str]:
-    """Return any validation, the test's p-value, and what stood in the way of one."""
-    if not study.schema.covariates:
-        return None, None, "The study has no covariates."
-    if study.schema.higher_is_better is None:
-        return None, *_attempt(lambda: jaxite.heterogeneity_test(ite, study, seed=ite.seed))
-    checked, obstacle = _attempt(lambda: checked or jaxite.validate(ite, study, seed=ite.seed))
-    return checked, checked and checked.heterogeneity_p_value, obstacle
-
-
-def individual_page(ite: Any, study: Any, validation: Any = None, intervals: Any = None) -> Page:
-    for name, given in ("validation", validation), ("intervals", intervals):
+def _refuse_foreign(model: Any, study: Any, **results: Any) -> None:
+    for name, given in results.items():
         source = getattr(given, "source", None)
-        if given is not None and not (source and source.matches(ite, study)):
+        if given is not None and not (source and source.matches(model, study)):
             raise jaxite.InputError(
                 f"{name}= must come from this model's settings and this study, but does not. Leave "
                 "it out, and the report works it out."
             )
-    checked, p, untested = _heterogeneity(ite, study, validation)
-    found, unbounded = _attempt(lambda: intervals or jaxite.intervals(ite, study, seed=ite.seed))
-    ate = jaxite.ATE(propensity_model=ite.propensity_model, dropout=ite.dropout, seed=ite.seed)
-    average, unaveraged = _attempt(lambda: ate.fit(study))
 
-    verdict, differs = _verdict(p, untested), p is not None and p < 0.05
-    brief = [opening(study, average or ite)]
-    if ite.status_:
-        brief.append(f"This fit is NOT to be trusted: {ite.status_.explanation}.")
+
+def _tree(model: Any, study: Any, shared: dict[str, Any]) -> list[Passage]:
+    if isinstance(model, jaxite.SubgroupTree):
+        return sections.rules(model)
+    tree, obstacle = _attempt(lambda: jaxite.SubgroupTree(**shared).fit(study))
+    return sections.rules(tree) if tree else [f"No tree of subgroups could be grown. {obstacle}"]
+
+
+def _method(model: Any) -> list[Passage]:
+    if isinstance(model, jaxite.SubgroupTree):
+        return [TREE_METHOD, ASSUMPTION, ". ".join(model.summary().sections["Subgroups"][2:])]
+    named = isinstance(model.method, str)
+    method = f"{METHOD} {SOUNDNESS.get(model.method, BY_PROPENSITY)}" if named else OWN_METHOD
+    settings = model.summary().sections["Individual treatment effects"][2:]
+    return [method, ASSUMPTION, ". ".join(settings)]
+
+
+def individual_page(
+    model: Any,
+    study: Any,
+    validation: Any = None,
+    intervals: Any = None,
+    subgroups: Any = (),
+    cuts: Any = None,
+    post_treatment: Any = None,
+) -> Page:
+    """Only where the test finds that the effect differs is a rule shown, or judged on splits."""
+    _refuse_foreign(model, study, validation=validation, intervals=intervals)
+    is_ite, checked = isinstance(model, jaxite.ITE), validation
+    names = ["propensity_model", "dropout", "seed", *["outcome_model"] * (not is_ite)]
+    shared = {name: getattr(model, name) for name in names}
+    average, unaveraged = _attempt(lambda: jaxite.ATE(**shared).fit(study))
+    found, untested = None, "The study has no covariates."
+    if checked is not None:
+        found = checked.heterogeneity
+    elif study.schema.covariates:
+        found, untested = _attempt(lambda: jaxite.heterogeneity(model, study, seed=model.seed))
+    differs, verdict = sections.differs(found), sections.verdict(found, untested)
+    if differs and checked is None and study.schema.higher_is_better is not None:
+        checked = _attempt(lambda: jaxite.validate(model, study, seed=model.seed))[0]
+
+    brief = [opening(study, average or model)]
+    if is_ite and model.status_:
+        brief.append(f"This fit is NOT to be trusted: {model.status_.explanation}.")
     if average:
         brief += average_effects(average, study)
     else:
         brief.append(f"The average effect could not be estimated. {unaveraged}")
-    brief.append(" ".join([verdict, *(_clearest(found) if differs and found else [])]))
+    brief.append(verdict)
     if differs:
-        brief.append(_recommended(ite, study) + ("" if checked is None else _gain(checked)))
-    fitted = _fitted_effects(ite, study) if differs else []
+        brief.append(_recommended(model, study) + ("" if checked is None else _gain(checked)))
+    fitted = _fitted_effects(model, study) if differs and is_ite else []
     held_out = [] if checked is None else _held_out(checked, study, differs)
-    named = isinstance(ite.method, str)
-    method = f"{METHOD} {SOUNDNESS.get(ite.method, BY_PROPENSITY)}" if named else OWN_METHOD
-    settings = ite.summary().sections["Individual treatment effects"][2:]
+    by_factor = sections.by_factor(average, subgroups, cuts, post_treatment) if average else []
     return Page(
         "Who benefits from treatment?",
         brief,
         {
             "The average effect": effects_over_time(average, study) if average else [],
-            "Who benefits": _modifiers(found, unbounded) + fitted,
+            "Who benefits": sections.modifiers(found) + _jointly(intervals) + fitted,
+            "Subgroups found in the data": _tree(model, study, shared) if differs else [],
+            "Subgroups named in advance": by_factor,
             "How sure we are": [verdict, *held_out],
             "If the assumptions are wrong": sensitivity(average, study) if average else [],
-            "The data used and left out": data_used(ite, study),
-            "The method": [method, ASSUMPTION, ". ".join(settings)],
-            "Diagnostics": diagnostics(average or ite, study),
+            "The data used and left out": data_used(model, study),
+            "The method": _method(model),
+            "Diagnostics": diagnostics(average or model, study) if average or is_ite else [],
         },
     )

@@ -14,10 +14,17 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from jaxite.errors import visible
+from jaxite.plots.canvas import height_for_rows, width_beside
 
 MOST_TABLE_ROWS = 40
 DASH = "\u2013"
-HEADINGS = {"p_value": "p-value", "stderr": "standard error", "low": "interval from", "high": "to"}
+HEADINGS = {
+    "p_value": "p-value",
+    "p_interaction": "p for interaction",
+    "stderr": "standard error",
+    "low": "interval from",
+    "high": "to",
+}
 
 
 class Picture(NamedTuple):
@@ -64,8 +71,8 @@ def _name(label: Any) -> str:
 
 def table(caption: str, values: Any) -> Table:
     values = pd.DataFrame(values).drop(columns=["df"], errors="ignore")
-    if "p_value" in values:
-        values["p_value"] = ["< 0.001" if p < 0.001 else float(f"{p:.2g}") for p in values.p_value]
+    for name in values.columns.intersection(["p_value", "p_interaction"]):
+        values[name] = ["< 0.001" if p < 0.001 else float(f"{p:.2g}") for p in values[name]]
     values = values.rename(columns=HEADINGS)
     if len(values) > MOST_TABLE_ROWS:
         caption += f" The first {MOST_TABLE_ROWS} of {len(values)} are shown."
@@ -78,7 +85,9 @@ def picture(caption: str, draw: Callable[..., Any], *results: Any) -> Picture:
     figure = Figure(figsize=(7.8, 3.3), layout="constrained")
     ax = draw(*results, ax=figure.subplots())
     if ax.yaxis_inverted():  # It lists things, a line each.
-        figure.set_figheight(1 + 0.27 * len(ax.get_yticks()))
+        figure.set_figheight(height_for_rows(np.ptp(ax.get_ylim())))
+    if ax.texts:  # Its columns of text lie outside the axes, and need room of their own.
+        figure.set_figwidth(max(7.8, width_beside(ax) + 2.4))
     # Text is left to the browser's fonts, which have the glyphs that matplotlib's lack.
     settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "jaxite"}
     with warnings.catch_warnings(), matplotlib.rc_context(settings):

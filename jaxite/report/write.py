@@ -16,17 +16,17 @@ LIBRARIES = "jax", "numpy", "pandas", "scikit-learn"
 
 
 def _page(model: Any, data: Any, extras: dict[str, Any]) -> Page:
-    if isinstance(model, jaxite.ITE | jaxite.ATE):
+    if isinstance(model, jaxite.ITE | jaxite.ATE | jaxite.SubgroupTree):
         if getattr(model, "facts_", None) is not getattr(data, "facts", False):
             raise jaxite.InputError(
                 "The report needs the very Study that this model was fitted to."
             )
-        make = individual_page if isinstance(model, jaxite.ITE) else average_page
+        make = average_page if isinstance(model, jaxite.ATE) else individual_page
         return make(model, data, **extras)
     if not hasattr(model, "ridge_coef_") or not isinstance(data, tuple) or len(data) != 2:
         raise jaxite.InputError(
-            "write_report takes a fitted ITE or ATE with its Study, or a group-adaptive model "
-            "with (X, y)."
+            "write_report takes a fitted ITE, ATE or SubgroupTree with its Study, or a "
+            "group-adaptive model with (X, y)."
         )
     from jaxite.report.adaptive import adaptive_page  # It loads much of scikit-learn.
 
@@ -41,6 +41,8 @@ def write_report(
     validation: Any = None,
     intervals: Any = None,
     subgroups: Any = None,
+    cuts: Any = None,
+    post_treatment: Any = None,
     sample_weight: Any = None,
     offset: Any = None,
 ) -> list[str]:
@@ -50,11 +52,13 @@ def write_report(
 
     Args:
         path: The file to write.
-        model: A fitted `ITE`, `ATE` or group-adaptive estimator.
+        model: A fitted `ITE`, `ATE`, `SubgroupTree` or group-adaptive estimator.
         data: What it was fitted to: the `Study`, or `(X, y)`.
-        validation: For an `ITE`, what `validate` already gave for the same settings and study.
-        intervals: Likewise, what `intervals` gave.
-        subgroups: For an `ATE`, covariates at each of whose values to give the effect.
+        validation: For an `ITE` or a tree, what `validate` gave for the same settings and study.
+        intervals: For an `ITE`, what `intervals` gave, to be shown too.
+        subgroups: Factors for a forest plot, as `ATE.by_subgroup` takes them.
+        cuts: Their cut-points, likewise.
+        post_treatment: A column for `ATE.post_treatment`.
         sample_weight: For a group-adaptive estimator, any that it was fitted with.
         offset: Likewise, any offset.
 
@@ -73,6 +77,8 @@ def write_report(
         validation=validation,
         intervals=intervals,
         subgroups=subgroups,
+        cuts=cuts,
+        post_treatment=post_treatment,
         sample_weight=sample_weight,
         offset=offset,
     )

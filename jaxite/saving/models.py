@@ -35,6 +35,9 @@ KINDS = {
         """schema_ facts_ estimate_ stderr_ p_value_ means_ visits_ overlap_ balance_ n_folds_
         n_repeats_ seed_share_ n_clipped_ n_failed_ _searched _averages""",
     ),
+    "tree": Kind(
+        "SubgroupTree", "schema_ facts_ visits_ n_failed_ _splits _p_values _estimates _counts"
+    ),
     "regressor": Kind(
         "GroupAdaptiveRegressor", f"{_ADAPTIVE} has_offset_", f"{_OPTIONAL} noise_variance_"
     ),

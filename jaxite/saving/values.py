@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
-from jaxite.core.causal.ite.effects import LinearEffect, VisitEffect
+from jaxite.core.causal.ite.effects import IndexEffect, LinearEffect, VisitEffect
 from jaxite.core.causal.ite.further import Frame, Further
 from jaxite.core.causal.ite.linked import HazardEffect, LogisticEffect, RateEffect
 from jaxite.core.causal.ite.uncertainty import Uncertainty
@@ -17,6 +17,7 @@ from jaxite.core.selection.factors import Factors
 from jaxite.errors import InputError
 from jaxite.estimators.ate.averages import Averages
 from jaxite.estimators.omitted import Omitted
+from jaxite.estimators.tree.splits import Split
 from jaxite.inference.bias import Biased
 from jaxite.inference.sandwich import Estimates
 from jaxite.study.facts import Facts
@@ -40,6 +41,7 @@ RECORDS: dict[str, Any] = {
     "frame": Frame,
     "further": Further,
     "hazard-effect": HazardEffect,
+    "index-effect": IndexEffect,
     "linear-effect": LinearEffect,
     "logistic-effect": LogisticEffect,
     "omitted": Omitted,
@@ -47,6 +49,7 @@ RECORDS: dict[str, Any] = {
     "schema": Schema,
     "spike-and-slab": core.SpikeAndSlab,
     "spline-basis": SplineBasis,
+    "split": Split,
     "uncertainty": Uncertainty,
     "visit-effect": VisitEffect,
 }

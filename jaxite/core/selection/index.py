@@ -23,15 +23,15 @@ NEGLIGIBLE = 0.1
 OUTLIERS = 5
 
 
-class _LeastSquares(NamedTuple):
+class LeastSquares(NamedTuple):
     columns: Array
     root: Array
 
     @staticmethod
-    def on(columns: Array) -> _LeastSquares:
+    def on(columns: Array) -> LeastSquares:
         gram = dot(columns.T, columns)
         ridge = epsilon(gram) ** 0.6 * (1 + jnp.diagonal(gram))
-        return _LeastSquares(columns, inverse_root(gram, ridge))
+        return LeastSquares(columns, inverse_root(gram, ridge))
 
     def coef(self, responses: Array) -> Array:
         return dot(self.root.T, dot(self.root, dot(self.columns.T, responses)))
@@ -51,9 +51,9 @@ class _Climb(NamedTuple):
     """The log likelihood that it gained before any step."""
 
 
-def _greatest_curvature(weighted: Array, residuals: Array) -> Array:
+def greatest_curvature(weighted: Array, residuals: Array) -> Array:
     """Return Li's first principal Hessian direction."""
-    curvature = _LeastSquares.on(weighted).coef(residuals[:, None] * weighted)
+    curvature = LeastSquares.on(weighted).coef(residuals[:, None] * weighted)
 
     def closer(_: int, direction: Array) -> Array:
         direction = dot(curvature, direction)
@@ -75,7 +75,7 @@ def find_index(
     """
     size, root, n_arms = jnp.sum(weights), safe_sqrt(weights)[:, None], in_arm.shape[1]
     y, coded = root[:, 0] * outcome, root * in_arm
-    lines = _LeastSquares.on(crossed(coded, jnp.column_stack([1 + 0 * outcome, covariates])))
+    lines = LeastSquares.on(crossed(coded, jnp.column_stack([1 + 0 * outcome, covariates])))
     width = jnp.sum(jnp.any(root * covariates != 0, axis=0))
     left, curves = lines.residuals(y), n_arms * (DEGREE - 1)
     spare = jnp.maximum(size - n_arms * (1 + width), 1)
@@ -92,13 +92,13 @@ def find_index(
         direction = safe_divide(state.direction, spread(state.direction))
         powers = jnp.stack([dot(covariates, direction) ** n for n in range(DEGREE + 1)], axis=1)
         own = jnp.where(np.arange(DEGREE + 1) < 2, 1 - with_lines, 1)
-        quartics = _LeastSquares.on(beyond(crossed(coded, own * powers)))
+        quartics = LeastSquares.on(beyond(crossed(coded, own * powers)))
         residuals, coef = quartics.residuals(beyond(y)), quartics.coef(y).reshape(n_arms, -1)
         slope = jnp.sum(dot(coded, coef[:, 1:] * np.arange(1, DEGREE + 1)) * powers[:, :-1], axis=1)
         turned = quartics.residuals(beyond(slope[:, None] * covariates))
         # The index's scale is not determined, so the step is held off that direction.
         anchor = direction * safe_sqrt(jnp.sum(turned**2))
-        turning = _LeastSquares.on(jnp.vstack([turned, anchor]))
+        turning = LeastSquares.on(jnp.vstack([turned, anchor]))
         change = turning.coef(jnp.append(residuals, 0))
 
         added = curves + width - (1 - with_lines) * n_arms * (width - 1)
@@ -126,7 +126,7 @@ def find_index(
 
     linear = dot(dot(weights, in_arm), lines.coef(y).reshape(n_arms, -1)[:, 1:])
     starts = jnp.stack(
-        [linear, linear, _greatest_curvature(root * covariates, safe_divide(left, root[:, 0]))]
+        [linear, linear, greatest_curvature(root * covariates, safe_divide(left, root[:, 0]))]
     )
     found = lax.map(climb, (starts, jnp.array([0, 1, 1], y.dtype)))
     # Without lines, a plain sum would do as well: so the linear predictor itself must curve.

@@ -64,7 +64,7 @@ class Library(NamedTuple):
         return jnp.take(table, terms[..., 0], axis=0, fill_value=0)
 
 
-def _relevance(covariates: Matrix, outcome: Array, in_arm: Array, weights: Array) -> Array:
+def marginal_relevance(covariates: Matrix, outcome: Array, in_arm: Array, weights: Array) -> Array:
     """Add up the squared scores of each covariate and its square, in each arm."""
     by_arm = weights[:, None] * in_arm
     residuals = outcome - dot(in_arm, safe_divide(dot(outcome, by_arm), by_arm.sum(axis=0)))
@@ -127,7 +127,7 @@ def make_library(
     width, dtype = covariates.shape[1], weights.dtype
     of_rates = family.of_rates
     covariates = defer_if_large(covariates, USUAL_FACTORS)
-    relevance = _relevance(covariates, outcome, in_arm, shares)
+    relevance = marginal_relevance(covariates, outcome, in_arm, shares)
     ranked = largest(relevance, min(width, MOST_PAIRED))[1]
     index = jnp.zeros(width, dtype)
     if family.quadratic and width > 2:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from jaxite.errors import InputError, examples
 from jaxite.estimators.ate.scores import AverageScores
-from jaxite.estimators.ate.subgroups import Factor, factor_rows
+from jaxite.estimators.ate.subgroups import Factor, factor_rows, for_forest
 from jaxite.estimators.projection import centered_terms
 from jaxite.estimators.summary import Passage, Summarized, Summary
 from jaxite.inference.sandwich import Regression
@@ -122,10 +122,11 @@ def by_expected_value(
     index = pd.Index(study.schema.arms.labels[1:], name="arm")
     slope = subjects.regress(X[:, None]).estimates(np.array([[0.0, 1.0]])).single()
     quarters = Factor.of(Covariate(f"expected {title}", None), expected, None, 0)
+    by_quarter = factor_rows(scores, quarters, level, "difference")
     return PostTreatment(
         name=title,
         expected=pd.Series(expected, study.subjects, name=f"expected {title}"),
         explained=float(max(1 - np.var((values - expected)[known]) / np.var(values[known]), 0)),
         slope=slope.table(index, level),
-        quarters=factor_rows(scores, quarters, level, "difference"),
+        quarters=for_forest(by_quarter, scores, level, "difference"),
     )

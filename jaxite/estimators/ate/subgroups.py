@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxite.errors import InputError, examples
+from jaxite.errors import InputError, examples, plain
 from jaxite.estimators.ate.scores import AverageScores
 from jaxite.estimators.projection import by_contrast
 from jaxite.inference.groups import GroupEffects
@@ -126,6 +126,25 @@ def factor_rows(scores: AverageScores, factor: Factor, level: float, scale: str)
     return table.assign(p_interaction=np.tile(found.interaction(known), len(labels)))
 
 
+def for_forest(
+    table: pd.DataFrame, scores: AverageScores, level: float, scale: str
+) -> pd.DataFrame:
+    """Attach what a figure needs beside the rows, as plain values that any file can hold."""
+    schema, everyone = scores.schema, Factor("", [""], np.zeros(len(scores.observed)))
+    table.attrs = dict(
+        scale=scale,
+        level=level,
+        treatment=str(schema.arms.column),
+        arms=[
+            each if isinstance(each, str | int | float) else str(each)
+            for each in map(plain, schema.arms.labels)
+        ],
+        higher_is_better=schema.higher_is_better,
+        overall=factor_rows(scores, everyone, level, scale).to_dict("records"),
+    )
+    return table
+
+
 def tabulate(
     scores: AverageScores, factors: Any, cuts: Any, level: float, scale: str
 ) -> pd.DataFrame:
@@ -140,6 +159,7 @@ def tabulate(
         factor = _factor(scores, name, cuts.get(name) if isinstance(name, Hashable) else None, most)
         tables[factor.name] = factor_rows(scores, factor, level, scale)
     if alone:
-        return tables.popitem()[1]
+        return for_forest(tables.popitem()[1], scores, level, scale)
     levels = ["factor", "level", "arm"][: 2 + (len(scores.schema.arms.labels) > 2)]
-    return pd.concat([*tables.values()], keys=[*tables]).rename_axis(levels)
+    table = pd.concat([*tables.values()], keys=[*tables]).rename_axis(levels)
+    return for_forest(table, scores, level, scale)

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from jaxite import core
+from jaxite.core.causal.ite.effects import IndexEffect
 from jaxite.core.causal.ite.options import as_method
 from jaxite.errors import ConvergenceWarning, InputError, warn
 from jaxite.estimators.ite.coefficients import NamedTerms
 from jaxite.estimators.ite.parameters import ITEParameters
 from jaxite.estimators.ite.procedure import Procedure
-from jaxite.estimators.ite.shapes import describe_shapes, index_weights
+from jaxite.estimators.ite.shapes import describe_indices, describe_shapes, index_weights
 from jaxite.estimators.ite.summary import summarize
 from jaxite.estimators.omitted import Omitted, describe_setting
 from jaxite.estimators.overlap import check_overlap, shared_range
@@ -33,10 +34,11 @@ class ITE(ITEParameters):
         method: `"joint"` fits the main effect together with the effect, and is consistent if
             either that main effect or the propensity is right. For comparison, there are Quan's
             `"two-step"`, `"unaugmented"`, `"full"`, `"fused"`, `"a-learning"` and `"owl"`.
-            Or your own `jaxite.core.Method`.
+            `"two-step-refit"` and `"alrd"` are the first as its authors' package has it, and
+            `"two-stage"` is after Cho. Or your own `jaxite.core.Method`.
         effect: `"auto"` learns its shape, or is linear where a lasso is used. Or `"linear"` in
-            time and the covariates; `"spline"`; `"time-varying"`; a `jaxite.EffectFunction`; or a
-            scikit-learn regressor.
+            time and the covariates; `"spline"`; `"time-varying"`; `"index"`, for splines in one to
+            three weighted sums of them; a `jaxite.EffectFunction`; or a scikit-learn regressor.
         covariance: `"independence"`, `"exchangeable"`, `"ar1"`, `"nested"`, `"unstructured"`,
             `"auto"` to choose from the design and the data, a matrix of visits by visits, a
             `jaxite.core.Covariance`, or your own `jaxite.core.CovarianceStructure`.
@@ -67,6 +69,7 @@ class ITE(ITEParameters):
         shapes_: Those further terms in words: a `finding` for each `covariate` and what it goes
             `by`, with the `sd` between subjects of what it adds to the effect.
         index_: The weights of the centred covariates in the term `index`, or None without one.
+            With `effect="index"` and several, it has a column for each.
         effect_: The fitted effect. It has a function's `params`, or the regressor's `models`.
         fill_: What stands in for a missing value of each covariate term.
         by_visit_: The effect at each visit, averaged over all subjects; None without times.
@@ -122,6 +125,8 @@ class ITE(ITEParameters):
             further, study, fit.effect.fill, fit.effect.linear_part.times
         )
         self.index_ = index_weights(further, study.schema)
+        if isinstance(self.effect_, IndexEffect):
+            self.index_, self.shapes_ = describe_indices(self.effect_, study)
         self.fill_ = pd.Series(fit.effect.fill[: len(terms)], terms)
         self.mean_effect_ = arms.by_contrast(self.effect_.overall(fit.by_visit))
         self.by_visit_ = None
@@ -181,8 +186,8 @@ class ITE(ITEParameters):
         if (uncertainty := self.effect_.uncertainty) is None:
             raise InputError(
                 "predict_interval needs a fit by the marginal likelihood: method='joint' and "
-                "penalty='auto', with a named effect and no main_effect='linear'. Fit the model "
-                "again in that way, or use jaxite.intervals."
+                "penalty='auto', with a named effect other than 'index', and no "
+                "main_effect='linear'. Fit the model again in that way, or use jaxite.intervals."
             )
         terms, times = self._read(table)
         estimate, variance = self._effects(terms, times), self.effect_.variance(terms, times)

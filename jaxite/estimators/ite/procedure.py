@@ -38,7 +38,7 @@ class Procedure:
         effect = "auto" if is_learner(ite.effect) else ite.effect
         if not isinstance(effect, str | core.EffectFunction):
             raise InputError(
-                "effect must be 'auto', 'linear', 'spline', 'time-varying', a "
+                "effect must be 'auto', 'linear', 'spline', 'time-varying', 'index', a "
                 f"jaxite.EffectFunction or a scikit-learn regressor, not {effect!r}."
             )
         self.padded = padded = PaddedStudy(arrays, terms=isinstance(effect, str))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jaxite.core.causal.ite.effects import IndexEffect
 from jaxite.core.causal.ite.further import Further, index_name
 from jaxite.core.selection.factors import Shape
 from jaxite.core.selection.trends import trends_at
@@ -24,6 +25,24 @@ def index_weights(further: Further | None, schema: Schema) -> pd.Series | None:
     terms = schema.covariate_terms
     weights = pd.Series((further.frame.index * further.frame.inverse_sds)[: len(terms)], terms)
     return weights.loc[weights != 0].rename(index_name(terms))
+
+
+def describe_indices(effect: IndexEffect, study: Study) -> tuple[Any, pd.DataFrame]:
+    """Return their weights, as a Series or with a column for each; and the curves in words."""
+    terms, used = study.schema.covariate_terms, np.flatnonzero(effect.directions.any(axis=1))
+    name = index_name(terms)
+    names = [name] if len(used) == 1 else [f"{name} {place + 1}" for place in range(len(used))]
+    weights = pd.DataFrame(effect.directions[used, : len(terms)].T, terms, names)
+    weights = weights.loc[weights.any(axis=1)]
+    # The splines are orthonormal, so their coefficients give what they add between subjects.
+    by_index = effect.curve_coef.reshape(len(effect.directions), -1, len(effect.intercept))
+    sds = np.linalg.norm(by_index[used], axis=1).max(axis=1)
+    rows = [
+        (each, None, sd, f"The effect follows a {'curve' if sd else 'line'} in {each}.")
+        for each, sd in zip(names, sds, strict=True)
+    ]
+    shapes = pd.DataFrame(rows, columns=COLUMNS, dtype=object).astype({"sd": float})
+    return {0: None, 1: weights.get(name)}.get(len(used), weights), shapes
 
 
 def _in_words(further: Further, names: list[Any], time: str | None) -> str:

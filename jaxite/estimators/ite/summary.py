@@ -44,9 +44,9 @@ def _shape(ite: Any) -> list[Passage]:
     lines: list[Passage] = list(ite.shapes_.finding[:MOST_FINDINGS])
     if (rest := len(ite.shapes_) - MOST_FINDINGS) > 0:
         lines.append(f"The model's shapes_ has {rest} smaller findings.")
-    if ite.index_ is not None:
-        weights = " ".join(f"{weight:+.3g} {term}" for term, weight in ite.index_.items())
-        lines.append(f"The {ite.index_.name} is {weights}, less its mean.")
+    for name, own in pd.DataFrame(ite.index_).items():
+        weights = " ".join(f"{weight:+.3g} {term}" for term, weight in own.items() if weight)
+        lines.append(f"The {name} is {weights}, less its mean.")
     return lines
 
 

@@ -11,9 +11,9 @@ from jaxite.estimators.rule import Rule
 class TreeParameters(Rule):
     max_depth: int = 3
     _: KW_ONLY
-    min_subjects: int = 20
+    min_subjects: int = 30
     alpha: float = 0.05
-    choosing_share: float = 0.5
+    choosing_share: float = 0.7
     outcome_model: Any = None
     propensity_model: Any = None
     dropout: str = "auto"

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from jaxite.errors import visible
+from jaxite.errors import rounded_interval, visible
 from jaxite.estimators.study_summary import describe_data, describe_design, describe_question
-from jaxite.estimators.summary import Passage, Summary, rounded_interval
+from jaxite.estimators.summary import Passage, Summary
 
 UNSPLIT = (
     "No split was clear enough to keep. That does not show that the effect is the same for all: "

@@ -181,6 +181,24 @@ class LinearEffect(Effect):
 
 
 @pytree
+class IndexEffect(LinearEffect):
+    """A spline in each of a few weighted sums of the covariates. Their lines are in `linear`."""
+
+    directions: Float[Array, "indices p"] = field(kw_only=True)
+    """The weights of the centred covariates. An index that is not used has zeros."""
+    curves: SplineBasis = field(kw_only=True)
+    curve_coef: Float[Array, "indices*splines contrasts"] = field(kw_only=True)
+
+    def curved(self, covariates: Any) -> Float[Any, "n indices*splines"]:
+        width = covariates.shape[1]
+        return self.curves.columns(dot(covariates - self.fill[:width], self.directions.T[:width]))
+
+    def at(self, covariates: Any, time: Any, subject: Any) -> Any:
+        curves = dot(self.curved(covariates), self.curve_coef)
+        return LinearEffect.at(self, covariates, time, subject) + curves[subject]
+
+
+@pytree
 class VisitEffect(Effect):
     """Linear in the covariates at each visit. It is interpolated between them, and flat beyond."""
 

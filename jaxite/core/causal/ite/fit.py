@@ -144,7 +144,8 @@ def fit_ite(
         weights: How many times each sampling unit counts. A unit of weight zero has no influence.
             In the marginal likelihood, copies of a unit are no further evidence.
         method, loss, dropout, fusion, seed: As for `jaxite.ITE`.
-        effect: `"auto"`, `"linear"`, `"spline"`, `"time-varying"`, or an `EffectFunction`.
+        effect: `"auto"`, `"linear"`, `"spline"`, `"time-varying"`, `"index"`, or an
+            `EffectFunction`.
         covariance: A structure that `estimate_covariance` takes, or a `Covariance`.
         penalty: `"auto"`, or the strength of a plain lasso on the modifiers, with the outcome
             scaled to variance one and the whitened columns to norm one.

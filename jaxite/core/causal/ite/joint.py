@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 
 from jaxite.core.causal.ite.function import train
+from jaxite.core.causal.ite.indices import fit_indices
 from jaxite.core.causal.ite.method import Estimate, MainEffect, Method, effect_step
 from jaxite.core.causal.ite.modifier_codata import prior_variances
 from jaxite.core.causal.ite.sample import Sample
@@ -58,6 +59,8 @@ class Joint(Method):
             variances, status = prior_variances(sample, _main_effect(sample, pilot))
         estimate = (select if settings.searches else _by_lasso)(sample, variances)
         estimate = estimate._replace(status=jnp.maximum(estimate.status, status))
+        if settings.indices and sample.covariates.shape[1]:
+            return fit_indices(sample, _main_effect(sample, estimate), estimate)
         if settings.function is None:
             return estimate
         return train(sample, settings.function, _main_effect(sample, estimate), estimate)

@@ -130,6 +130,13 @@ class Lassos(NamedTuple):
         unknown = jnp.full_like(penalties[0], jnp.nan)
         return Tuned(coef * self.design.training_sets.scale[-1], penalties[0], unknown, status[0])
 
+    def refit(self, fit: Tuned, free: np.ndarray) -> Tuned:
+        """Fit the selected and the `free` columns again, with no penalty."""
+        dropped = (self.group_sizes(fit.coefs[-1:])[0] == 0) & ~free
+        infinite = jnp.full(1, jnp.inf, fit.coefs.dtype)
+        again = self.fit(Lasso(infinite, dropped.astype(infinite.dtype)), infinite[0])
+        return fit._replace(coefs=again.coefs, status=jnp.maximum(fit.status, again.status))
+
 
 def _grid(top: Array, ratio: Array, count: int) -> Float[Array, " count"]:
     finite = geometric(jnp.where(top > 0, top, 1), ratio, count - 1)

@@ -133,12 +133,15 @@ class MainEffect(NamedTuple):
     status: ArrayLike
 
 
-def effect_step(sample: Sample, main: MainEffect, factors: ArrayLike = 1.0) -> Estimate:
+def effect_step(
+    sample: Sample, main: MainEffect, factors: ArrayLike = 1.0, refit: bool = False
+) -> Estimate:
     """Fit a lasso to the outcome less a main effect, with penalties in proportion to `factors`."""
     terms = effect_terms(sample)
     design = sample.design(sample.outcome - main.by_row, terms.columns, main.covariance)
     lassos = Lassos.of(design, terms.group, sample)
     fit = lassos.fit(lassos.plain(factors * terms.modifiers), sample.settings.penalty)
+    fit = lassos.refit(fit, terms.free) if refit else fit
     expected = main.by_visit + fitted_by_visit(sample, effect_terms, fit.coefs[-1])
     effect, status = linear_effect(sample, fit.coefs[-1]), jnp.maximum(main.status, fit.status)
     return Estimate(effect, sample.scaling.outcome(expected), main.covariance, status, fit.penalty)

@@ -13,7 +13,9 @@ from jaxite.core.causal.ite import comparisons
 from jaxite.core.causal.ite.fused import Fused
 from jaxite.core.causal.ite.joint import Joint
 from jaxite.core.causal.ite.method import Method
+from jaxite.core.causal.ite.refit import ALRD, TwoStepRefit
 from jaxite.core.causal.ite.settings import EFFECTS, LOSSES, MAIN_EFFECTS, EffectFunction, Settings
+from jaxite.core.causal.ite.two_stage import TwoStage
 from jaxite.core.causal.missing.dropout import DROPOUTS
 from jaxite.core.mixed.covariance import Covariance
 from jaxite.core.mixed.structures import Automatic, CovarianceStructure, Independence, as_structure
@@ -26,6 +28,9 @@ ITE_TOL = 1e-9
 METHODS = {
     "joint": Joint(),
     "two-step": comparisons.TwoStep(),
+    "two-step-refit": TwoStepRefit(),
+    "alrd": ALRD(),
+    "two-stage": TwoStage(),
     "unaugmented": comparisons.Unaugmented(),
     "full": comparisons.Full(),
     "fused": Fused(),
@@ -60,6 +65,11 @@ def _conflict(arrays: StudyArrays, method: Method, settings: Settings) -> str | 
     independent = isinstance(settings.structure, Independence)
     if objection := method.objection(arrays, settings):
         return objection
+    if settings.indices and not (method.searches(settings) and settings.family.quadratic):
+        return (
+            "effect='index' needs method='joint' and the squared loss, with no numeric penalty "
+            "and no main_effect='linear'."
+        )
     if poisson and not _takes_poisson_loss(arrays, method, settings):
         return (
             "loss='poisson' is for a count with an exposure, or a censored time. It needs "
@@ -126,7 +136,11 @@ def make_settings(
         seed=seed,
         solver=Solver(tol, homotopy=True),
     )
-    if loss == "auto" and settings.learns_form and _takes_poisson_loss(arrays, method, settings):
+    if (
+        loss == "auto"
+        and settings.effect == "auto"
+        and _takes_poisson_loss(arrays, method, settings)
+    ):
         settings = replace(settings, family=Poisson())
     if automatic and settings.family.quadratic and dropout != "weight":
         settings = replace(settings, structure=as_structure(method.default_covariance))

@@ -13,7 +13,7 @@ from jaxite.core.objectives.families import Exponential, Gaussian, Logistic, Poi
 from jaxite.core.runtime.pytrees import pytree, static
 from jaxite.core.solver.path import Solver
 
-EFFECTS = ("auto", "linear", "spline", "time-varying")
+EFFECTS = ("auto", "linear", "spline", "time-varying", "index")
 MAIN_EFFECTS = ("auto", "linear")
 LOSSES = {"squared": Gaussian(), "logistic": Logistic(), "poisson": Poisson()}
 
@@ -82,6 +82,10 @@ class Settings:
         return self.effect == "spline"
 
     @property
+    def indices(self) -> bool:
+        return self.effect == "index"
+
+    @property
     def flexible_main_effect(self) -> bool:
         return self.main_effect == "auto"
 
@@ -92,4 +96,5 @@ class Settings:
 
     @property
     def learns_form(self) -> bool:
-        return self.effect == "auto" and self.searches
+        """Indices start from a fit of any form, too."""
+        return self.effect in ("auto", "index") and self.searches
