@@ -1,6 +1,6 @@
-"""The simulation study of Quan's talk: its three models and the default, in every scenario.
+"""The simulation study of Quan's talk: its three models and the default, or further methods.
 
-    python benchmarks/talk.py [--replicates 500] [--figures FOLDER]
+    python benchmarks/talk.py [--replicates 500] [--figures FOLDER] [--further]
 
 Each replicate trains on 100 units, and is scored on 10,000 new ones.
 """
@@ -28,6 +28,10 @@ MODELS = {
     "two-step": dict(method="two-step"),
     "default": {},
 }
+FURTHER = {name: dict(method=name) for name in ("two-step-refit", "alrd", "two-stage")}
+FURTHER |= {"index": dict(effect="index"), "tree": {}}
+# These two take ten times as long as the rest.
+SLOW_REPLICATES = {"index": 20, "tree": 20}
 SCENARIOS = {
     "1": dict(scenario=1),
     "2": dict(scenario=2),
@@ -64,8 +68,11 @@ class TestSet:
     def scores(self, estimated: np.ndarray) -> list[float]:
         return [score(estimated, self.effects) for score in (jaxite.acc, jaxite.scc, jaxite.ape)]
 
-    def predict(self, fit: jaxite.ITE) -> np.ndarray:
+    def predict(self, fit: Any) -> np.ndarray:
         subject, visit = np.divmod(np.arange(self.effects.size), len(self.visits))
+        if isinstance(fit, jaxite.SubgroupTree):
+            rows = pd.DataFrame(self.covariates[subject], columns=fit.schema_.covariate_terms)
+            return fit.predict(rows.assign(time=self.visits[visit])).reshape(self.effects.shape)
         return fit.effect_.predict(self.covariates, self.visits[visit], subject).reshape(
             self.effects.shape
         )
@@ -76,17 +83,20 @@ def training_study(setting: dict[str, Any], seed: int) -> jaxite.Study:
     return jaxite.simulate(seed=seed, **setting).study(propensity=0.5)
 
 
-def run(name: str, replicates: int) -> list[list[Any]]:
+def run(name: str, replicates: int, further: bool) -> list[list[Any]]:
     warnings.simplefilter("ignore", jaxite.DataWarning)
-    setting, models, rows = SETTINGS[name], dict(MODELS), []
-    if "design" in setting:  # Huling's method is not for clusters.
-        del models["fused"]
+    setting, models, rows = SETTINGS[name], dict(FURTHER if further else MODELS), []
+    if "design" in setting:  # Huling's method and Cho's are not for clusters.
+        del models["two-stage" if further else "fused"]
     test = TestSet(setting)
     for seed in range(replicates):
         study = training_study(setting, seed)
         curved = setting.get("effect") == "nonlinear-continuous" and seed < SPLINE_REPLICATES
-        for model, options in [*models.items(), *[("spline", dict(effect="spline"))] * curved]:
-            rows.append([name, model, *test.scores(test.predict(jaxite.ITE(**options).fit(study)))])
+        splines = [("spline", dict(effect="spline"))] * (curved and not further)
+        for model, options in [*models.items(), *splines]:
+            if seed < SLOW_REPLICATES.get(model, replicates):
+                fit = (jaxite.SubgroupTree if model == "tree" else jaxite.ITE)(**options).fit(study)
+                rows.append([name, model, *test.scores(test.predict(fit))])
     return rows
 
 
@@ -112,21 +122,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=500)
     parser.add_argument("--figures", type=Path, default=Path("build/talk"))
+    parser.add_argument("--further", action="store_true", help="run the talk's other methods")
     options, start = parser.parse_args(), time.perf_counter()
     with one_process_per_core() as pool:
-        parts = pool.map(partial(run, replicates=options.replicates), SETTINGS)
+        parts = pool.map(
+            partial(run, replicates=options.replicates, further=options.further), SETTINGS
+        )
         results = pd.DataFrame(
             [row for part in parts for row in part],
             columns=["setting", "model", "ACC", "SCC", "APE"],
         )
-    print_header("Scenario, main effect, correlation", *MODELS, "The default's standard error")
+    models, own = (FURTHER, "alrd") if options.further else (MODELS, "default")
+    print_header("Scenario, main effect, correlation", *models, f"The {own}'s standard error")
     for name, rows in results.groupby("setting", sort=False):
         means = rows.groupby("model")[["APE", "ACC"]].mean()
         cells = {model: f"{each.APE:.2f} ({each.ACC:.3f})" for model, each in means.iterrows()}
         print_row(
             name,
-            *(cells.get(model, "") for model in MODELS),
-            f"{rows.APE[rows.model == 'default'].sem():.2f}",
+            *(cells.get(model, "") for model in models),
+            f"{rows.APE[rows.model == own].sem():.2f}",
         )
         if "spline" in cells:
             print_row(

@@ -85,10 +85,10 @@ def visible(text: object) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in str(text))
 
 
-def rounded_interval(estimate: float, low: float, high: float) -> str:
-    """Give all three to the same places: two digits of the interval's width."""
-    size = high - low if high > low else abs(estimate)
-    places = max(1 - math.floor(math.log10(size)), 0) if size > 0 else 0
+def rounded_interval(estimate: float, low: float, high: float, width: float = math.nan) -> str:
+    """Give all three to two digits of the interval's width, or of a `width` shared with others."""
+    size = next(each for each in (width, high - low, abs(estimate), 1) if 0 < each < math.inf)
+    places = max(1 - math.floor(math.log10(size)), 0)
     text, start, end = (f"{each:z,.{places}f}" for each in (estimate, low, high))
     if math.isnan(estimate):
         return "unknown"

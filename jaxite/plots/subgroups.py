@@ -13,17 +13,21 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFor
 from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from jaxite.errors import InputError, rounded_interval
-from jaxite.plots.canvas import GUIDE, arm_name, axes, height_for_rows, text, width_beside
+from jaxite.plots.canvas import GUIDE, axes, height_for_rows, text, width_beside
 
 FONT_SIZE = 9
 # In inches.
 CHARACTER, GAP, PLOT_WIDTH = 0.072, 0.16, 3.0
 INK = "#1c2f4a"
-SCALE_NAMES = {"ratio": "Ratio", "odds-ratio": "Odds ratio"}
+SCALE_NAMES = {"difference": "Difference", "ratio": "Ratio", "odds-ratio": "Odds ratio"}
 
 
 def _label(value: Any) -> str:
     return text(value).replace("<=", "≤")
+
+
+def _arm(arms: Any, arm: Any) -> str:
+    return text(arm if isinstance(arm, str) else f"{arms.column} = {arm}")
 
 
 class _Sheet:
@@ -82,21 +86,18 @@ class _Sheet:
             )
         sizes = 10 + 55 * table["subjects"] / table["subjects"].max()
         ax.scatter(values[:, 0], y, sizes, INK, marker="s", linewidths=0, zorder=3)
-        cells = [rounded_interval(*row) for row in values]
+        width = (table["high"] - table["low"]).median()
+        cells = [rounded_interval(*row, width=width) for row in values]
         self.column(1, f"Estimate\n({level:.0%} interval)", dict(zip(y, cells, strict=True)))
 
     def finish(self, arms: Any, scale: str, higher_is_better: bool | None) -> Axes:
-        control, *others = (text(arm_name(arms, arm)) for arm in arms.labels)
+        control, *others = (_arm(arms, arm) for arm in arms.labels)
         treated = others[0] if len(others) == 1 else "each arm"
-        name = SCALE_NAMES.get(scale)
-        words = (
-            f"{name}: {treated} over {control}" if name else f"Effect: {treated} minus {control}"
-        )
+        lines = [f"{SCALE_NAMES[scale]}: {treated} against {control}"]
         if higher_is_better is not None:
             side = "Right" if higher_is_better else "Left"
-            words += f"\n{side} of {int(bool(name))} favours {treated}"
-        lines = [textwrap.fill(line, 50) for line in words.split("\n")]
-        self.ax.set_xlabel("\n".join(lines), fontsize=FONT_SIZE)
+            lines.append(f"{side} of {int(scale != 'difference')} favours {treated}")
+        self.ax.set_xlabel("\n".join(textwrap.fill(line, 60) for line in lines), fontsize=FONT_SIZE)
         if self.is_new:
             figure: Any = self.ax.figure
             figure.set_size_inches(
@@ -111,7 +112,13 @@ def _counts(row: Any, arm: str) -> str:
 
 
 def _p_value(value: float) -> str:
-    return "" if np.isnan(value) else "< 0.001" if value < 0.001 else f"{value:.2g}"
+    return (
+        ""
+        if np.isnan(value)
+        else "< 0.001"
+        if value < 0.001
+        else f"{value:.{2 + int(value < 0.1)}f}"
+    )
 
 
 def _blocks(table: pd.DataFrame) -> list[tuple[str | None, pd.DataFrame, list[str]]]:
@@ -193,7 +200,7 @@ def tree(fitted: Any, ax: Axes | None = None) -> Axes:
         >>> ax = jaxite.plots.tree(jaxite.SubgroupTree().fit(jaxite.simulate().study()))
     """
     leaves, splits, schema = fitted.leaves_, fitted.splits_, fitted.schema_
-    arms = [arm_name(schema.arms, arm) for arm in schema.arms.labels]
+    arms = [_arm(schema.arms, arm) for arm in schema.arms.labels]
     step, labels, places = len(arms) - 1 + 0.9, {1: "Everyone"}, {}
     for node, row in splits.iterrows():
         labels |= {2 * node: row.left, 2 * node + 1: row.right}
@@ -213,7 +220,7 @@ def tree(fitted: Any, ax: Axes | None = None) -> Axes:
     sheet = _Sheet(ax, rows[-1] + 1.2)
     sheet.intervals(leaves, np.array(rows), 0.95, False)
     if len(arms) > 2:
-        sheet.column(0, "Arm", {y: text(arms[1 + j % (len(arms) - 1)]) for j, y in enumerate(rows)})
+        sheet.column(0, "Arm", {y: arms[1 + j % (len(arms) - 1)] for j, y in enumerate(rows)})
     ends, sizes = [places[n] for n in places if n not in splits.index], leaves[:: len(arms) - 1]
     counts = [f"{row.subjects:,} ({row.held_out:,})" for row in sizes.itertuples()]
     sheet.column(0, "Subjects\n(held out)", dict(zip(ends, counts, strict=True)))

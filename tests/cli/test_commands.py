@@ -165,12 +165,27 @@ def test_a_shape_reaches_the_json_and_the_report():
     assert "The fitted effect, and its 95% interval" in page
 
 
+def test_a_tree_and_a_forest_plot_from_a_file_to_predictions():
+    table = TABLE.assign(age=np.where(TABLE.id < 4, 999, 30 + TABLE.id % 40))
+    flags = "--alpha 1 --max-depth 1 --by site,age,baseline_risk --cuts age=40,55 --missing age=999"
+    files = "--figure t.pdf --forest f.svg --save m.jaxite"
+    found = fields(analyse(f"tree --json {flags} {files}", table))
+    tree = jaxite.SubgroupTree(1, alpha=1).fit(study_of(TABLE))
+    assert found["leaves"]["1"]["estimate"] == pytest.approx(tree.leaves_.estimate[1])
+    assert list(found["by_subgroup"]["age"]) == ["<= 40", "> 40 and <= 55", "> 55", "missing"]
+    assert Path("t.pdf").read_bytes().startswith(b"%PDF")
+    assert Path("f.svg").stat().st_size
+    output = pd.read_csv(io.StringIO(run("predict m.jaxite study.csv --threshold 1").stdout))
+    assert output.subgroup.tolist() == tree.leaves_.rule[tree.apply(TABLE)].tolist()
+    assert output.recommended.tolist() == tree.recommend(TABLE, 1).tolist()
+    assert "must end in" in analyse("tree --figure study.csv").stderr
+    assert "need the factors" in analyse("ate --forest f.pdf").stderr
+
+
 def test_checks_then_saving_and_predicting(model):
     found = fields(analyse("ite --json --validate 8 --intervals x --bootstrap 4 --save m.jaxite"))
     study = study_of(TABLE)
-    assert found["heterogeneity_p_value"] == pytest.approx(
-        jaxite.heterogeneity_test(model, study, 8)
-    )
+    assert found["heterogeneity_p_value"] == pytest.approx(jaxite.heterogeneity_test(model, study))
     assert found["intervals"]["x"]["low"] == pytest.approx(
         jaxite.intervals(model, study, "x").coef.low.x
     )

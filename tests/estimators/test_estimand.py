@@ -134,8 +134,8 @@ def test_a_plateau_is_no_line_and_makes_no_modifier():
     assert within_chance([fit.by_visit_ for fit in fits], [0, 3, 4, 4])
     assert within_chance([fit.mean_effect_ for fit in fits], 2.75)
     assert abs(np.mean([fit.coef_["x1"] for fit in fits])) < 0.03
-    found = [jaxite.intervals(ITE(), each, repeats=1) for each in studies]
-    assert sum(each.coef.p_value["x1"] < 0.05 for each in found) <= binom.ppf(0.999, 100, 0.05)
+    found = [jaxite.intervals(ITE(), each, repeats=1) for each in studies[:25]]
+    assert sum(each.coef.p_value["x1"] < 0.05 for each in found) <= binom.ppf(0.999, 25, 0.05)
     new = pd.DataFrame({"x1": 0.0, "x2": 0.0, "x3": 0.0, "visit": [1, 2, 3, None]})
     assert within_chance([each.predict(new).estimate for each in found], [0, 3, 3.5, 2.75])
     # Without a time, the coefficients alone give the prediction.

@@ -6,6 +6,8 @@ import optax
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import block_diag
+from scipy.optimize import minimize
 from scipy.special import expit
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression, LogisticRegression
@@ -201,3 +203,58 @@ def test_a_spline_continues_as_a_line_and_leaves_a_binary_column_alone():
     assert_allclose(np.diff(beyond, 2), 0, atol=1e-8)
     assert model.coef_["x[spline 1]"] != 0
     assert "z[spline 1]" not in model.coef_
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["two-step-refit", "alrd"])
+def test_the_authors_forms_take_their_main_effect_and_refit(method):
+    arms = [np.linalg.lstsq(TERMS[own], Y[own])[0] for own in (TREATED, ~TREATED)]
+    main = TERMS @ (np.mean(arms, axis=0) if method == "alrd" else gls(TERMS, Y))
+    fit = ITE(method, covariance=MATRIX, penalty=0).fit(STUDY)
+    assert_allclose(fit.coef_, gls(HALF * TERMS, Y - main), atol=1e-7)
+    sparse = ITE(method, covariance=MATRIX, penalty=0.05).fit(STUDY).coef_
+    assert sparse["z"] == 0
+    assert sparse["x"] == pytest.approx(fit.coef_["x"], abs=0.08)
+
+
+@pytest.mark.slow
+def test_two_stages_regress_the_slopes_that_a_dense_mixed_model_predicts():
+    random, time = np.random.default_rng(0), TABLE.visit.to_numpy()
+    own = random.normal(size=(80, 2))[TABLE.id]
+    y = (TABLE.z + own[:, 0] + HALF[:, 0] * time * (1 + TABLE.x + own[:, 1] / 2)).to_numpy()
+    y = y + random.normal(size=240) / 2
+    X, Z = np.column_stack([TERMS, HALF[:, 0] * time]), np.stack([time**0, HALF[:, 0] * time], 1)
+    Z = block_diag(*Z.reshape(80, 3, 2))
+
+    def mixed_model(params):
+        root = np.array([[params[0], 0], params[1:3]])
+        between = np.kron(np.eye(80), root @ root.T)
+        precision = np.linalg.inv(Z @ between @ Z.T + np.exp(params[3]) * np.eye(240))
+        coef = np.linalg.solve(X.T @ precision @ X, X.T @ precision @ y)
+        weighted = precision @ (y - X @ coef)
+        deviance = (y - X @ coef) @ weighted - np.linalg.slogdet(precision)[1]
+        return deviance, coef[-1] + (between @ Z.T @ weighted)[1::2]
+
+    slopes = mixed_model(minimize(lambda at: mixed_model(at)[0], [1, 0, 1, 0]).x)[1]
+    fit = ITE("two-stage", penalty=0).fit(study_of(TABLE.assign(y=y), covariates=["x", "z"]))
+    expected = np.linalg.lstsq(TERMS[::3, [0, 2, 3]], slopes)[0]
+    assert_allclose(fit.coef_[["visit", "x:visit", "z:visit"]], expected, atol=1e-3)
+    assert not fit.coef_[["intercept", "x", "z"]].any()
+
+
+@pytest.mark.slow
+def test_an_index_and_its_curve_are_recovered(tmp_path):
+    random = np.random.default_rng(0)
+    X, new = (pd.DataFrame(random.normal(size=(400, 6))).add_prefix("x") for _ in range(2))
+    arm, effect = np.arange(400) % 2, "3 * sin(x0 - x1 + x2 / 2)"
+    y = X.x3 + (arm - 0.5) * X.eval(effect) + random.normal(size=400) / 2
+    study = Study(X.assign(arm=arm, y=y), "y", "arm", list(X), propensity=0.5)
+    fit = ITE(effect="index").fit(study)
+    weights = fit.index_.reindex(X.columns, fill_value=0)
+    assert_allclose(weights / weights["x0"], [1, -1, 0.5, 0, 0, 0], atol=0.1)
+    assert np.median(abs(fit.predict(new) - new.eval(effect))) < 0.25
+    assert "The effect follows a curve in index." in str(fit.summary())
+    jaxite.save(fit, tmp_path / "model")
+    assert_allclose(jaxite.load(tmp_path / "model").predict(new), fit.predict(new))
+    with pytest.raises(InputError, match="effect='index' needs"):
+        ITE("two-step", effect="index").fit(study)

@@ -90,3 +90,16 @@ def test_group_penalties_and_the_normality_check():
     )
     check = model.normality_check(X)
     assert_allclose(drawn(plots.qq, check).lines[1].get_ydata(), check.observed)
+
+
+def test_the_forest_plot_the_tree_and_the_curve_of_benefit(ite):
+    found = jaxite.ATE().fit(STUDY).by_subgroup(["site", "$x^$"])
+    ax = drawn(plots.forest, found)
+    assert_allclose(ax.collections[-1].get_offsets()[1:, 0], found.estimate)
+    assert {str(found.treated.iloc[0]), "Overall", "site"} <= {each.get_text() for each in ax.texts}
+    assert len(drawn(plots.forest, found.loc[["site"]]).collections[-1].get_offsets()) == 4
+    tree = jaxite.SubgroupTree(1, alpha=1).fit(STUDY)
+    ax = drawn(plots.tree, tree)
+    assert_allclose(ax.collections[-1].get_offsets()[:, 0], tree.leaves_.estimate)
+    checked = jaxite.validate(ite, STUDY, 5)
+    assert_allclose(drawn(plots.qini, checked).lines[0].get_ydata()[1:], checked.curve.estimate)

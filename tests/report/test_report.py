@@ -31,6 +31,7 @@ def test_it_is_self_contained_and_holds_text_as_text_and_no_row(tmp_path):
     assert not any(part in "".join([html, *figures]) for part in ("<script", "\x1b", "patient"))
     assert "href" not in html
     assert "site[<script>alert(1)</script>]" in text
+    assert "Subgroups found in the data" in text
     assert (
         "There is evidence that the effect differs between subjects (p < 0.001). It varies most "
         "clearly with $x^$" in text
@@ -45,9 +46,20 @@ def test_no_heterogeneity_is_said_plainly(tmp_path):
     _, text = page(tmp_path, jaxite.ITE(), study)
     assert "There is no evidence that the effect differs" in text.split("Each subject")[0]
     assert "rule recommends" not in text
-    assert not any(words in text for words in ("Observed means", "spread of the predicted", " inf"))
+    assert not any(
+        words in text
+        for words in ("Observed means", "spread of the predicted", "Subgroups found", " inf")
+    )
     average, low, high = re.search(r"is ([\d.]+) higher .*?: ([\d.]+) to ([\d.]+)\)", text).groups()
     assert float(low) < 1 < float(high) < float(average) + 0.4
+
+
+def test_a_tree_has_a_page_with_its_rules_and_any_forest_plot(tmp_path):
+    tree = jaxite.SubgroupTree(1, alpha=1).fit(study := study_of(TABLE, higher_is_better=None))
+    jaxite.write_report(path := tmp_path / "a.html", tree, study, subgroups=["z"], cuts={"z": 0})
+    text = unescape(path.read_text(encoding="utf-8"))
+    assert all(rule in text for rule in tree.rules())
+    assert "z, > 0" in text
 
 
 def test_no_direction_is_guessed(tmp_path):
@@ -57,11 +69,11 @@ def test_no_direction_is_guessed(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_study_too_small_to_check_says_so(tmp_path):
+def test_a_tiny_study_claims_no_subgroups(tmp_path):
     kept = TABLE.groupby("arm").id.transform("rank", "dense") <= 3
     _, text = page(tmp_path, jaxite.ITE(), study_of(TABLE[kept]))
-    assert "could not be tested" in text
-    assert "There are no intervals" in text
+    assert "There is no evidence that the effect differs" in text
+    assert "rule recommends" not in text
 
 
 def test_average_effects_of_three_arms(tmp_path):

@@ -42,6 +42,10 @@ MODELS = {
     "ite-rate": lambda: jaxite.ITE().fit(study_of(COUNTS, exposure=2, primary_visit=2)),
     "ite-hazard": lambda: jaxite.ITE().fit(censored()),
     "ate-risk": lambda: jaxite.ATE(population="overlap").fit(censored(measure="risk")),
+    "ite-index": lambda: jaxite.ITE(effect="index").fit(
+        study_of(TABLE.assign(y=TABLE.y + (TABLE.arm == "drug") * (TABLE.x + TABLE.z) ** 2))
+    ),
+    "tree": lambda: jaxite.SubgroupTree(2, min_subjects=10, alpha=1).fit(study_of(TABLE)),
     "regressor": lambda: jaxite.GroupAdaptiveRegressor(GROUPS).fit(X, Y),
     "classifier": lambda: jaxite.GroupAdaptiveClassifier(GROUPS).fit(
         X, np.where(Y > 0, "up", "down")
@@ -67,7 +71,9 @@ def answers(model):
         found = getattr(model, "predict_proba", getattr(model, "predict_survival", model.predict))(
             NEW
         )
-    if isinstance(model, jaxite.ITE) and model.effect_.uncertainty is not None:
+    if isinstance(model, jaxite.SubgroupTree) or getattr(
+        getattr(model, "effect_", None), "uncertainty", None
+    ):
         found = model.predict_interval(NEW)
     return np.asarray(found).tolist()
 

@@ -18,7 +18,7 @@ from tests.saving.examples import MODELS, TABLE, answers
 from tests.support import study_of
 
 STORED = Path(__file__).with_name("format-1")
-FIRST = {"ite-shapes": 4, "ite-rate": 5, "ite-hazard": 5, "ate-risk": 5}
+FIRST = {"ite-shapes": 4, "ite-rate": 5, "ite-hazard": 5, "ate-risk": 5, "ite-index": 5, "tree": 5}
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,8 @@ from jaxite.study.reading.covariates import Covariate
 
 FOLDS = 5
 LEAST_UNITS = 20
-# The usual bound for a strong instrument. Below it, the fit's own noise would pass for a modifier.
-LEAST_F = 10
+# Stock and Yogo's bound for a strong instrument. Below it, noise would pass for a modifier.
+LEAST_F = 16.4
 
 
 @dataclass(frozen=True, repr=False)

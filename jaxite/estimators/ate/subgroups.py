@@ -68,10 +68,13 @@ def _baseline_risk(scores: AverageScores) -> Factor:
     schema = scores.schema
     better = schema.higher_is_better
     better = schema.measure == "restricted-mean" if better is None else better
-    risk = np.round(-scores.prognosis if better else scores.prognosis, 12)
-    codes = np.searchsorted(np.quantile(risk, QUARTILES), risk)
-    quarters = np.unique(codes)
-    labels = list(QUARTERS)
+    expected = np.round(scores.prognosis, 12)
+    codes = np.searchsorted(np.quantile(expected, QUARTILES), expected)
+    codes = -codes if better else codes
+    # Each group is named for the quarter in which it starts.
+    starts = np.searchsorted(np.sort(codes), codes) / len(codes)
+    codes = np.minimum(np.rint(4 * starts), 3).astype(int)
+    quarters, labels = np.unique(codes), list(QUARTERS)
     # Ties put several quarters together, as where no covariate predicts the outcome.
     for first, last in zip(quarters, [*(quarters[1:] - 1), 3], strict=True):
         if last > first:
