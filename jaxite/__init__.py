@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from jaxite.estimators.nets.paths import elastic_net_path as elastic_net_path
     from jaxite.estimators.tree.estimator import SubgroupTree as SubgroupTree
     from jaxite.files.reading import read_table as read_table
+    from jaxite.files.writing import write_figure as write_figure
     from jaxite.files.writing import write_table as write_table
     from jaxite.report.write import write_report as write_report
     from jaxite.saving.archive import load as load
@@ -71,6 +72,7 @@ _HOMES = {
     "scc": "simulation.metrics",
     "simulate": "simulation.scenarios",
     "validate": "validation.validate",
+    "write_figure": "files.writing",
     "write_report": "report.write",
     "write_table": "files.writing",
 }

@@ -48,10 +48,7 @@ def _draw(path: Path, draw: Callable[[Any], Any], result: Any) -> str:
     import matplotlib
 
     matplotlib.use("agg")
-    try:
-        draw(result).figure.savefig(path, dpi=300)
-    except OSError as error:
-        raise InputError(f"Cannot write {str(path)!r}: {error.strerror}.") from error
+    jaxite.write_figure(draw(result), path)
     return f"The figure is in {str(path)!r}."
 
 

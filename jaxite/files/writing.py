@@ -1,5 +1,6 @@
 """Files that are replaced whole or not at all, and tables that a spreadsheet reads as data."""
 
+import io
 import os
 import re
 import secrets
@@ -31,6 +32,23 @@ def replace_file(path: str | PathLike[str], content: bytes) -> None:
     finally:
         if partial.exists():
             partial.unlink()
+
+
+def write_figure(ax: Any, path: str | PathLike[str]) -> None:
+    """Write a figure, whole or not at all, in the format that the name ends with.
+
+    Args:
+        ax: The axes that a function of `jaxite.plots` returned.
+        path: The file to write, such as `"forest.pdf"`.
+
+    Example:
+        >>> import tempfile, pandas as pd, jaxite
+        >>> ax = jaxite.plots.estimates(pd.DataFrame({"estimate": [1], "low": [0], "high": [2]}))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     jaxite.write_figure(ax, f"{folder}/effect.pdf")
+    """
+    ax.figure.savefig(content := io.BytesIO(), format=Path(path).suffix[1:].lower(), dpi=300)
+    replace_file(path, content.getvalue())
 
 
 def _inert(cell: Any) -> Any:

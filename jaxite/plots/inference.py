@@ -84,7 +84,7 @@ def qini(checked: Any, ax: Axes | None = None) -> Axes:
 
     References:
         Yadlowsky, Fleming, Shah, Brunskill and Wager (2025), *Evaluating treatment prioritization
-        rules via rank-weighted average treatment effects*, JASA 120(549).
+        rules via rank-weighted average treatment effects*.
     """
     ax = axes(ax, "Share of subjects treated", "Mean gain over control for all")
     curve = checked.curve.reindex([0, *checked.curve.index], fill_value=0)

@@ -43,7 +43,7 @@ def heterogeneity(
 
     References:
         Sechidis and others (2025), *WATCH: a workflow to assess treatment effect heterogeneity in
-        drug development for clinical trial sponsors*, Pharmaceutical Statistics 24(2).
+        drug development for clinical trial sponsors*.
     """
     return heterogeneity_of(ite, study, level, repeats, seed, Batching())
 

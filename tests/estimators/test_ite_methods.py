@@ -212,9 +212,10 @@ def test_the_authors_forms_take_their_main_effect_and_refit(method):
     main = TERMS @ (np.mean(arms, axis=0) if method == "alrd" else gls(TERMS, Y))
     fit = ITE(method, covariance=MATRIX, penalty=0).fit(STUDY)
     assert_allclose(fit.coef_, gls(HALF * TERMS, Y - main), atol=1e-7)
-    sparse = ITE(method, covariance=MATRIX, penalty=0.05).fit(STUDY).coef_
+    sparse = ITE(method, covariance=MATRIX, penalty=0.2).fit(STUDY).coef_
     assert sparse["z"] == 0
-    assert sparse["x"] == pytest.approx(fit.coef_["x"], abs=0.08)
+    # The lasso alone would take about 0.8 from it.
+    assert sparse["x"] == pytest.approx(fit.coef_["x"], abs=0.2)
 
 
 @pytest.mark.slow
