@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ class _Sheet:
 
     def margin(self, side: int) -> Any:
         figure: Any = self.ax.get_figure(root=True)
-        inches = figure.dpi_scale_trans + ScaledTranslation(side, 0, self.ax.transAxes)
+        inches = figure.dpi_scale_trans + ScaledTranslation(side, 0, cast(Any, self.ax.transAxes))
         return blended_transform_factory(inches, self.ax.transData)
 
     def write(self, side: int, x: float, y: float, words: str, **style: Any) -> None:
@@ -86,7 +86,7 @@ class _Sheet:
             )
         sizes = 10 + 55 * table["subjects"] / table["subjects"].max()
         ax.scatter(values[:, 0], y, sizes, INK, marker="s", linewidths=0, zorder=3)
-        width = (table["high"] - table["low"]).median()
+        width = float(pd.Series(values[:, 2] - values[:, 1]).median())
         cells = [rounded_interval(*row, width=width) for row in values]
         self.column(1, f"Estimate\n({level:.0%} interval)", dict(zip(y, cells, strict=True)))
 

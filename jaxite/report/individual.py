@@ -165,7 +165,8 @@ def _tree(model: Any, study: Any, shared: dict[str, Any]) -> list[Passage]:
 
 def _method(model: Any) -> list[Passage]:
     if isinstance(model, jaxite.SubgroupTree):
-        return [TREE_METHOD, ASSUMPTION, ". ".join(model.summary().sections["Subgroups"][2:])]
+        lines: Any = model.summary().sections["Subgroups"][2:]
+        return [TREE_METHOD, ASSUMPTION, ". ".join(lines)]
     named = isinstance(model.method, str)
     method = f"{METHOD} {SOUNDNESS.get(model.method, BY_PROPENSITY)}" if named else OWN_METHOD
     settings = model.summary().sections["Individual treatment effects"][2:]

@@ -28,8 +28,8 @@ def verdict(found: Any, obstacle: str) -> str:
     """Give the test in words, with the modifiers that stand after allowing for their number."""
     if found is None:
         return f"Whether the effect differs between subjects could not be tested. {obstacle}"
-    clear = found.modifiers[found.modifiers.p_value < 0.05] if differs(found) else []
-    if not len(clear):
+    clear = found.modifiers[found.modifiers.p_value < 0.05]
+    if clear.empty or not differs(found):
         return found.verdict
     names = clear.index.get_level_values("term").unique()[:5]
     return f"{found.verdict} It varies most clearly with {', '.join(names)}."

@@ -64,7 +64,8 @@ def check_run(model: Any, study: Any, seed: Any, trees: bool = False) -> None:
 
 def fit_study(model: Any, study: Study, sign: int) -> tuple[Any, Any, np.ndarray]:
     """Return the procedure, its fit to the whole study, and each subject's best arm by that."""
-    procedure = (Procedure if isinstance(model, ITE) else TreeProcedure)(model, study)
+    kind: Any = TreeProcedure if isinstance(model, SubgroupTree) else Procedure
+    procedure = kind(model, study)
     fitted = copy(model)._fit(procedure, study)
     effects = fitted.decision_function(study).reshape(len(study.subjects), -1)
     return procedure, fitted, best_arm(sign * effects)

@@ -18,7 +18,7 @@ from jaxite.study.reading.covariates import Covariate
 
 BASELINE_RISK = "baseline_risk"
 QUARTILES = (0.25, 0.5, 0.75)
-QUARTERS = "lowest quarter", "second quarter", "third quarter", "highest quarter"
+QUARTERS: tuple[str, ...] = "lowest quarter", "second quarter", "third quarter", "highest quarter"
 # A number with more values than this is cut at its quartiles: when alone, and in a list.
 MOST_VALUES, MOST_VALUES_IN_LIST = 50, 6
 
@@ -134,7 +134,7 @@ def for_forest(
 ) -> pd.DataFrame:
     """Attach what a figure needs beside the rows, as plain values that any file can hold."""
     schema, everyone = scores.schema, Factor("", [""], np.zeros(len(scores.observed)))
-    table.attrs = dict(
+    about: Any = dict(
         scale=scale,
         level=level,
         treatment=str(schema.arms.column),
@@ -145,6 +145,7 @@ def for_forest(
         higher_is_better=schema.higher_is_better,
         overall=factor_rows(scores, everyone, level, scale).to_dict("records"),
     )
+    table.attrs = about
     return table
 
 

@@ -81,9 +81,10 @@ class TreeProcedure:
             chosen[own[: int(self.tree.choosing_share * len(own) + 0.5)]] = 1
         return chosen
 
-    def _nuisances(self, count: int) -> list[np.ndarray]:
+    def _nuisances(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         parts = self.cross_fit.subjects.scores.predicted[0], self.cross_fit.propensity.values
-        return [np.broadcast_to(part, (count, *part.shape)) for part in parts]
+        predicted, propensity = (np.broadcast_to(part, (count, *part.shape)) for part in parts)
+        return predicted, propensity
 
     def _score(self, *parts: np.ndarray) -> list[ScoredSubjects]:
         found = score_parts(
@@ -114,7 +115,8 @@ class TreeProcedure:
             min_subjects=tree.min_subjects,
         )
         found = grower.grow(everyone.weights[0] > 0, tree.max_depth, tree.alpha)
-        splits, p_values = ({node: each[j] for node, each in found.items()} for j in (0, 1))
+        splits = {node: split for node, (split, _) in found.items()}
+        p_values = {node: p_value for node, (_, p_value) in found.items()}
         leaf = leaf_of(splits, self.values, len(scores))
         return Grown(splits, p_values, leaf, judges if splits else everyone)
 

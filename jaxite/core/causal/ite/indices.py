@@ -156,8 +156,10 @@ class _Problem(NamedTuple):
         white = self.white(jnp.column_stack([self.departures, self.outcome]))
         level = LeastSquares.on(white[:, :-1]).coef(white[:, -1])
         shapes = (self.covariates.shape[1],), (1 + SPLINE_TERMS, len(level))
-        zeros = (jnp.zeros((MOST_INDICES, *shape), level.dtype) for shape in shapes)
-        return lax.scan(unless_done, _Fit(*zeros, level, jnp.sum(level**0)), jnp.asarray(PLACES))[0]
+        directions, coef = (jnp.zeros((MOST_INDICES, *shape), level.dtype) for shape in shapes)
+        return lax.scan(
+            unless_done, _Fit(directions, coef, level, jnp.sum(level**0)), jnp.asarray(PLACES)
+        )[0]
 
 
 def _outcome(
