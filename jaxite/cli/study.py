@@ -8,7 +8,7 @@ from typing import Any, Literal
 import jaxite
 from jaxite.cli.options import Listed, Source, Text, for_study
 from jaxite.cli.values import is_word, marks_by_column, names, number_or_text
-from jaxite.errors import InputError
+from jaxite.errors import InputError, no_column
 
 
 def _pairs(flag: str, listed: list[str]) -> dict[Any, str]:
@@ -132,6 +132,10 @@ class StudyOptions:
         measured = outcomes + covariates + status + _columns_in(exposure) + spare
         marks = marks_by_column(self.missing, measured)
         table = source.read(columns + spare, text=text, numeric=numeric, missing=marks)
+        for name in spare:
+            if name not in table and not name.startswith("baseline_"):  # The study derives those.
+                raise no_column(name, table.columns)
+        marks = {name: own for name, own in marks.items() if name in table or name not in spare}
         # Of any other column, such as the time, "none" only answers the file's reader.
         marks = {name: own for name, own in marks.items() if name in measured or "none" not in own}
         return jaxite.Study(

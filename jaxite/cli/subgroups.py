@@ -79,8 +79,7 @@ class Factors:
         if (self.forest or self.cuts) and not self.by:
             raise InputError("--forest and --cuts need the factors, as --by.")
         _check_figure(self.forest, source, outputs)
-        columns = [name for name in names(self.by) if name != "baseline_risk"]
-        return [*columns, *filter(None, [self.post_treatment])]
+        return [*names(self.by), *filter(None, [self.post_treatment])]
 
     def run(self, ate: Any, scale: str = "difference") -> tuple[list[str], dict[str, Any]]:
         """Return what to show, and the fields for JSON."""
@@ -95,10 +94,11 @@ class Factors:
             if self.forest is not None:
                 shown.append(_draw(self.forest, jaxite.plots.forest, found))
         if self.post_treatment:
-            found = ate.post_treatment(self.post_treatment)
-            shown.append(str(found))
-            parts = "explained", "slope", "quarters"
-            fields["post_treatment"] = {name: getattr(found, name) for name in parts}
+            arms, parts = ate.schema_.arms.labels[1:], ("explained", "slope", "quarters")
+            each = {arm: ate.post_treatment(self.post_treatment, arm=arm) for arm in arms}
+            shown += map(str, each.values())
+            by_arm = {arm: {name: getattr(each[arm], name) for name in parts} for arm in arms}
+            fields["post_treatment"] = by_arm if len(arms) > 1 else by_arm[arms[0]]
         return shown, fields
 
 

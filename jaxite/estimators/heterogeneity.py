@@ -69,16 +69,22 @@ class Heterogeneity(Summarized):
 
 
 def find_heterogeneity(
-    subjects: ScoredSubjects, study: Study, level: float, seed: int
+    everyone: ScoredSubjects,
+    study: Study,
+    level: float,
+    seed: int,
+    population: ScoredSubjects | None = None,
 ) -> Heterogeneity:
+    """The test is of everyone, whatever the `population` that the slopes are for."""
     check_between("level", level, 0.01, 0.999999)
     schema, terms = study.schema, study.arrays().covariates
     table = pd.DataFrame(schema.with_references(terms, least_levels=3))
     if not table.size:
         nothing = pd.DataFrame(columns=["estimate", "stderr", "low", "high", "p_value", "df"])
         return Heterogeneity(1.0, nothing, pd.DataFrame(), pd.Series(), level, schema.scale)
-    names, values = table.columns, centered_terms(subjects, table.to_numpy(float))[0]
-    test, slopes = bootstrap_test(subjects, values, seed), Slopes.of(subjects, values, seed)
+    names, values = table.columns, centered_terms(everyone, table.to_numpy(float))[0]
+    test = bootstrap_test(everyone, values, seed)
+    slopes = Slopes.of(population or everyone, values, seed)
     index = by_contrast(schema, pd.Index(names, name="term"))
     own_level = min(slopes.own_level(level), 0.999999)
     modifiers = slopes.estimates.table(index, own_level).sort_values("p_value", kind="stable")

@@ -98,7 +98,7 @@ class ScoredSubjects:
 
     @property
     def precision(self) -> np.ndarray:
-        """In proportion to that of each subject's score, as far as their propensities tell."""
+        """That of each subject's score, as their propensities tell it before any tilt."""
         return tilt("overlap", self.scores.propensity)
 
     @property

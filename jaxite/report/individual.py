@@ -30,6 +30,10 @@ SOUNDNESS = {
     "sound if either that model or those chances are right.",
     "full": "The outcome and the effect are modelled together, both as linear. The estimate is "
     "sound only if that model is right.",
+    "alrd": "The estimate is sound if the chances of each arm are right, or if the outcome is "
+    "linear in each arm.",
+    "two-stage": "Each subject's own slope is predicted by a linear mixed model. That shrinks "
+    "the differences between subjects, and misses any that do not grow with time.",
 }
 TREE_METHOD = (
     "Each subject gets a score for the effect, from models of the outcome and of the arm that were "

@@ -70,8 +70,8 @@ def by_factor(ate: Any, subgroups: Any, cuts: Any, post_treatment: Any) -> list[
                 pass
         columns = ["estimate", "low", "high", "subjects", "p_interaction"]
         passages += [FOREST, table(f"{caption}, as a table.", found[columns])]
-    if post_treatment is not None:
-        found = ate.post_treatment(post_treatment)
+    for arm in () if post_treatment is None else ate.schema_.arms.labels[1:]:
+        found = ate.post_treatment(post_treatment, arm=arm)
         caption = f"The change in the effect for one unit of the expected {found.name}."
         passages += [found.meaning, table(caption, found.slope)]
         passages.append(picture("The effect by its quarters.", plots.forest, found.quarters))

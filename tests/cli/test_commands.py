@@ -129,7 +129,7 @@ def test_a_mistake_gets_one_line_in_the_commands_own_words(name):
         ("ite --penalty high", {}, "--penalty, if not 'auto', must be a number"),
         ("ite", dict(outcome="x,y"), "--outcome must list different pairs"),
         ("ite", dict(propensity="0,5"), "a number such as 0.5"),
-        ("ate --by age", {}, "--by lists 'age'"),
+        ("ate --by age", {}, "has no column 'age'"),
         ("ite --report study.csv", {}, "would replace another file"),
         ("ite --save out --report out", {}, "would replace another file"),
         ("ate --save nowhere/model.jaxite", {}, "Cannot write"),
@@ -179,6 +179,7 @@ def test_a_tree_and_a_forest_plot_from_a_file_to_predictions():
     assert output.subgroup.tolist() == tree.leaves_.rule[tree.apply(TABLE)].tolist()
     assert output.recommended.tolist() == tree.recommend(TABLE, 1).tolist()
     assert "must end in" in analyse("tree --figure study.csv").stderr
+    assert "'site'" in analyse("ate --by sitee").stderr
     assert "need the factors" in analyse("ate --forest f.pdf").stderr
 
 

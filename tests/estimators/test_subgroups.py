@@ -161,3 +161,20 @@ def test_what_follows_treatment_modifies_only_through_its_expected_value():
     for name, message in ("noise", "do not predict"), ("x", "is a covariate"):
         with pytest.raises(InputError, match=message):
             ate.post_treatment(name)
+
+
+def test_the_test_is_the_same_whatever_the_population():
+    table = noise_and(1, 0).eval("y = y + 3 * x**2")
+    fits = [
+        ATE(population=each, outcome_model=LinearRegression(), repeats=1)
+        for each in ("all", "treated")
+    ]
+    found = [each.fit(once(table)).heterogeneity().p_value for each in fits]
+    assert found[0] == found[1] > 0.05
+
+
+def test_a_subject_with_repeated_events_counts_once():
+    table = small_trial().assign(y=lambda t: 1 * (t.y > 0))
+    found = adjusted(study_of(table)).by_subgroup("site")
+    ever = table[table.arm == "drug"].groupby(["site", "id"]).y.max()
+    assert_allclose(found.treated_events, ever.groupby("site").sum())

@@ -143,3 +143,11 @@ def test_a_threshold_or_a_share_limits_who_is_treated(tree):
 def test_bad_settings(setting):
     with pytest.raises(InputError, match=f"{next(iter(setting))} must be"):
         SubgroupTree(**setting).fit(study_of(TABLE))
+
+
+def test_few_clusters_leave_two_in_each_part():
+    table = TABLE.assign(arm=np.where(TABLE.id < 200, "drug", "placebo"), ward=TABLE.id // 40)
+    table["y"] = table.z + 10 * (table.arm == "drug") * (table.x > 0)
+    found = grown(study_of(table, cluster="ward"), alpha=1, max_depth=1)
+    assert found.leaves_.held_out.sum() == 160
+    assert found.leaves_.stderr.notna().tolist() == [True, True]

@@ -27,9 +27,9 @@ class Averages(NamedTuple):
     survival: np.ndarray | None = None
 
     @staticmethod
-    def of(scores: AverageScores, everyone: ScoredSubjects, arrays: Any) -> Averages:
-        """`scores` are of the population that was asked for."""
-        subjects, visits = scores.subjects, np.eye(scores.subjects.n_visits)
+    def of(scores: AverageScores, arrays: Any) -> Averages:
+        subjects, everyone = scores.subjects, scores.everyone
+        visits = np.eye(subjects.n_visits)
 
         def by_scale(parts: list[ScoredSubjects]) -> dict[str, Estimates]:
             scales = SCALES if scores.schema.is_risk else SCALES[:2]

@@ -102,8 +102,10 @@ class ATE(ATEResults):
         subjects = everyone.in_population(self.population, arrays.estimates_propensity)
 
         self.schema_, self.facts_, self.n_folds_ = study.schema, study.facts, n_folds
-        self._scores = AverageScores(subjects, study, observed_outcomes(study), found.prognosis)
-        self._averages = Averages.of(self._scores, everyone, arrays)
+        self._scores = AverageScores(
+            subjects, everyone, study, observed_outcomes(study), found.prognosis
+        )
+        self._averages = Averages.of(self._scores, arrays)
         self._wild_values, self._searched = study.wild_values, searched
         self.visits_, arms = arrays.layout.visit_times, study.schema.arms
         overall = self.overall()[["estimate", "stderr", "p_value"]].to_numpy().T

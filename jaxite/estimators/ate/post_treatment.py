@@ -118,6 +118,7 @@ def by_expected_value(
             "modifier. Comparing subjects by its observed value would be biased."
         )
     title = str(name) if column.levels is None else f"{name}[{column.levels[-1]}]"
+    title += f" under {arm}" * (len(study.schema.arms.labels) > 2)
     expected = predicted + np.mean((values - predicted)[known])
     index = pd.Index(study.schema.arms.labels[1:], name="arm")
     slope = subjects.regress(X[:, None]).estimates(np.array([[0.0, 1.0]])).single()

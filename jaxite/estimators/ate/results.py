@@ -93,10 +93,11 @@ class ATEResults(ATEParameters):
             cuts: Cut-points in place of the quartiles, as in `{"age": [50, 65]}`.
 
         Returns:
-            The columns of `overall`; counts of `subjects`, and of those `treated` and `control`
-            with any events; and `p_interaction`, against the same effect at all of a factor's known
-            levels. Rows are by level, after the factor for a list, and then by treated arm if
-            there are several. An effect is NaN unless both arms have two sampling units.
+            The columns of `overall`; counts of `subjects`, of those `treated` and `control`, and
+            of any events among them; and `p_interaction`, against the same effect at all of a
+            factor's known levels. Rows are by level, after the factor for a list, and then by
+            treated arm if there are several. An effect is NaN unless both arms have two sampling
+            units.
         """
         self._on_scale(scale)
         return tabulate(self._subject_scores(), covariate, cuts, level, scale)
@@ -111,7 +112,7 @@ class ATEResults(ATEParameters):
             A `Heterogeneity`.
         """
         scores = self._subject_scores()
-        return find_heterogeneity(scores.subjects, scores.study, level, self.seed)
+        return find_heterogeneity(scores.everyone, scores.study, level, self.seed, scores.subjects)
 
     def post_treatment(self, column: Any, level: float = 0.95, *, arm: Any = None) -> PostTreatment:
         """Relate the effect to something measured after treatment, through its expected value.

@@ -24,6 +24,8 @@ def observed_outcomes(study: Study) -> np.ndarray:
 @dataclass(frozen=True)
 class AverageScores:
     subjects: ScoredSubjects
+    """Of the population that was asked for."""
+    everyone: ScoredSubjects
     study: Study
     observed: np.ndarray
     prognosis: np.ndarray

@@ -101,7 +101,7 @@ def _factor(scores: AverageScores, name: Any, cuts: Any, most_values: int) -> Fa
 
 
 def _events(scores: AverageScores) -> np.ndarray | None:
-    """Count each subject's, at the visits that the effect is for."""
+    """Count each subject's, at the visits that the effect is for. A risk has at most one."""
     arrays: Any = scores.study.arrays()
     if scores.schema.measure == "mean":
         return None
@@ -109,7 +109,8 @@ def _events(scores: AverageScores) -> np.ndarray | None:
     events = arrays.outcome * (1 if arrays.exposure is None else arrays.exposure)
     events = events if arrays.follow_up is None else arrays.follow_up.event
     counted = np.append(scores.subjects.visits > 0, False)[visit]
-    return np.bincount(subject, events * counted, len(scores.observed))
+    totals = np.bincount(subject, events * counted, len(scores.observed))
+    return np.sign(totals) if scores.schema.is_risk else totals
 
 
 def factor_rows(scores: AverageScores, factor: Factor, level: float, scale: str) -> pd.DataFrame:

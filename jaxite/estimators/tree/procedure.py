@@ -73,12 +73,13 @@ class TreeProcedure:
         self.values = study.schema.decode(np.asarray(study.arrays().covariates))
 
     def _choosers(self, used: np.ndarray) -> np.ndarray:
-        """Draw them within arms, from among the units that are used."""
+        """Draw them within arms, from among the units that are used. Each part needs two."""
         arrays, random = self.padded.real, np.random.default_rng([self.tree.seed, 1])
         units, chosen = random.permutation(arrays.unit_order), np.zeros(len(used))
         for arm in range(arrays.n_arms):
             own = units[(used[units] > 0) & (arrays.unit_arm[units] == arm)]
-            chosen[own[: int(self.tree.choosing_share * len(own) + 0.5)]] = 1
+            count, least = int(self.tree.choosing_share * len(own) + 0.5), min(2, len(own) // 2)
+            chosen[own[: np.clip(count, least, len(own) - least)]] = 1
         return chosen
 
     def _nuisances(self, count: int) -> tuple[np.ndarray, np.ndarray]:
