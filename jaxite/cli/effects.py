@@ -85,16 +85,15 @@ def ite(
         "by_visit": model.by_visit_,
         "penalty": model.penalty_,
     }
-    results: dict[str, Any] = {}
     tested, checks = check_rule(model, study, heterogeneity, validate, seed)
-    results |= {"validation": tested[-1]} if validate else {}
+    results = {"validation": tested[-1] if validate else None}
+    shown = [in_flags(str(model.summary()), {"dropout"}), *map(str, tested)]
     fields |= checks
     if intervals is not None:
         chosen = None if intervals == ["all"] else names(intervals)
         results["intervals"] = found = jaxite.intervals(model, study, chosen, seed=seed)
         fields["intervals"] = found.coef
-    shown = [in_flags(str(model.summary()), {"dropout"}), *map(str, tested)]
-    shown += [str(results["intervals"])] if intervals is not None else []
+        shown.append(str(found))
     if factors.wanted:
         tables, more = factors.run(jaxite.ATE(dropout=dropout, seed=seed).fit(study))
         shown, fields = shown + tables, fields | more

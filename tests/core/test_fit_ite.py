@@ -62,6 +62,23 @@ def test_a_unit_of_weight_zero_has_no_part_in_the_search():
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    "setting", [dict(method="alrd"), dict(method="two-stage"), dict(effect="index")], ids=str
+)
+def test_nor_has_it_in_the_further_methods(setting):
+    arrays, present = study_of(trial_with_gaps(0)).arrays(), np.arange(80) % 4 > 0
+    scale = np.where(present, 1, 50)
+    wild = replace(
+        arrays,
+        outcome=arrays.outcome * scale[arrays.layout.subject],
+        covariates=arrays.covariates * scale[:, None],
+    )
+    fit, expected = (core.fit_ite(each, 1.0 * present, **setting) for each in (wild, arrays))
+    assert fit.status == core.Status.CONVERGED
+    assert_allclose(fit.averages[present], expected.averages[present], atol=1e-6)
+
+
+@pytest.mark.slow
 @METHODS
 def test_jit_vmap_and_grad(method):
     arrays = study_of(trial_with_gaps(1)).arrays()

@@ -90,9 +90,8 @@ class Grower(NamedTuple):
         if not (found := list(self._best_cuts(rows))):
             return {}, 0
         best, split = min(found, key=lambda each: each[0])
-        p_value = float(
-            np.clip(best.p_value * len(found) * 2 ** (node.bit_length() - 1), 1e-300, 1)
-        )
+        tries = len(found) * 2 ** (node.bit_length() - 1)
+        p_value = min(max(best.p_value * tries, 1e-300), 1.0)
         kept, gain = {node: (split, p_value)}, np.log(alpha / p_value)
         left = split.goes_left(self.values[split.covariate][rows])
         for child, side in enumerate([left, ~left], 2 * node):

@@ -104,7 +104,8 @@ class _Problem(NamedTuple):
         # At the fixed point, what Akaike's criterion would drop has no variance left.
         learned = jnp.minimum(coef**2 / (2 * jnp.maximum(determined, epsilon(coef) ** 0.5)), 1)
         variances = variances.at[n_contrasts:].set(learned[n_contrasts:])
-        coef *= (determined > NEGLIGIBLE) | (now != 0) & (scale > NEGLIGIBLE)
+        # A new index's weights are not determined until it has a spline, and must stay till then.
+        coef *= (determined > NEGLIGIBLE) | ((now != 0) & (scale > NEGLIGIBLE))
 
         turn = coef[used:].reshape(fit.directions.shape) - fit.directions
         directions = fit.directions + turn / jnp.maximum(1, 2 * self.spreads(turn))
@@ -149,17 +150,15 @@ class _Problem(NamedTuple):
     def solve(self, pilot: Array) -> _Fit:
         def unless_done(fit: _Fit, place: Array) -> tuple[_Fit, None]:
             growing = jnp.sum(fit.coef.any(axis=(1, 2))) >= place
-            return lax.cond(
-                growing, self.with_another, lambda same, *_: same, fit, pilot, place
-            ), None
+            fit = lax.cond(growing, self.with_another, lambda same, *_: same, fit, pilot, place)
+            return fit, None
 
         white = self.white(jnp.column_stack([self.departures, self.outcome]))
         level = LeastSquares.on(white[:, :-1]).coef(white[:, -1])
         shapes = (self.covariates.shape[1],), (1 + SPLINE_TERMS, len(level))
         directions, coef = (jnp.zeros((MOST_INDICES, *shape), level.dtype) for shape in shapes)
-        return lax.scan(
-            unless_done, _Fit(directions, coef, level, jnp.sum(level**0)), jnp.asarray(PLACES)
-        )[0]
+        constant = _Fit(directions, coef, level, jnp.asarray(len(level), level.dtype))
+        return lax.scan(unless_done, constant, jnp.asarray(PLACES))[0]
 
 
 def _outcome(
@@ -198,9 +197,8 @@ def fit_indices(sample: Sample, main: MainEffect, rough: Estimate) -> Estimate:
     fit = problem.solve(pilot)
 
     coef, zero = scaling.outcome_sd * fit.coef, jnp.zeros_like(fit.coef[0])
-    directions = (
-        jnp.zeros((MOST_INDICES, len(relevance)), coef.dtype).at[:, kept].set(fit.directions)
-    )
+    directions = jnp.zeros((MOST_INDICES, len(relevance)), coef.dtype)
+    directions = directions.at[:, kept].set(fit.directions)
     directions *= scaling.inverse_sds * coef.any(axis=(1, 2))[:, None]
     linear = dot(directions.T, coef[:, 0])
     effect = IndexEffect(
