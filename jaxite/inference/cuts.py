@@ -64,12 +64,18 @@ class Node(NamedTuple):
         width = parts.shape[2]
         root: Any = np.linalg.cholesky(parts.mT @ parts + NEGLIGIBLE * len(left) * np.eye(width))
         squares = np.linalg.solve(root, parts.sum(axis=1)[..., None])[..., 0] ** 2
+        # Where a small side happens to miss the few large residuals, a sandwich is far too small.
+        # So none is taken below its value for independent subjects and equal noise.
+        share = self.weights @ left
+        equal = np.outer(share * (1 - share), (len(left) * self.weights) ** 2 @ self.residuals**2)
+        found = np.sum(parts**2, axis=1)
         sides /= np.linalg.norm(sides, axis=0)
         cosines = abs((sides[:, 1:] * sides[:, :-1]).sum(axis=0))
         angles = np.arccos(cosines.clip(max=1))
 
         def best(df: int, share: float) -> BestCut:
-            statistics = squares[:, :df].sum(axis=1)
+            ratio = found[:, :df].sum(axis=1) / (equal[:, :df].sum(axis=1) + NEGLIGIBLE)
+            statistics = squares[:, :df].sum(axis=1) * ratio.clip(max=1)
             largest = float(statistics.max())
             p_value = tail_of_largest(largest, df, angles) / share
             return BestCut(p_value, -largest, int(statistics.argmax()))

@@ -93,12 +93,13 @@ def _squared_scores(
         if scores.linearization is not None:
             own = loadings * (inverse[:, contrast] - inverse[:, 0])[:, None]
             parts += scores.indirect_influence((own[:, None] * subjects.visits[:, None])[None])[0]
-        parts = multipliers.pooled(subjects.sum_by_unit(parts))
-        parts /= max(np.abs(parts).max(), NEGLIGIBLE * np.abs(effects).max()) or 1
-        parts = parts.astype(signs.dtype)
+        unit = max(np.linalg.norm(parts[:, 0]), NEGLIGIBLE * np.abs(effects).max()) or 1
+        parts = multipliers.pooled(subjects.sum_by_unit(parts / unit)).astype(signs.dtype)
         mean, parts = signs @ parts[:, :1], parts[:, 1:]
         variance = mean * (mean * np.sum(totals**2, axis=0) - signs @ (2 * parts * totals))
-        variance += np.sum(parts**2, axis=0) + NEGLIGIBLE
+        # Where a rare feature happens to miss the few large residuals, a sandwich is far too small.
+        # So none is taken below one, which is its value for independent subjects and equal noise.
+        variance = np.maximum(variance + np.sum(parts**2, axis=0), 1)
         yield (signs @ parts) ** 2 / variance
 
 

@@ -178,3 +178,9 @@ def test_a_subject_with_repeated_events_counts_once():
     found = adjusted(study_of(table)).by_subgroup("site")
     ever = table[table.arm == "drug"].groupby(["site", "id"]).y.max()
     assert_allclose(found.treated_events, ever.groupby("site").sum())
+
+
+def test_a_tail_that_misses_the_few_events_is_no_evidence():
+    events = (SIGN > 0) & (TABLE.x < TABLE.x.quantile(0.9)) & (TABLE.id % 4 == 0)
+    found = unadjusted(TABLE.assign(y=1 * events)).heterogeneity()
+    assert found.statistics.p_value["strongest step or curve"] > 0.05

@@ -44,7 +44,14 @@ def test_a_cuts_statistic_is_the_score_test_of_dense_algebra():
     parts = ((left - left.mean()) * (scores - scores.mean(axis=0))).reshape(20, 3, 2).sum(axis=1)
     total = parts.sum(axis=0)
     best = Node.of(scores, np.ones(60), unit, 2).best_cut(left)
-    assert -best.weakness == pytest.approx(total @ np.linalg.solve(parts.T @ parts, total))
+    equal = 60 * left.var() * scores.var(axis=0)
+    ratio = min(np.mean(np.sum(parts**2, axis=0) / equal), 1)
+    assert -best.weakness == pytest.approx(ratio * total @ np.linalg.solve(parts.T @ parts, total))
+
+
+def test_a_side_that_misses_a_few_large_scores_is_no_evidence():
+    scores, left = 1.0 * (np.arange(200) < 15)[:, None], np.arange(200)[:, None] >= 180
+    assert Node.of(scores, np.ones(200), np.arange(200), 1).best_cut(left).p_value > 0.1
 
 
 @pytest.mark.parametrize(("df", "statistic"), [(1, 8), (4, 15)])
