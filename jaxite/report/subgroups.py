@@ -51,20 +51,15 @@ def rules(tree: Any) -> list[Passage]:
     return [*tree.rules(), picture(HONEST, plots.tree, tree)]
 
 
-def _relative_scale(ate: Any) -> str:
-    """Journals give subgroups of risks and rates as ratios, too."""
-    return "ratio" if ate.schema_.is_risk or ate.schema_.measure == "rate" else ""
-
-
 def by_factor(ate: Any, subgroups: Any, cuts: Any, post_treatment: Any) -> list[Passage]:
     passages: list[Passage] = []
     if factors := [subgroups] if isinstance(subgroups, str) else list(subgroups):
         caption = f"The effect by {', '.join(map(str, factors))}"
         found = ate.by_subgroup(factors, cuts=cuts)
         passages.append(picture(f"{caption}, {ate.schema_.scale}.", plots.forest, found))
-        if scale := _relative_scale(ate):
+        if ate.schema_.measure in ("risk", "rate"):  # Journals give these as ratios, too.
             try:
-                ratios = ate.by_subgroup(factors, cuts=cuts, scale=scale)
+                ratios = ate.by_subgroup(factors, cuts=cuts, scale="ratio")
                 passages.append(picture(f"{caption}, as a ratio.", plots.forest, ratios))
             except jaxite.InputError:  # An arm has no events.
                 pass

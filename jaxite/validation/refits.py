@@ -37,7 +37,8 @@ class Source(NamedTuple):
 
     @staticmethod
     def of(ite: Any, study: Study) -> Source:
-        settings = [(name, getattr(ite, name)) for name in signature(type(ite)).parameters]
+        kind = SubgroupTree if isinstance(ite, SubgroupTree) else ITE  # Not a subclass's own.
+        settings = [(name, getattr(ite, name)) for name in signature(kind).parameters]
         described = study.schema.terms, study.schema.arms, study.schema.higher_is_better
         return Source(_digest([study.arrays(), repr(described)]), _digest(settings))
 
