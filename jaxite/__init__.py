@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from jaxite.estimators.nets.paths import cv_elastic_net as cv_elastic_net
     from jaxite.estimators.nets.paths import elastic_net_path as elastic_net_path
     from jaxite.estimators.tree.estimator import SubgroupTree as SubgroupTree
+    from jaxite.files.omics import read_features as read_features
+    from jaxite.files.omics import read_gmt as read_gmt
     from jaxite.files.reading import read_table as read_table
     from jaxite.files.writing import write_figure as write_figure
     from jaxite.files.writing import write_table as write_table
@@ -67,6 +69,8 @@ _HOMES = {
     "heterogeneity_test": "validation.heterogeneity",
     "intervals": "validation.intervals",
     "load": "saving.archive",
+    "read_features": "files.omics",
+    "read_gmt": "files.omics",
     "read_table": "files.reading",
     "save": "saving.archive",
     "scc": "simulation.metrics",

@@ -27,6 +27,7 @@ REWORDINGS = {
     r"propensity=None": "no --propensity",
     r"subject=\['centre', 'id'\]": "--subject centre,id",
     r"Convert the column with pandas.to_datetime and its format, or write": "Write",
+    r"normalize='log-cpm'": "--normalize log-cpm",
     r"encode categories with pandas.get_dummies": "code categories as 0 and 1, or use --ignore",
     r"^X has": "The file has",
     r"^y (must|is)": r"The outcome \1",

@@ -48,10 +48,13 @@ class Source:
     decimal: Text = for_file("The decimal mark, where 1,234 could mean either.", ".|,")
     encoding: Text = for_file("If not UTF-8, UTF-16 or Windows-1252.", "NAME")
 
+    @property
+    def form(self) -> dict[str, Any]:
+        return dict(sheet=self.sheet, decimal=self.decimal, encoding=self.encoding)
+
     def read(self, columns: list[str], **roles: Any) -> Any:
-        form: dict[str, Any] = dict(sheet=self.sheet, decimal=self.decimal, encoding=self.encoding)
         with working("Reading"):
-            return jaxite.read_table(self.file, columns, **roles, **form)
+            return jaxite.read_table(self.file, columns, **roles, **self.form)
 
 
 def _is_same_file(one: Path, other: Path) -> bool:

@@ -9,7 +9,7 @@ import typer
 import jaxite
 from jaxite.cli.command import Result
 from jaxite.cli.options import Listed, Source, Text, check_outputs, for_output
-from jaxite.cli.samples import MISSING, SAMPLE_ID, SAMPLES, with_samples
+from jaxite.cli.samples import MISSING, SAMPLE_ID, SAMPLES, Orientation, with_samples
 from jaxite.cli.values import columns_of, marks_by_column, names
 from jaxite.errors import InputError, examples
 
@@ -32,7 +32,8 @@ def _columns_needed(model: Any) -> tuple[list[Any], list[Any]]:
             f"This {type(model).__name__} cannot predict from a file. That needs a model of "
             "individual effects, or a tuned elastic net whose features have names."
         )
-    return list(features), []
+    labels = [each.name for each in getattr(model, "categories_", [])]
+    return [name for name in features if name not in labels], labels
 
 
 def _marks(model: Any, listed: Listed, columns: list[str]) -> dict[str, list[Any]]:
@@ -74,12 +75,21 @@ def _effects(
     return columns
 
 
+def _classes(classes: Any, chances: Any) -> dict[str, Any]:
+    """Of two classes, the first's chance goes without saying."""
+    shown = list(zip(classes, chances.T, strict=True))[len(classes) == 2 :]
+    likeliest = [classes[place] for place in chances.argmax(axis=1)]
+    return {"predicted": likeliest} | {f"chance[{name}]": own for name, own in shown}
+
+
 def _responses(model: Any, table: Any) -> dict[str, Any]:
     if hasattr(model, "classes_"):
-        probability = model.predict_proba(table)[:, 1]
-        return {"predicted": model.predict(table), f"chance[{model.classes_[1]}]": probability}
+        return _classes(model.classes_, model.predict_proba(table))
     if hasattr(model, "best_index"):
-        return {"predicted": model.predict(table)[:, model.best_index]}
+        predicted = model.predict(table)[:, model.best_index]
+        return (
+            {"predicted": predicted} if predicted.ndim == 1 else _classes(model.classes, predicted)
+        )
     return {"log_hazard" if hasattr(model, "event_times_") else "predicted": model.predict(table)}
 
 
@@ -104,6 +114,7 @@ def _refuse_other_content(path: Path, header: str) -> None:
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model written by --save.")],
     source: Source,
+    orientation: Orientation,
     samples: Path | None = SAMPLES,
     subject: Text = SAMPLE_ID,
     missing: Listed = MISSING,
@@ -141,7 +152,8 @@ def predict(
         numeric=numeric,
         missing=_marks(fitted, missing, numeric + labels),
     )
-    table = with_samples(source.read(**roles), source, samples, subject, **roles)
+    table = orientation.read(source, subject, [], **roles)
+    table = with_samples(table, source, samples, subject, **roles)
     columns = _effects(fitted, table, interval, limits) if of_effects else _responses(fitted, table)
     if clash := {*kept} & {"row", *columns} - {*numeric, *labels}:
         raise InputError(f"--keep lists {examples(clash)}, which the output has too. Rename it.")

@@ -1,9 +1,11 @@
-"""Samples whose columns are in two files."""
+"""Samples whose columns are in two files, or whose features are in rows."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import jaxite
+from jaxite.cli.command import working
 from jaxite.cli.options import Source, Text, for_file
 from jaxite.cli.values import columns_of
 from jaxite.errors import DataWarning, InputError, examples, warn
@@ -14,6 +16,31 @@ SAMPLE_ID = for_file("The samples' id, which also matches the two files.", "COLU
 MISSING = for_file("Labelled Stata or SPSS codes that mean missing, as in 999 or age=999.", "CODES")
 
 
+@dataclass(frozen=True)
+class Orientation:
+    features_in_rows: bool = for_file(
+        "FILE has a row for each feature and a column for each sample.", default=False
+    )
+    feature_id: Text = for_file(
+        "Its column of the features' names; by default the first.", "COLUMN"
+    )
+
+    @property
+    def is_turned(self) -> bool:
+        return self.features_in_rows or bool(self.feature_id)
+
+    def read(
+        self, source: Source, subject: Text, ignore: list[str], columns: list[str], **roles: Any
+    ) -> Any:
+        """Return a row for each sample. Turning the file leaves out what `ignore` names."""
+        if not self.is_turned:
+            return source.read(columns, **roles)
+        with working("Reading"):
+            table = jaxite.read_features(source.file, self.feature_id, ignore=ignore, **source.form)
+        table.insert(0, subject or ROW_NAMES, table.index, allow_duplicates=True)
+        return table
+
+
 def _ids(table: Any, name: str) -> Any:
     name = ROW_NAMES if name not in table and ROW_NAMES in table else name
     return columns_of(table, [name])[name].astype(str).str.strip()
@@ -22,6 +49,13 @@ def _ids(table: Any, name: str) -> Any:
 def _in_order(samples: Any, table: Any, subject: str | None) -> Any:
     if subject is None and ROW_NAMES in table and ROW_NAMES in samples:
         subject = ROW_NAMES if _ids(table, ROW_NAMES).isin(_ids(samples, ROW_NAMES)).any() else None
+    for name, column in samples.select_dtypes(exclude="number").items():
+        if column.is_unique and column.isin(table.columns).mean() > 0.5:
+            raise InputError(
+                f"The samples in {name!r} are the first file's columns. Give --features-in-rows."
+            )
+        if subject is None and ROW_NAMES in table and _ids(table, ROW_NAMES).isin(column).all():
+            subject = name
     if subject is not None:
         ids, others = _ids(table, subject), _ids(samples, subject)
         if odd := [*others[others.duplicated()], *ids[~ids.isin(others)]]:

@@ -13,6 +13,8 @@ from jaxite.core.adaptive.priors import (
     prior_variance,
     rate_from_variance,
 )
+from jaxite.core.adaptive.projection import project
+from jaxite.core.adaptive.stacked import StackedFit, fit_stacked
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.fit import ATEFit, fit_ate
 from jaxite.core.causal.ite.fit import ITEFit, fit_ite
@@ -75,6 +77,7 @@ __all__ = [
     "Solution",
     "Solver",
     "SpikeAndSlab",
+    "StackedFit",
     "Status",
     "StudyArrays",
     "aipw_scores",
@@ -88,6 +91,7 @@ __all__ = [
     "fit_ate",
     "fit_group_adaptive",
     "fit_ite",
+    "fit_stacked",
     "fold_weights",
     "gls",
     "gls_design",
@@ -98,6 +102,7 @@ __all__ = [
     "map_replicates",
     "penalty_from_rate",
     "prior_variance",
+    "project",
     "rate_from_variance",
     "solve_path",
     "split_weights",

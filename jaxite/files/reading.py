@@ -2,7 +2,8 @@
 
 import gzip
 import io
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -33,7 +34,18 @@ def _require_size(size: int) -> None:
         raise InputError(f"it is past the limit of {LARGEST_FILE // 2**30} GiB")
 
 
-def _decode(path: Path, encoding: str | None) -> str:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn any failure into an error that names the file."""
+    try:
+        _require_size(path.stat().st_size)
+        yield
+    except Exception as error:  # Each reader has kinds of its own for a damaged file.
+        reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
+        raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error
+
+
+def decode(path: Path, encoding: str | None) -> str:
     data = path.read_bytes()
     if path.suffix.lower() == ".gz":
         _require_size(len(data := gzip.GzipFile(fileobj=io.BytesIO(data)).read(LARGEST_FILE + 1)))
@@ -145,8 +157,7 @@ def read_table(
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}.")
     path, request = Path(path), Request(list(columns), list(text), list(numeric), decimal, missing)
     suffix = path.suffix.lower()
-    try:
-        _require_size(path.stat().st_size)
+    with reading(path):
         if suffix in WORKBOOKS:
             table = _read_workbook(path, sheet, request)
         elif suffix in READERS:
@@ -154,8 +165,5 @@ def read_table(
         elif suffix in (".parquet", ".pq"):
             table = _read_parquet(path, request)
         else:
-            table = read_delimited(_decode(path, encoding), request)
+            table = read_delimited(decode(path, encoding), request)
         return _tidy(table, request)
-    except Exception as error:  # Each reader has kinds of its own for a damaged file.
-        reason = getattr(error, "strerror", None) or str(error).strip().rstrip(".")
-        raise InputError(f"Cannot read {str(path)!r}: {reason}.") from error

@@ -11,7 +11,7 @@ from jaxite.core import CoData, Grouping, Smooth
 from jaxite.errors import InputError, examples
 from jaxite.inputs.cells import means_numbers, read_labels, read_numbers
 from jaxite.inputs.matrix import Features, as_column, is_table
-from jaxite.inputs.sets import match_sets
+from jaxite.inputs.sets import GeneSets, match_sets
 from jaxite.inputs.table import Table
 
 MOST_GROUPS = 50_000
@@ -21,6 +21,8 @@ UNGROUPED = "(no group)"
 
 class EncodedCoData(NamedTuple):
     codata: CoData
+    sources: list[tuple[Any, list[Any], np.ndarray | None]]
+    """Each one's name, and its groups or else the cells with its least and its greatest value."""
     labels: list[Any]
     """One for each group; with several groupings, a pair of the grouping and the group."""
     sizes: np.ndarray
@@ -67,6 +69,14 @@ def _sources(argument: str, given: Any, features: Features) -> dict[Any, Any]:
     """Split a table of co-data into its columns, indexed by feature where it names them."""
     if given is None:
         return {}
+    if isinstance(given, list | tuple) and any(isinstance(part, Mapping) for part in given):
+        parts = [each for part in given for each in _sources(argument, part, features).items()]
+        repeated = pd.Index([name for name, _ in parts]).duplicated(keep=False)
+        return {
+            f"{name} {i + 1}" if repeated[i] else name: own for i, (name, own) in enumerate(parts)
+        }
+    if isinstance(given, GeneSets):
+        return {"gene sets": given.among(features)}
     if isinstance(given, np.ndarray) and given.ndim == 2:
         given = pd.DataFrame(given)
     if not is_table(given):
@@ -124,10 +134,10 @@ def _read_grouping(name: Any, given: Any, features: Features) -> _Memberships:
     return _plain_groups(column)
 
 
-def _smooth_basis(column: pd.Series) -> np.ndarray:
+def _smooth_basis(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     """B-splines of the normal scores, which ignore units and spread out the extremes.
 
-    Features with no value share a term of their own.
+    Features with no value share a term of their own. Also return where the two extremes are.
     """
     from scipy.interpolate import BSpline  # It is slow to load, and only this needs it.
 
@@ -139,9 +149,13 @@ def _smooth_basis(column: pd.Series) -> np.ndarray:
     knots = np.arange(-2.0, SPLINE_TERMS + 1)
     position = (scores - scores.min()) / np.ptp(scores) * (SPLINE_TERMS - 2)
     basis = np.zeros((len(values), SPLINE_TERMS + int(not seen.all())))
-    basis[seen, :SPLINE_TERMS] = BSpline.design_matrix(position, knots, 2).toarray()
+    splines = BSpline.design_matrix(position, knots, 2).toarray()
+    # Stretch the splines along the scores, so that the prior has a trend with a slope of its own.
+    trend = np.linalg.lstsq(splines, scores - scores.mean())[0]
+    stretch = np.eye(SPLINE_TERMS) + np.outer(trend, trend) / (1 + np.sqrt(1 + trend @ trend))
+    basis[seen, :SPLINE_TERMS] = splines @ stretch
     basis[~seen, -1] = 1
-    return basis
+    return basis, np.array([values.argmin(), values.argmax()])
 
 
 def read_codata(groups: Any, continuous: Any, features: Features, width: int) -> EncodedCoData:
@@ -150,10 +164,10 @@ def read_codata(groups: Any, continuous: Any, features: Features, width: int) ->
         name: _read_grouping(name, given, features)
         for name, given in _sources("groups", groups, features).items()
     }
-    bases = [
-        _smooth_basis(_per_feature(name, given, features))
+    bases = {
+        name: _smooth_basis(_per_feature(name, given, features))
         for name, given in _sources("codata", continuous, features).items()
-    ]
+    }
     labels = [
         label if len(groupings) == 1 else (name, label)
         for name, grouping in groupings.items()
@@ -173,15 +187,17 @@ def read_codata(groups: Any, continuous: Any, features: Features, width: int) ->
     example = np.unique(cell, return_index=True)[1]
     sources: list[Any] = []
     for grouping in groupings.values():
-        members = [grouping.groups_of[pattern] for pattern in grouping.pattern[example]]
+        members = [grouping.groups_of[pattern] for pattern in grouping.pattern[example].tolist()]
         cells = np.repeat(np.arange(len(example)), [len(each) for each in members])
         pairs: Any = cells, np.fromiter((group for each in members for group in each), int)
         sources.append(Grouping(*pairs, size=len(grouping.labels)))
-    sources += map(Smooth, bases)  # pyright: ignore[reportArgumentType]
+    sources += [Smooth(basis) for basis, _ in bases.values()]  # pyright: ignore[reportArgumentType]
     by_column: Any = np.zeros(width, np.int32)
     by_column[features.penalized] = cell
     return EncodedCoData(
         CoData(by_column, tuple(sources), len(example)),
+        [(name, grouping.labels, None) for name, grouping in groupings.items()]
+        + [(name, [], extremes) for name, (_, extremes) in bases.items()],
         labels,
         sizes=np.array([size for each in groupings.values() for size in each.sizes], int),
         shares=np.array([share for each in groupings.values() for share in each.shares], float),

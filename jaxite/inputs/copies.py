@@ -20,7 +20,7 @@ def merge_copies(
     if not len(alike):
         return weights, 1.0 * (weights > 0)
     # Hashes number the distinct rows without a sorted copy of a large matrix.
-    hashes = [blake2b((X[row] + 0.0).tobytes()).digest() for row in alike]
+    hashes = [blake2b(np.nan_to_num(X[row] + 0.0, nan=np.inf).tobytes()).digest() for row in alike]
     design = pd.factorize(np.array(hashes, object))[0]
     first = alike[np.unique(design, return_index=True)[1]][design]
     if (outcome[alike] != outcome[first]).any():

@@ -29,8 +29,10 @@ def column_names(X: Any) -> list[Any] | None:
     return Table.of(X).names if is_table(X) else None
 
 
-def read_matrix(X: Any) -> tuple[np.ndarray, list[Any] | None]:
-    """Return finite float64 features, and their names if they came in a table."""
+def read_matrix(
+    X: Any, gaps: bool = False, advice: str = _ADVICE
+) -> tuple[np.ndarray, list[Any] | None]:
+    """Return finite float64 features, or NaN if `gaps`, and their names if they came in a table."""
     if not hasattr(X, "shape"):
         X = np.asarray(X)
     if len(X.shape) != 2 or 0 in X.shape:
@@ -42,17 +44,20 @@ def read_matrix(X: Any) -> tuple[np.ndarray, list[Any] | None]:
     if values.dtype.kind not in "biuf":
         table = Table.of(pd.DataFrame(values) if names is None else X)
         columns = range(values.shape[1]) if names is None else names
-        values = np.column_stack([read_numbers(table[name], advice=_ADVICE) for name in columns])
+        values = np.column_stack([read_numbers(table[name], advice=advice) for name in columns])
     values = values.astype(float, copy=False)
     # A sum is not finite if any of its terms is not, and costs one fast pass.
     with np.errstate(invalid="ignore", over="ignore"):
         suspects = np.flatnonzero(~np.isfinite(np.einsum("ij->j", values)))
+    if gaps:
+        suspects = suspects[np.isinf(values[:, suspects]).any(axis=0)]
     if len(suspects):
         column = pd.Series(values[:, suspects[0]], getattr(X, "index", None))
+        bad = np.isinf(column) if gaps else ~np.isfinite(column)
         raise InputError(
-            f"X has missing or infinite values in the columns "
+            f"X has {'' if gaps else 'missing or '}infinite values in the columns "
             f"{examples(suspects if names is None else (names[place] for place in suspects))}, "
-            f"first {cited(column, ~np.isfinite(column.to_numpy()))}. Fill them in or drop them."
+            f"first {cited(column, np.asarray(bad))}. Fill them in or drop them."
         )
     return values, names
 
@@ -117,8 +122,10 @@ def in_another_order(vector: Any, index: pd.Index) -> bool:
 def require_aligned(X: Any, **vectors: Any) -> None:
     """Rows are paired by position, which is wrong if pandas' labels show another order."""
     for name, given in vectors.items():
-        is_pair = isinstance(given, tuple) and len(given) == 2  # As of times and events.
-        parts = {f"{name}[0]": given[0], f"{name}[1]": given[1]} if is_pair else {name: given}
+        is_split = isinstance(given, tuple) and len(given) <= 3  # As of times, events and strata.
+        parts = (
+            {f"{name}[{i}]": each for i, each in enumerate(given)} if is_split else {name: given}
+        )
         for own, vector in parts.items():
             if isinstance(X, pd.DataFrame) and in_another_order(vector, X.index):
                 raise InputError(

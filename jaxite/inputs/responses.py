@@ -8,35 +8,51 @@ import numpy as np
 import pandas as pd
 
 from jaxite.errors import InputError, examples
+from jaxite.inputs.arguments import check_choice
 from jaxite.inputs.cells import cited, in_days
 from jaxite.inputs.matrix import as_column, in_another_order, read_codes, read_vector
 from jaxite.inputs.table import Table
 
+MOST_CLASSES = 20
+STRATA = "stratum", "strata"
 _CENSORING = re.compile(r"cnsr|(?<!un)(?<!not)(?<!not.)censor|(?<![a-z])cens(?![a-z])")
 
 
 class Response(NamedTuple):
     values: np.ndarray
-    """A vector; for survival, a column of times and one of events."""
+    """A vector; for survival, a column of times, one of events, and any of strata."""
     classes: list[Any] | None
     needed: dict[str, np.ndarray]
     """Kinds of row without which no fit exists, so that every training set needs some."""
+    strata: list[Any] | None = None
+
+
+def cox_family(ties: Any) -> str:
+    """Return the core's name for Cox's family with this rule for ties."""
+    check_choice("ties", ties, ("breslow", "efron"))
+    return "cox-efron" if ties == "efron" else "cox"
 
 
 def read_response(y: Any, family: str, present: np.ndarray) -> Response:
     """Read the response. `present` marks the rows that have weight."""
-    if family == "cox":
-        values = read_survival(y, len(present))
+    if family.startswith("cox"):
+        values, strata = read_survival(y, len(present))
         if not values[present, 1].any():
             raise InputError(f"There are no events in the {present.sum()} rows: nothing to fit.")
-        return Response(values, None, {"with an event": values[:, 1] == 1})
-    if family in ("logistic", "binomial"):
+        return Response(values, None, {"with an event": values[:, 1] == 1}, strata)
+    if family in ("logistic", "binomial", "multinomial"):
         codes, classes = read_codes("y", y, len(present))
         counts = np.bincount(codes[present], minlength=len(classes))
-        if len(classes) != 2 or not counts.all():
+        most = MOST_CLASSES if family == "multinomial" else 2
+        if not (2 <= len(classes) <= most and counts.all()):
+            needs = (
+                f"2 to {most} classes"
+                if most > 2
+                else "2 classes (family='multinomial' takes more)"
+            )
             raise InputError(
-                "Only binary classification is supported, with each class present, but y has these "
-                f"labels and counts: {examples(zip(classes, counts, strict=True))}."
+                f"The fit needs {needs}, with each class present, but y has these labels and "
+                f"counts: {examples(zip(classes, counts, strict=True))}."
             )
         needed = {f"of class {name!r}": codes == code for code, name in enumerate(classes)}
         return Response(codes.astype(float), classes, needed)
@@ -49,8 +65,8 @@ def read_response(y: Any, family: str, present: np.ndarray) -> Response:
 
 
 def _survival_columns(y: Any, length: int) -> list[pd.Series]:
-    if isinstance(y, tuple) and len(y) == 2:
-        if isinstance(y[0], pd.Series) and in_another_order(y[1], y[0].index):
+    if isinstance(y, tuple) and len(y) in (2, 3):
+        if isinstance(y[0], pd.Series) and any(in_another_order(part, y[0].index) for part in y):
             raise InputError(
                 "The times and events of y have their rows in different orders. Sort them alike, "
                 "or pass arrays to pair them by position."
@@ -59,12 +75,15 @@ def _survival_columns(y: Any, length: int) -> list[pd.Series]:
     table = Table.of(y if hasattr(y, "columns") else pd.DataFrame(np.asarray(y)))
     names = table.names
     if "time" in names and "event" in names:
-        names = ["time", "event"]
-    if len(names) != 2:
+        names = [name for name in ("time", "event", *STRATA) if name in names]
+    strata = [name for name in names if name in STRATA or (name == 2 and len(names) == 3)]
+    names = [name for name in names if name not in strata]
+    if len(names) != 2 or len(strata) > 1:
         raise InputError(
-            "For survival, y needs two columns: the time, and whether the event was seen."
+            "For survival, y needs two columns: the time, and whether the event was seen. A third, "
+            "named 'stratum', may give strata."
         )
-    return [table[name] for name in names]
+    return [table[name] for name in names + strata]
 
 
 def read_times(name: str, values: Any, length: int, least: float = -np.inf) -> np.ndarray:
@@ -75,7 +94,7 @@ def read_times(name: str, values: Any, length: int, least: float = -np.inf) -> n
 
 def timed_in_days(y: Any, length: int) -> bool:
     """Say whether survival times are durations. Numbers have a unit that only the user knows."""
-    return any(in_days(column) is not None for column in _survival_columns(y, length))
+    return any(in_days(column) is not None for column in _survival_columns(y, length)[:2])
 
 
 def may_mark_censoring(name: Hashable) -> bool:
@@ -92,9 +111,13 @@ def _refuse_censoring_name(name: Hashable) -> None:
         )
 
 
-def read_survival(y: Any, length: int) -> np.ndarray:
-    """Read two columns, or a structured array of two fields, as times and events."""
-    columns = _survival_columns(y, length)
+def read_survival(y: Any, length: int) -> tuple[np.ndarray, list[Any] | None]:
+    """Read columns, or a structured array's fields, as times, events and any numbered strata.
+
+    Also return the strata's labels.
+    """
+    every = _survival_columns(y, length)
+    columns = every[:2]
     first, second = (read_times("y", column, length, least=0) for column in columns)
     if np.isin(first, (0, 1)).all() and not np.isin(second, (0, 1)).all():
         first, second, columns = second, first, columns[::-1]
@@ -104,4 +127,12 @@ def read_survival(y: Any, length: int) -> np.ndarray:
             "Events must be 1 where seen and 0 where censored, but y has "
             f"{cited(columns[1], ~np.isin(second, (0, 1)))}."
         )
-    return np.column_stack([first, second])
+    if len(every) == 2:
+        return np.column_stack([first, second]), None
+    codes, strata = read_codes("The stratum", every[2], length)
+    return np.column_stack([first, second, codes]), strata
+
+
+def stratum_of(y: np.ndarray) -> np.ndarray:
+    """Return each row's stratum from zero, given what `read_survival` read."""
+    return y[:, 2].astype(int) if y.shape[1] > 2 else np.zeros(len(y), int)

@@ -15,6 +15,22 @@ LEAST_SHARE_OF_MEMBERS = 0.1
 LEAST_SHARE_OF_COLUMNS = 0.25
 
 
+class GeneSets(dict[Any, list[str]]):
+    """A published collection, whose spelling and coverage are not the user's to correct."""
+
+    def among(self, features: Features) -> dict[Any, list[str]]:
+        """Spell members as the columns do, and leave out the sets that have none of those."""
+        features.require_names("The collection of gene sets", next(iter(self.values()), []))
+        names: list[Any] = features.names or []
+        spelled = {label(name).casefold(): name for name in names} | {name: name for name in names}
+        sets = {
+            name: [spelled.get(each, spelled.get(each.casefold(), each)) for each in members]
+            for name, members in self.items()
+        }
+        penalized = {names[place] for place in features.penalized}
+        return {name: own for name, own in sets.items() if not penalized.isdisjoint(own)} or sets
+
+
 def _spellings(members: Iterable[Any], columns: Iterable[Any]) -> str:
     return (
         f"Unmatched members are named like {examples(members, 3)}, and X's columns like "

@@ -1,6 +1,6 @@
-"""Wild cells of a feature matrix, such as a 999, which count as missing and get the column's mean.
+"""Missing cells of a feature matrix, and wild ones such as a 999. Both get the column's mean.
 
-One would inflate its column's standard deviation, and so hide the column from the penalty.
+A wild cell would inflate its column's standard deviation, and so hide the column from the penalty.
 """
 
 from collections.abc import Iterator
@@ -21,7 +21,9 @@ MOST_GATHERED = 2**22
 
 class Screened(NamedTuple):
     values: np.ndarray
-    """With the wild cells filled in. It is a copy only if there are any."""
+    """With the missing and wild cells filled in. It is a copy only if there are any."""
+    missing: np.ndarray
+    """How many of the rows with weight lack each column."""
     rows: np.ndarray
     columns: np.ndarray
     means: np.ndarray
@@ -97,43 +99,56 @@ def _wild_cells(values: np.ndarray, outcome: np.ndarray | None, distance: float)
     return found
 
 
-def screen(values: np.ndarray, outcome: np.ndarray | None, weights: np.ndarray) -> Screened:
-    """Find and fill the wild cells of the rows that have weight.
+def _filled(values: np.ndarray, present: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    missing = np.zeros(values.shape[1], int)
+    if len(columns := np.flatnonzero(np.isnan(np.einsum("ij->j", values)))):
+        values, part = values.copy("K"), values[:, columns]
+        missing[columns] = np.isnan(part[present]).sum(axis=0)
+        means = np.nansum(part[present], axis=0) / np.maximum(present.sum() - missing[columns], 1)
+        values[:, columns] = np.where(np.isnan(part), means, part)
+    return values, missing
+
+
+def screen(given: np.ndarray, outcome: np.ndarray | None, weights: np.ndarray) -> Screened:
+    """Fill the missing cells, and the wild ones of the rows that have weight, from those rows.
 
     Among thousands of columns, some have an isolated value by chance. So a wild cell must also be
     so many standard deviations out that Markov's inequality, on fourth powers, expects at most one
     such cell in the whole matrix.
     """
     present, cells = weights > 0, [np.zeros((0, 2), int)]
+    values, missing = _filled(given, present)
     kept, moments = np.flatnonzero(present), _moments(values, present)
     outcome = None if outcome is None else outcome[kept]
     distance = (KURTOSIS * len(kept) * values.shape[1]) ** 0.25
     distance = distance if len(kept) >= FEWEST_VALUES else np.inf
     suspects, step = _suspects(moments, distance), max(1, MOST_GATHERED // len(kept))
+    suspects = suspects[2 * missing[suspects] <= len(kept)]  # Any value is far from so many means.
     for part in (suspects[start : start + step] for start in range(0, len(suspects), step)):
         rows, places = np.nonzero(_wild_cells(values.T[np.ix_(part, kept)].T, outcome, distance))
         cells.append(np.column_stack([kept[rows], part[places]]))
     rows, columns = np.concatenate(cells).T
     if len(rows):
-        values = values.copy("K")
-        for column in np.unique(columns):
-            own = rows[columns == column]
-            values[own, column] = values[np.setdiff1d(kept, own, True), column].mean()
+        values = given.copy("K")
+        values[rows, columns] = np.nan
+        values, _ = _filled(values, present)
         moments = _moments(values, present)
     # A constant column's mean is not needed, and would be every subject's own value.
     means = np.where(moments.varies, moments.mean, 0)
     # A new value has no outcome to bear it out, so it may lie two ranges further.
     with np.errstate(invalid="ignore"):
         reach = distance * moments.standard_deviation + 2 * moments.sides.sum(axis=0)
-    return Screened(values, rows, columns, means, moments.limits(reach))
+    return Screened(values, missing, rows, columns, means, moments.limits(reach))
 
 
-def warn_of_wild(X: Any, values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> None:
-    """Name the first few cells, as the table `X` labels them."""
+def warn_of_wild(
+    X: Any, names: Any, values: np.ndarray, rows: np.ndarray, columns: np.ndarray
+) -> None:
+    """Name the first few cells, by the rows' labels in `X` and any `names` of the columns."""
     if not len(rows):
         return
     index = X.index if hasattr(X, "iloc") else range(len(values))
-    names = list(getattr(X, "columns", range(values.shape[1])))
+    names = names or range(values.shape[1])
     cells = (
         f"{values[i, j]:g} in row {examples([index[i]])} of column {examples([names[j]])}"
         for i, j in zip(rows, columns, strict=True)

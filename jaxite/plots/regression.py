@@ -39,18 +39,23 @@ def path(result: Any, ax: Axes | None = None) -> Axes:
     """
     ax, shown = _by_penalty(ax, result, "Coefficient")
     coef, penalties = result.coef[shown], result.penalties[shown]
+    labels = result.features or [f"column {place}" for place in range(coef.shape[-1])]
+    if coef.ndim == 3:
+        labels = [f"{name}, for {each}" for each in result.classes for name in labels]
+    coef = coef.reshape(len(coef), len(labels))
     entered = np.flatnonzero(coef.any(axis=0))
     entered = entered[np.argsort(-np.count_nonzero(coef[:, entered], axis=0), kind="stable")]
     first, rest = np.split(entered, [NAMED_FEATURES])
     ax.plot(penalties, coef[:, rest], color="0.8", linewidth=0.7)
-    features = result.features
-    names = [f"column {place}" if features is None else features[place] for place in first]
+    names = [labels[place] for place in first]
     legend(ax, dict(zip(names, ax.plot(penalties, coef[:, first]), strict=True)))
     return ax
 
 
 def cross_validation(result: Any, ax: Axes | None = None) -> Axes:
     """Draw the held-out loss against the penalty, with one standard error either side.
+
+    The dashed line marks the best penalty, and the dotted one the largest within a standard error.
 
     Args:
         result: The result of `cv_elastic_net`.
@@ -69,6 +74,7 @@ def cross_validation(result: Any, ax: Axes | None = None) -> Axes:
     penalties, loss, stderr = result.penalties[shown], result.loss[shown], result.loss_stderr[shown]
     ax.fill_between(penalties, loss - stderr, loss + stderr, color="C0", alpha=0.2, linewidth=0)
     ax.plot(penalties, loss, color="C0")
+    ax.axvline(result.one_stderr_penalty, linestyle=":", **GUIDE)
     return ax
 
 

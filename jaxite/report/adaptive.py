@@ -6,57 +6,30 @@ from typing import Any
 
 import numpy as np
 from scipy.special import stdtrit
-from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold, StratifiedKFold
 
 import jaxite
 from jaxite import plots
 from jaxite.report.page import Page, Passage, picture, table
 
-FOLDS = 5
+SPLITS, FEWEST_SAMPLES = 10, 20
 METHOD = (
-    "An elastic net selects features and shrinks their coefficients. Outside knowledge about the "
-    "features (co-data) sets how hard each is shrunk: the data themselves say which groups "
-    "deserve a lighter penalty. That a feature is selected is no test of it, and correlated "
-    "features can stand in for one another."
+    "Outside knowledge about the features (co-data) sets how hard each coefficient is shrunk: the "
+    "data themselves say which features deserve a lighter penalty. That a feature is selected is "
+    "no test of it, and correlated features can stand in for one another."
+)
+STACK = (
+    "The model is a weighted sum of ridge regressions, which suit many small effects, and elastic "
+    "nets, which suit a few large ones. The weights are those that best predict held-out samples."
 )
 
 
-def _test_sets(model: Any, present: np.ndarray, classes: np.ndarray | None) -> list[np.ndarray]:
-    """Fold labels may be keeping one patient's samples together, so they are followed."""
-    if np.ndim(model.folds) > 0:
-        labels = np.asarray(model.folds)
-        return [labels == each for each in np.unique(labels[present])]
-    rows, classes = np.flatnonzero(present), None if classes is None else classes[present]
-    if len(rows) < 4 * FOLDS or (classes is not None and np.bincount(classes).min() < FOLDS):
-        raise jaxite.InputError("There are too few samples.")
-    splitter = KFold if classes is None else StratifiedKFold
-    splits = splitter(FOLDS, shuffle=True, random_state=model.seed).split(rows, classes)
-    return [np.isin(np.arange(len(present)), rows[test]) for _, test in splits]
-
-
-def _held_out(model: Any, X: Any, y: Any, weights: np.ndarray, offset: dict[str, Any]) -> str:
-    """Score whole refits, tuning included. Weights of zero keep the shapes that are compiled."""
-    classifier, survival, scores = hasattr(model, "classes_"), hasattr(model, "event_times_"), []
-    classes = 1 * (np.ravel(y) == model.classes_[1]) if classifier else None
-    try:
-        for test in _test_sets(model, weights > 0, classes):
-            fit = copy(model).fit(X, y, sample_weight=weights * ~test, **offset)
-            if classifier:
-                log_odds = fit.decision_function(X)
-                score = roc_auc_score(classes, log_odds, sample_weight=weights * test)
-            else:
-                score = fit.score(X, y, sample_weight=weights * test, **offset)
-            scores.append(score)
-    except jaxite.InputError as error:
-        return f"The predictions could not be judged on held-out samples. {error}"
-    name, floor = ("AUC", 0.5) if classifier else ("concordance", 0.5) if survival else ("R²", 0)
-    mean, stderr = np.mean(scores), np.std(scores, ddof=1) / np.sqrt(len(scores))
-    clear = mean - stdtrit(len(scores) - 1, 0.975) * stderr > floor
+def _verdict(validation: Any) -> str:
+    name, (estimate, stderr, chance) = next(validation.scores.iterrows())
+    clear = estimate - stdtrit(validation.n_folds - 1, 0.975) * stderr > chance
     doubt = "" if clear else " So it is not clear that the model predicts at all."
     return (
-        f"On held-out samples the {name} is {mean:.2f} (from {min(scores):.2f} to "
-        f"{max(scores):.2f} over {len(scores)} folds); knowing nothing gives {floor}.{doubt}"
+        f"On held-out samples the {name} is {estimate:.2f} (standard error {stderr:.2f}); knowing "
+        f"nothing gives {chance:g}.{doubt}"
     )
 
 
@@ -64,39 +37,58 @@ def _passages(section: list[Any]) -> list[Passage]:
     return [each if isinstance(each, str) else table("", each) for each in section]
 
 
-def adaptive_page(model: Any, X: Any, y: Any, sample_weight: Any = None, **offset: Any) -> Page:
+def _is_fit_of(model: Any, coef: Any) -> bool:
+    same_shape = np.shape(coef) == model.coef_.shape
+    return same_shape and np.allclose(coef, model.coef_, 1e-3, 1e-6 * np.abs(coef).max())
+
+
+def _held_out(model: Any, data: tuple, validation: Any) -> tuple[str, list[Passage]]:
+    try:
+        if validation is None and model.n_samples_ < FEWEST_SAMPLES:
+            raise jaxite.InputError("There are too few samples.")
+        validation = validation or jaxite.validate(model, data, SPLITS, model.seed)
+    except jaxite.InputError as error:
+        return f"The predictions could not be judged on held-out samples. {error}", []
+    refits = "The whole fit was repeated without each fold of the samples."
+    return _verdict(validation), [refits, *_passages(*validation.summary().sections.values())]
+
+
+def adaptive_page(
+    model: Any, X: Any, y: Any, validation: Any = None, bootstrap: Any = None, **more: Any
+) -> Page:
+    for name, result in ("validation", validation), ("bootstrap", bootstrap):
+        if result is not None and not _is_fit_of(model, getattr(result, "coef", None)):
+            raise jaxite.InputError(f"{name}= is about another model, or other data.")
     # The model's own fit has warned of these data, and every refit would again.
     with warnings.catch_warnings(action="ignore", category=jaxite.DataWarning):
-        return _page(model, X, y, sample_weight, offset)
-
-
-def _page(model: Any, X: Any, y: Any, sample_weight: Any, offset: dict[str, Any]) -> Page:
-    again = copy(model).fit(X, y, sample_weight=sample_weight, **offset)
-    same_shape = again.coef_.shape == model.coef_.shape
-    if not (same_shape and np.allclose(again.ridge_coef_, model.ridge_coef_, rtol=1e-3, atol=0)):
-        raise jaxite.InputError(
-            "The report needs the data that this model was fitted to, with any sample_weight= "
-            "and offset=."
-        )
-    weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
-    lines, groups, features = map(_passages, model.summary().sections.values())
-    score = _held_out(model, X, y, weights, offset)
-    refits = f"The whole fit was repeated without each fold of the samples. {score}"
-    codata: list[Passage] = []
+        if not _is_fit_of(model, copy(model).fit(X, y, **more).coef_):
+            raise jaxite.InputError(
+                "The report needs the data that this model was fitted to, with any sample_weight= "
+                "and offset=."
+            )
+        score, sure = _held_out(model, (X, y, more), validation)
+    sections = map(_passages, model.summary().sections.values())
+    lines, stack, codata, groups, covariates, features = sections
     if len(model.groups_) > 1:
         caption = "The penalty that the data chose for each group."
-        codata = [picture(caption, plots.group_penalties, model), *groups]
-    caption = (
-        "The penalties rest on a normal approximation, which is good where points follow the line."
-    )
+        codata += [picture(caption, plots.group_penalties, model), *groups]
+    resampled = bootstrap.summary().sections.values() if bootstrap else ()
+    diagnostics: list[Passage] = []
+    if model.stack_ is None:
+        caption = "The penalties rest on a normal approximation, which is good along the line."
+        diagnostics = [picture(caption, plots.qq, model.normality_check(X))]
     return Page(
         "Which features predict?",
         [" ".join(f"{line}".rstrip(".") + "." for line in lines), score],
         {
-            "The selected features": features,
+            "The strongest features": features,
+            "The unpenalised covariates": covariates,
             "What the co-data say": codata,
-            "How sure we are": [refits],
-            "The method": [METHOD],
-            "Diagnostics": [picture(caption, plots.qq, model.normality_check(X))],
+            "How sure we are": [score, *sure],
+            "How often each feature is selected": [
+                x for each in resampled for x in _passages(each)
+            ],
+            "The method": [METHOD, *[STACK] * bool(stack), *stack],
+            "Diagnostics": diagnostics,
         },
     )

@@ -39,6 +39,7 @@ def write_report(
     data: Any,
     *,
     validation: Any = None,
+    bootstrap: Any = None,
     intervals: Any = None,
     subgroups: Any = None,
     cuts: Any = None,
@@ -54,7 +55,8 @@ def write_report(
         path: The file to write.
         model: A fitted `ITE`, `ATE`, `SubgroupTree` or group-adaptive estimator.
         data: What it was fitted to: the `Study`, or `(X, y)`.
-        validation: For an `ITE` or a tree, what `validate` gave for the same settings and study.
+        validation: For all but an `ATE`, what `validate` gave for the same settings and data.
+        bootstrap: For a group-adaptive estimator, what `bootstrap` gave, to be shown too.
         intervals: For an `ITE`, what `intervals` gave, to be shown too.
         subgroups: Factors for a forest plot, as `ATE.by_subgroup` takes them.
         cuts: Their cut-points, likewise.
@@ -75,6 +77,7 @@ def write_report(
     """
     extras = dict(
         validation=validation,
+        bootstrap=bootstrap,
         intervals=intervals,
         subgroups=subgroups,
         cuts=cuts,

@@ -48,7 +48,19 @@ def _from_version_4(description: dict[str, Any]) -> None:
         fitted |= {"_averages": {"averages": by_scale}, "seed_share_": {"number": "nan"}}
 
 
-MIGRATIONS = _from_version_1, _from_version_2, _from_version_3, _from_version_4
+def _from_version_5(description: dict[str, Any]) -> None:
+    """A group-adaptive model is a single net, with no categories, gaps or strata."""
+    fitted = description["fitted"]
+    if description["kind"] in ("regressor", "classifier", "cox"):
+        fitted |= dict(terms_=fitted["columns_"], categories_=[], stack_=None, sources_=None)
+        fitted |= dict(n_missing_=0, raw_counts_=False)
+    if description["kind"] == "cox":
+        fitted |= dict(strata_=None, event_strata_=None)
+    if description["kind"] == "cv":
+        fitted["relaxation"] = None
+
+
+MIGRATIONS = _from_version_1, _from_version_2, _from_version_3, _from_version_4, _from_version_5
 VERSION = len(MIGRATIONS) + 1
 
 

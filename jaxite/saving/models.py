@@ -21,6 +21,7 @@ _ADAPTIVE = """
     coef_ intercept_ ridge_coef_ ridge_intercept_ spreads_ groups_ ridge_penalties_ rates_
     penalties_ feature_ridge_penalties_ feature_rates_ feature_penalties_ feature_variances_
     uses_codata_ factor_ log_marginal_likelihood_ status_ n_samples_ n_features_in_ columns_
+    terms_ categories_ stack_ sources_ n_missing_ raw_counts_
 """
 _OPTIONAL = "feature_names_in_ group_sizes_ group_shares_ feature_means_ feature_limits_ n_wild_"
 _PATH = "penalties coef intercept status residual family features classes has_offset"
@@ -44,11 +45,11 @@ KINDS = {
     "classifier": Kind("GroupAdaptiveClassifier", f"{_ADAPTIVE} classes_", _OPTIONAL),
     "cox": Kind(
         "GroupAdaptiveCox",
-        f"{_ADAPTIVE} event_times_ log_baseline_hazard_",
+        f"{_ADAPTIVE} event_times_ log_baseline_hazard_ strata_ event_strata_",
         f"{_OPTIONAL} timed_in_days_",
     ),
     "path": Kind("ElasticNetPath", _PATH),
-    "cv": Kind("ElasticNetCV", f"{_PATH} loss loss_stderr"),
+    "cv": Kind("ElasticNetCV", f"{_PATH} loss loss_stderr relaxation"),
 }
 # Unless they are a name or a count, these are code, or hold a value for each row.
 PRIVATE_SETTINGS = "folds", "main_effect", "outcome_model", "propensity_model"

@@ -1,6 +1,7 @@
 """The cluster bootstrap of a whole fit, tuning included."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,13 +12,11 @@ from jaxite.core.runtime.chunks import MEMORY_BUDGET, Batching
 from jaxite.estimators.draws import Draws
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.ite.coefficients import NamedTerms
-from jaxite.estimators.ite.estimator import ITE
 from jaxite.estimators.projection import by_contrast
 from jaxite.estimators.rule import best_arm
 from jaxite.estimators.summary import Passage, Summarized, Summary
 from jaxite.inputs.arguments import check_count
-from jaxite.study.study import Study
-from jaxite.validation.refits import MOST_REPLICATES, check_run, count_failures, fit_study
+from jaxite.validation.refits import MOST_REPLICATES, check_run, count_failures, fit_study, is_net
 
 MOST_TERMS_SHOWN = 20
 
@@ -67,8 +66,8 @@ class Bootstrap(Summarized):
 
 
 def bootstrap(
-    ite: ITE,
-    study: Study,
+    ite: Any,
+    study: Any,
     replicates: int = 1000,
     seed: int = 0,
     *,
@@ -78,18 +77,20 @@ def bootstrap(
     mesh: Mesh | None = None,
     jit: bool = True,
     progress: bool | None = None,
-) -> Bootstrap:
+) -> Any:
     """Refit `ite` on resamples of whole clusters or subjects, drawn within arms.
 
     Args:
-        ite: An `ITE`, fitted or not. Every replicate repeats its tuning.
-        study: The trial or cohort.
+        ite: An `ITE` or a group-adaptive estimator, fitted or not. Every replicate repeats its
+            tuning. A stacked net has every feature, so without `n_selected` each replicate selects
+            25 of them, or a quarter if that is fewer.
+        study: The trial or cohort; for a net, `(X, y)` as for `validate`.
         replicates: How many resamples to draw.
         seed: Decides the resamples.
         chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
 
     Returns:
-        A `Bootstrap`.
+        A `Bootstrap`, or for a net a `NetBootstrap`.
 
     Example:
         >>> import jaxite
@@ -97,6 +98,11 @@ def bootstrap(
         >>> resampled.selection_frequency[["x1", "x2"]].tolist()
         [1.0, 1.0]
     """
+    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
+    if is_net(ite):
+        from jaxite.validation.nets import bootstrap_net  # It loads much of scikit-learn.
+
+        return bootstrap_net(ite, study, replicates, seed, batching)
     check_run(ite, study, seed)
     check_count("replicates", replicates, 1, MOST_REPLICATES)
     schema, arms = study.schema, study.schema.arms
@@ -106,7 +112,6 @@ def bootstrap(
     columns = by_contrast(schema, named.names)
     coef, statuses = np.full((replicates, len(columns)), np.nan), np.zeros(replicates, np.int8)
     agreements, start = np.zeros(len(study.subjects)), 0
-    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     with fitting():
         draws = Draws(core.bootstrap_weights, replicates, procedure.padded, seed)
         for fits in procedure.over(draws, batching):

@@ -55,9 +55,14 @@ def _digest(tree: Any) -> str:
     return digest.hexdigest()
 
 
+def is_net(model: Any) -> bool:
+    """Say whether it is a group-adaptive estimator, without loading scikit-learn if it is not."""
+    return hasattr(model, "normality_check")
+
+
 def check_run(model: Any, study: Any, seed: Any, trees: bool = False) -> None:
     if not isinstance(model, (ITE, SubgroupTree) if trees else ITE):
-        kinds = "jaxite.ITE or SubgroupTree" if trees else "jaxite.ITE"
+        kinds = f"jaxite.ITE{', SubgroupTree' * trees} or group-adaptive estimator"
         raise InputError(f"Expected a {kinds}, fitted or not, but got {type(model).__name__}.")
     check_count("seed", seed, 0, 2**32 - 1)
     require_study(study)

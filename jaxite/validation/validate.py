@@ -25,7 +25,14 @@ from jaxite.study.study import Study
 from jaxite.validation.held_out import Judged, judge
 from jaxite.validation.heterogeneity import heterogeneity_of
 from jaxite.validation.ranking import AREAS, SHARES
-from jaxite.validation.refits import MOST_REPLICATES, Source, check_run, count_failures, fit_study
+from jaxite.validation.refits import (
+    MOST_REPLICATES,
+    Source,
+    check_run,
+    count_failures,
+    fit_study,
+    is_net,
+)
 from jaxite.validation.results import Comparison, Validation
 
 TRAINING_SHARE = 0.5
@@ -128,7 +135,7 @@ def _validate(ite: Any, study: Study, splits: _Splits, level: float) -> Validati
 
 def validate(
     ite: Any,
-    study: Study,
+    study: Any,
     splits: int = 100,
     seed: int = 0,
     *,
@@ -147,7 +154,10 @@ def validate(
 
     Args:
         ite: An `ITE` or a `SubgroupTree`, fitted or not. A list or a mapping compares several.
-        study: It must give `higher_is_better`, and have four sampling units in each arm.
+            Or a group-adaptive estimator, which is cross-validated on its `folds`, dealt anew
+            until there have been `splits` refits.
+        study: It must give `higher_is_better`, and have four sampling units in each arm. For a
+            net it is `(X, y)`, or with more arguments of its fit, `(X, y, {"offset": ...})`.
         splits: How many times to split it.
         seed: Decides the splits.
         training_share: The share of the units that each fit gets.
@@ -155,7 +165,7 @@ def validate(
         chunk_size, memory_budget, vectorize, mesh, jit, progress: As for `core.map_replicates`.
 
     Returns:
-        A `Validation`, or for several methods a `Comparison`.
+        A `Validation`, or for several methods a `Comparison`; for a net, a `NetValidation`.
 
     Example:
         >>> import jaxite
@@ -168,9 +178,13 @@ def validate(
         Subgroups and Predicting Individualized Treatment Effects with Clustered/Longitudinal Data*
         (talk).
     """
+    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
+    if is_net(ite):
+        from jaxite.validation.nets import validate_net  # It loads much of scikit-learn.
+
+        return validate_net(ite, study, splits, seed, batching)
     require_study(study)
     check_between("level", level, 0.01, 0.999999)
-    batching = Batching(chunk_size, memory_budget, vectorize, mesh, jit, progress)
     plan = _Splits(splits, seed, training_share, batching)
     if isinstance(ite, list | tuple):
         named = {describe_setting(getattr(each, "method", "tree")): each for each in ite}

@@ -10,7 +10,7 @@ from jax import Array
 from jaxtyping import Float, Int
 from numpy.typing import ArrayLike
 
-from jaxite.core.runtime.numerics import dot
+from jaxite.core.runtime.numerics import dot, placed
 from jaxite.core.runtime.pytrees import pytree, static
 
 
@@ -35,6 +35,8 @@ class Grouping:
 
     def offsets(self, parameters: Float[Array, " size"], n_cells: int) -> Float[Array, " cells"]:
         """Return what the source adds to each cell's log ridge penalty."""
+        if len(self.cell) == n_cells:  # No two groups overlap.
+            return placed(parameters[self.group], self.cell)
         variances = jnp.exp(-parameters)[self.group]
         pairs = jnp.stack([variances, jnp.ones_like(variances)], axis=1)
         totals, counts = jax.ops.segment_sum(pairs, self.cell, n_cells).T
@@ -114,12 +116,14 @@ class CoData:
     def n_parameters(self) -> int:
         return 1 + sum(source.size for source in self.sources)
 
+    def offsets(self, parameters: Float[Array, " parameters"]) -> list[Float[Array, " cells"]]:
+        """Return what each source adds to each cell's log ridge penalty."""
+        ends = np.cumsum([1, *(source.size for source in self.sources)])
+        parts = zip(self.sources, ends[:-1], ends[1:], strict=True)
+        return [source.offsets(parameters[start:end], self.n_cells) for source, start, end in parts]
+
     def log_ridge_penalties(
         self, parameters: Float[Array, " parameters"]
     ) -> Float[Array, " cells"]:
         """Return each cell's log ridge penalty at these parameters."""
-        total, start = jnp.full(self.n_cells, parameters[0]), 1
-        for source in self.sources:
-            total += source.offsets(parameters[start : start + source.size], self.n_cells)
-            start += source.size
-        return total
+        return sum(self.offsets(parameters), jnp.full(self.n_cells, parameters[0]))

@@ -1,6 +1,7 @@
 """The marginal likelihood of ridge penalties, and the penalties that maximise it."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -19,12 +20,18 @@ from jaxite.core.runtime.hardware import pin
 from jaxite.core.runtime.numerics import dot, floats, gram_rows
 from jaxite.core.runtime.pytrees import pytree
 from jaxite.core.runtime.status import Status
-from jaxite.core.solver.minimize import Minimum, minimize
+from jaxite.core.solver.minimize import Minimum, Objective, minimize
 
+# The precision of a normal prior on each of the co-data's parameters.
+AUTO_SHRINKAGE = 0.25
 # The common log penalty's prior, around a predictor of variance one.
 LEVEL_SD = 3.0
 # Beyond this distance from that centre, a log penalty meets a wall.
 WALL = 20.0
+# Up to this many values, a weighted copy of the columns is quicker than tiles of them.
+MOST_UNTILED = 2**22
+# A slope of the log likelihood that is far inside its sampling error.
+FOLD_SLOPE_TOL = 0.03
 
 
 def log_marginal_likelihood(
@@ -132,8 +139,16 @@ class RidgeData:
         return jnp.where(self.free, 0, jnp.pad(values[self.codata.cell], (1, 0)))
 
     def _kernels(self, variances: Array, cell: Array, n_cells: int) -> Array:
-        tiles = make_tiles(pin(cell), n_cells, variances * self.scale**2)
-        return grams_by_fold(lambda places: self.columns[places], tiles, n_cells)
+        """Classes have the same features and variances, so the first's kernel serves for all."""
+        blocks, (n_columns, n_rows) = self.family.blocks(self.y), self.columns.shape
+        width, height = 1 + (n_columns - 1) // blocks, n_rows // blocks
+        columns, weights = self.columns[:width, :height], (variances * self.scale**2)[:width]
+        if n_cells == 1 and columns.size <= MOST_UNTILED:
+            kernels = dot(columns.T, columns * weights[:, None])[None]
+        else:
+            tiles = make_tiles(pin(cell[:width]), n_cells, weights)
+            kernels = grams_by_fold(lambda places: columns[places], tiles, n_cells)
+        return kernels if blocks == 1 else jnp.kron(jnp.eye(blocks, dtype=kernels.dtype), kernels)
 
     def with_kernels(self) -> RidgeData:
         """Keep a kernel for each cell, where that is small beside the data."""
@@ -210,13 +225,15 @@ def _objective(parameters: Array, data: RidgeData, mode: Array) -> tuple[Array, 
     return data.hyperprior(parameters) - fit.log_likelihood, lax.stop_gradient(fit.mode)
 
 
-@jax.jit
-def search(data: RidgeData, start: Array, kept: Array, tol: ArrayLike) -> Minimum:
+@partial(jax.jit, static_argnames="objective")
+def search(
+    data: RidgeData, start: Array, kept: Array, tol: ArrayLike, objective: Objective = _objective
+) -> Minimum:
     """Maximise the marginal likelihood of the `kept` rows, times the hyperprior."""
     weights = jnp.where(kept, data.weights, 0)
     data = replace(data, weights=weights, rows=jnp.sum(weights)).compressed()
     origin = data.ridge(data.codata.log_ridge_penalties(start)).origin()
-    return minimize(_objective, start, data, lax.stop_gradient(origin), tol)
+    return minimize(objective, start, data, lax.stop_gradient(origin), tol)
 
 
 @jax.jit

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,25 +13,24 @@ from jaxtyping import Bool, Float, Int
 
 from jaxite.core.adaptive import steps
 from jaxite.core.adaptive.codata import CoData
-from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at
+from jaxite.core.adaptive.concave import fit_concave
+from jaxite.core.adaptive.evidence import AUTO_SHRINKAGE, Evidence, evidence_at
 from jaxite.core.adaptive.final_fit import Sparse
 from jaxite.core.adaptive.guard import AMPLE_ROWS, may_overfit
 from jaxite.core.adaptive.held_out import descend_held_out_loss
 from jaxite.core.adaptive.matching import Matched, Scales, match
+from jaxite.core.adaptive.posing import in_data_units, pose
 from jaxite.core.adaptive.priors import Prior
-from jaxite.core.adaptive.rows import Rows, prepare_rows
-from jaxite.core.linear.design import Design, make_design
+from jaxite.core.adaptive.retuning import fit_by_rule
+from jaxite.core.adaptive.rows import Rows
+from jaxite.core.linear.design import Design
 from jaxite.core.linear.tuner import Tuner
-from jaxite.core.objectives.families import as_family
 from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.penalties import ElasticNet
 from jaxite.core.runtime.choices import check_name
 from jaxite.core.runtime.execution import side_by_side
-from jaxite.core.runtime.forking import refuse_if_forked
-from jaxite.core.runtime.numerics import floats
 from jaxite.core.solver.path import Solver
 
-AUTO_SHRINKAGE = 0.25
 TUNINGS = ("marginal-likelihood", "cv")
 
 
@@ -76,36 +75,6 @@ class GroupAdaptiveFit(NamedTuple):
 
 
 @jax.jit
-def _ridge_data(
-    design: Design,
-    rows: Rows,
-    codata: CoData,
-    unpenalized: Any,
-    noise_variance: Any,
-    shrinkage: Any,
-    family: Family,
-) -> RidgeData:
-    """Leave the columns for the caller to add, as `jit` would copy them."""
-    dtype = rows.weights.dtype
-    places = jnp.zeros(0, int) if unpenalized is None else unpenalized
-    if noise_variance is not None:
-        noise_variance = jnp.asarray(noise_variance, dtype) / rows.y_scale**2
-    return RidgeData(
-        columns=jnp.zeros(0),
-        scale=design.training_sets.scale[-1],
-        unpenalized=jnp.pad(places + 1, (1, 0)),
-        codata=codata,
-        y=family.prepare(rows.y),
-        weights=rows.counts,
-        offset=rows.offset,
-        rows=jnp.sum(rows.counts),
-        noise_variance=noise_variance,
-        shrinkage=jnp.asarray(AUTO_SHRINKAGE if shrinkage is None else shrinkage, dtype),
-        family=family,
-    )
-
-
-@jax.jit
 def _result(
     design: Design,
     rows: Rows,
@@ -118,13 +87,12 @@ def _result(
     statuses: list,
 ) -> GroupAdaptiveFit:
     both = jnp.stack([fit.coef, evidence.ridge_coef])
-    (coef, ridge_coef), intercepts = design.in_data_units(both)
-    intercept, ridge_intercept = rows.y_mean + rows.y_scale * intercepts
+    (coef, ridge_coef), (intercept, ridge_intercept) = in_data_units(design, rows, both)
     status = jnp.max(jnp.stack([evidence.status, fit.status, *statuses]))
     return GroupAdaptiveFit(
-        coef=rows.y_scale * coef,
+        coef=coef,
         intercept=intercept,
-        ridge_coef=rows.y_scale * ridge_coef,
+        ridge_coef=ridge_coef,
         ridge_intercept=ridge_intercept,
         cells=matched.cells._replace(penalties=factor * final.cells.penalties),
         groups=matched.groups._replace(penalties=factor * final.groups.penalties),
@@ -153,6 +121,8 @@ def fit_group_adaptive(
     tuning: str = "marginal-likelihood",
     aic: bool = False,
     retune: bool = True,
+    one_stderr: bool = False,
+    relax: bool = False,
     n_selected: ArrayLike | None = None,
     prior: Prior | None = None,
     n_folds: int = 5,
@@ -178,6 +148,9 @@ def fit_group_adaptive(
         tuning: `"cv"` descends the cross-validated loss in place of the marginal likelihood.
         aic: Ignore the co-data unless AIC prefers it.
         retune: False keeps the factor at one.
+        one_stderr: Take the largest factor whose held-out loss is within a standard error of the
+            least.
+        relax: As for `cv_elastic_net`.
         n_selected: Choose the factor so as to select this many features.
         prior: `Bridge` or `SpikeAndSlab` in place of the elastic net, for a stationary point.
         n_folds, folds, seed: The number of folds, and each row's fold from zero. By default they
@@ -201,27 +174,29 @@ def fit_group_adaptive(
     check_name("tuning", tuning, TUNINGS)
     if prior is not None and n_selected is not None:
         raise ValueError("n_selected needs the elastic-net prior.")
-    refuse_if_forked()
-    dtype, n_columns, family = floats(X, y), np.shape(X)[1], as_family(family)
-    rows = prepare_rows(y, weights, counts, offset, folds, seed, dtype, family, n_folds)
-    design = make_design(
+    by_rule = one_stderr or relax
+    if by_rule and not (retune and prior is None and n_selected is None):
+        raise ValueError("one_stderr and relax need retune, and neither n_selected nor a prior.")
+    rows, design, data = pose(
         X,
-        rows.y,
+        y,
+        codata,
+        weights,
         family=family,
-        weights=rows.weights,
-        offset=rows.offset,
-        folds=rows.folds,
+        shrinkage=AUTO_SHRINKAGE if shrinkage is None else shrinkage,
+        unpenalized=unpenalized,
+        offset=offset,
+        noise_variance=noise_variance,
+        counts=counts,
         n_folds=n_folds,
-        standardize=True,
+        folds=folds,
+        seed=seed,
     )
-    codata = codata or CoData(jnp.zeros(n_columns, jnp.int32), (), 1)
-    data = _ridge_data(design, rows, codata, unpenalized, noise_variance, shrinkage, family)
-    data = replace(data, columns=design.columns_of(X)).with_kernels()
-
-    ratio = jnp.asarray(l1_ratio if prior is None else 1.0, dtype)
-    guarded = shrinkage is None and len(codata.sources) > 0 and retune and tuning != "cv"
+    ratio = jnp.asarray(l1_ratio if prior is None else 1.0, rows.y.dtype)
+    guarded = shrinkage is None and len(data.codata.sources) > 0 and retune and tuning != "cv"
+    guarded = guarded and not by_rule
     if weights is None and counts is None:  # Then shapes can spare `jit` the guard's code.
-        guarded = guarded and AMPLE_ROWS * n_columns > len(rows.y)
+        guarded = guarded and AMPLE_ROWS * np.shape(X)[1] > len(rows.y)
     guarded = guarded and may_overfit(data)
     plain = Tuner(design, ElasticNet(ratio), data.penalized(), Solver(), design.null)
     free_terms = unpenalized is not None or offset is not None
@@ -229,7 +204,7 @@ def fit_group_adaptive(
     tune = partial(steps.tune_without_codata, plain, data, free_terms, guarded)
     learnt, (tuner, status, without) = side_by_side(data, [learn, tune])
     tuner = replace(tuner, factors=learnt.matched.factors)
-    wanted = retune and (n_selected is None or tuning == "cv")
+    wanted = retune and ((n_selected is None and not by_rule) or tuning == "cv")
     choice = steps.choose_factor(tuner, data, rows, learnt.evidence, without, guarded, wanted)
     evidence, statuses = learnt.evidence, [status, choice.retuned.status]
     factor, sparse = choice.retuned.factor, choice.evidence
@@ -238,7 +213,15 @@ def fit_group_adaptive(
         sparse = evidence._replace(parameters=parameters)
         evidence = evidence_at(data, learnt.found._replace(parameters=parameters), rows.weights)
         statuses.append(status)
-    fit, factor, final = steps.fit_sparse(tuner, data, sparse, factor, n_selected, prior, retune)
+    final = match(data, sparse, ratio, None)
+    tuner = replace(tuner, factors=final.factors)
+    if prior is not None:
+        final = match(data, sparse, ratio, prior)
+        fit, factor = fit_concave(tuner, data, prior, final, factor, retune)
+    elif by_rule:
+        fit, factor = fit_by_rule(tuner, data, one_stderr, relax)
+    else:
+        fit, factor = steps.fit_sparse(tuner, factor, n_selected)
     matched = final if sparse is evidence else match(data, evidence, ratio, prior)
     uses_codata = choice.uses_codata
     return _result(design, rows, evidence, matched, final, factor, fit, uses_codata, statuses)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jaxite.core.adaptive.evidence import Evidence, RidgeData, search
+from jaxite.core.adaptive.evidence import FOLD_SLOPE_TOL, Evidence, RidgeData, search
 from jaxite.core.adaptive.matching import match
 from jaxite.core.adaptive.retuning import Retuned, retune
 from jaxite.core.linear.tuner import Tuner
@@ -16,7 +16,6 @@ from jaxite.core.runtime.execution import held_fixed, map_folds
 # Co-data are dropped only if their held-out log likelihood is lower by more than this. A Gaussian
 # response needs no such margin: there it helped useless co-data and did nothing for useful ones.
 BENEFIT_OF_DOUBT = 2.0
-FOLD_SLOPE_TOL = 0.03
 
 # With more rows than this for each column, the groups' penalties can hardly overfit.
 AMPLE_ROWS = 5

@@ -10,23 +10,18 @@ from jax import Array, lax
 from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.evidence import RidgeData
-from jaxite.core.adaptive.final_fit import GRID, with_path_tol
-from jaxite.core.linear.tuner import Choice, Tuner
+from jaxite.core.adaptive.final_fit import GRID, Sparse, with_path_tol
+from jaxite.core.linear.relaxed import cross_validate_relaxed
+from jaxite.core.linear.tuner import Choice, Tuner, within_one_stderr
 from jaxite.core.runtime.execution import when
 from jaxite.core.runtime.numerics import dot, epsilon, geometric
 from jaxite.core.runtime.status import Status
+from jaxite.core.solver.path import PATH_TOL
 
 # The first grid goes down to this share of the factor that selects nothing.
 FIRST_DEPTH = 0.1
 # There the residual is still within 1% of the penalty, as at the end of an ordinary path.
 FIRST_TOL = 1e-3
-# A Laplace prior on the log of that share steadies the choice in small samples.
-USUAL_SHARE = 0.4
-PRIOR_SLOPE = 6.0
-# A Gaussian response gains less from shrinking hard, so its prior is flatter.
-GAUSSIAN_PRIOR_SLOPE = 1.5
-# Its density never falls below this part of its peak, so that a strong signal can overrule it.
-PRIOR_FLOOR = 0.002
 
 
 class Retuned(NamedTuple):
@@ -48,7 +43,7 @@ def _settle(
 ) -> tuple[Retuned, Array]:
     """Take the grid point nearest the posterior mean of the log factor; say if it may lie lower.
 
-    The least loss alone jumps about from sample to sample.
+    The prior is flat. The least loss alone jumps about from sample to sample.
     """
     factors = jnp.concatenate(grids)
     choice = lax.stop_gradient(jax.tree.map(lambda *parts: jnp.hstack(parts), *choices))
@@ -56,18 +51,20 @@ def _settle(
     depths = lax.stop_gradient(jnp.log(jnp.where(factors > 0, factors / factors[0], 1)))
     spacings = [depths[at] - depths[at + 1] for at in range(0, len(depths), GRID)]
     steps = jnp.concatenate([jnp.full(GRID, spacing) for spacing in spacings])
-    slope = GAUSSIAN_PRIOR_SLOPE if gaussian else PRIOR_SLOPE
-    prior = jnp.exp(-slope * jnp.abs(depths - jnp.log(USUAL_SHARE))) + PRIOR_FLOOR
-    posterior = jax.nn.softmax(jnp.log(steps * prior) - costs)
+    posterior = jax.nn.softmax(jnp.log(steps) - costs)
     mean = jnp.nan_to_num(dot(posterior, depths))
     best = jnp.argmin(jnp.where(jnp.isfinite(costs), jnp.abs(depths - mean), jnp.inf))
     return Retuned(factors[best], costs[best], choice.status[best]), posterior[-2:].sum() > 0.05
 
 
 @jax.jit
+def _depth(scale: Array, rows: Array) -> Array:
+    return jnp.where(jnp.sum(scale != 0) >= rows, 1e-2, 1e-4)
+
+
+@jax.jit
 def _below(grid: Array, scale: Array, rows: Array) -> Array:
-    depth = jnp.where(jnp.sum(scale != 0) >= rows, 1e-2, 1e-4)
-    return geometric(grid[-1], depth / FIRST_DEPTH, GRID + 1)[1:]
+    return geometric(grid[-1], _depth(scale, rows) / FIRST_DEPTH, GRID + 1)[1:]
 
 
 def retune(tuner: Tuner, data: RidgeData) -> Retuned:
@@ -82,3 +79,15 @@ def retune(tuner: Tuner, data: RidgeData) -> Retuned:
         return _settle([upper, lower], [first, tuner.cross_validate(lower)], rows, gaussian)[0]
 
     return when(near_end, go_on, found)
+
+
+def fit_by_rule(tuner: Tuner, data: RidgeData, one_stderr: bool, relax: bool) -> tuple[Sparse, Any]:
+    """Choose as `cv_elastic_net` does, on one fine grid; return the fit there and its factor."""
+    tuner, grid = tuner.with_tol(PATH_TOL), tuner.grid(4 * GRID, _depth(data.scale, data.rows))
+    if relax:
+        path, choice, _ = cross_validate_relaxed(tuner, grid)
+    else:
+        path = tuner.solve(tuner.all_rows, grid)
+        choice = tuner.cross_validate(grid, path.status)
+    best = within_one_stderr(choice.loss, choice.stderr, grid) if one_stderr else choice.best
+    return Sparse(path.coef[best], choice.status[best]), grid[best]

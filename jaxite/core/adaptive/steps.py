@@ -11,11 +11,9 @@ from jax import Array
 
 from jaxite.core.adaptive import final_fit, retuning
 from jaxite.core.adaptive.codata import CoData
-from jaxite.core.adaptive.concave import fit_concave
 from jaxite.core.adaptive.evidence import Evidence, RidgeData, evidence_at, search
 from jaxite.core.adaptive.guard import retune_guarded
 from jaxite.core.adaptive.matching import Matched, match
-from jaxite.core.adaptive.priors import Prior
 from jaxite.core.adaptive.rows import Rows
 from jaxite.core.linear.tuner import Tuner
 from jaxite.core.objectives.penalties import ElasticNet
@@ -96,26 +94,13 @@ def choose_factor(
     return either(guarded, guard, trust)
 
 
-def fit_sparse(
-    tuner: Tuner,
-    data: RidgeData,
-    evidence: Evidence,
-    factor: Any,
-    n_selected: Any,
-    prior: Prior | None,
-    retune: bool,
-) -> tuple[final_fit.Sparse, Any, Matched]:
-    """Return the fit, with the factor and the penalties that it ended on."""
-    matched = match(data, evidence, _l1_ratio(tuner), None)
-    tuner = replace(tuner, factors=matched.factors)
-    if prior is not None:
-        matched = match(data, evidence, _l1_ratio(tuner), prior)
-        return *fit_concave(tuner, data, prior, matched, factor, retune), matched
+def fit_sparse(tuner: Tuner, factor: Any, n_selected: Any) -> tuple[final_fit.Sparse, Any]:
+    """Return the fit, with the factor that it ended on."""
     if n_selected is None:
-        return final_fit.fit_at(tuner, factor), factor, matched
+        return final_fit.fit_at(tuner, factor), factor
     factor, status = final_fit.factor_for_count(tuner, n_selected)
     fit = final_fit.fit_at(tuner, factor)
-    return fit._replace(status=jnp.maximum(fit.status, status)), factor, matched
+    return fit._replace(status=jnp.maximum(fit.status, status)), factor
 
 
 def _l1_ratio(tuner: Tuner) -> Any:

@@ -10,7 +10,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.linear.design import Design, make_design
-from jaxite.core.linear.tuner import Path, Tuner
+from jaxite.core.linear.relaxed import cross_validate_relaxed
+from jaxite.core.linear.tuner import Path, Tuner, path_in_data_units, within_one_stderr
 from jaxite.core.objectives.family import Family
 from jaxite.core.objectives.penalties import ElasticNet, GroupLasso, Penalty
 from jaxite.core.solver.path import MAX_STEPS, Inner, Solver
@@ -47,6 +48,7 @@ class CrossValidation(NamedTuple):
         loss: The mean held-out deviance, twice the loss; infinite where a fit failed.
         loss_stderr: Its standard error, from the scatter between folds.
         best_index: The place of the least loss.
+        relaxation: With `relax`, each penalty's share of the unpenalised fit.
 
     Example:
         >>> X = jnp.array([[-1.0], [1.0], [-1.0], [1.0]])
@@ -65,6 +67,12 @@ class CrossValidation(NamedTuple):
     loss: Float[Array, " path"]
     loss_stderr: Float[Array, " path"]
     best_index: Int[Array, ""]
+    relaxation: Float[Array, " path"] | None = None
+
+    @property
+    def one_stderr_index(self) -> Int[Array, ""]:
+        """The place of the largest penalty whose loss is within a standard error of the least."""
+        return within_one_stderr(self.loss, self.loss_stderr, self.penalties)
 
     @property
     def best_penalty(self) -> Float[Array, ""]:
@@ -231,6 +239,7 @@ def cv_elastic_net(
     max_steps: ArrayLike = MAX_STEPS,
     max_working_set: int | None = None,
     inner: Inner = "auto",
+    relax: bool = False,
 ) -> CrossValidation:
     """Cross-validate `elastic_net_path` by the held-out deviance.
 
@@ -242,6 +251,8 @@ def cv_elastic_net(
         folds, n_folds: Each row's fold from zero, and their number.
         penalties, penalty_factors, n_penalties, min_ratio: As for `elastic_net_path`.
         intercept, standardize, tol, max_steps, max_working_set, inner: As for `elastic_net`.
+        relax: Blend each fit with the unpenalised fit of the features that it selects. That has
+            the share, of 0, ¼, ½, ¾ or 1, with the least held-out loss.
 
     Returns:
         A `CrossValidation`.
@@ -260,6 +271,11 @@ def cv_elastic_net(
     tuner = _tuner(design, penalty_factors, l1_ratio, groups, solver)
     needs_null = penalty_factors is not None or offset is not None
     tuner, path = _path(tuner, penalties, n_penalties, min_ratio, needs_null)
-    choice = tuner.cross_validate(path.penalties, path.status)
+    if relax:
+        blends, choice, relaxation = cross_validate_relaxed(tuner, path.penalties)
+        choice = choice._replace(status=jnp.maximum(choice.status, path.status))
+        path = path_in_data_units(design, path.penalties, blends)
+    else:
+        choice, relaxation = tuner.cross_validate(path.penalties, path.status), None
     path = path._replace(status=choice.status)
-    return CrossValidation(*path, choice.loss, choice.stderr, choice.best)
+    return CrossValidation(*path, choice.loss, choice.stderr, choice.best, relaxation)

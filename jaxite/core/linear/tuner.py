@@ -14,7 +14,7 @@ from jaxtyping import Float, Int
 from jaxite.core.linear.design import Design
 from jaxite.core.objectives.penalties import Penalty
 from jaxite.core.runtime.execution import map_folds
-from jaxite.core.runtime.numerics import dot, geometric, safe_divide, safe_sqrt
+from jaxite.core.runtime.numerics import dot, geometric, namespace, safe_divide, safe_sqrt
 from jaxite.core.runtime.pytrees import pytree
 from jaxite.core.runtime.status import Status
 from jaxite.core.solver.path import Solver, solve_path
@@ -56,8 +56,16 @@ class Choice(NamedTuple):
     best: Int[Array, ""]
 
 
+def within_one_stderr(loss: Array, stderr: Array, penalties: Array) -> Array:
+    """Find the largest penalty whose loss is within a standard error of the least."""
+    xp = namespace(loss)
+    best = xp.argmin(loss, axis=-1, keepdims=True)
+    close = loss <= xp.take_along_axis(loss + stderr, best, -1)
+    return xp.argmax(xp.where(close, penalties, -1), axis=-1)
+
+
 @jax.jit
-def _choose(
+def choose(
     held_out: Float[Array, "folds path"],
     fold_weights: Float[Array, " folds"],
     fold_status: Int[Array, "folds path"],
@@ -96,19 +104,20 @@ class Tuner:
         return np.int32(self.design.n_folds)
 
     @jax.jit
-    def _without(self, fold: ArrayLike) -> tuple[Array, Array]:
+    def without(self, fold: ArrayLike) -> tuple[Array, Array]:
+        """Return the factors and the start of the training set that leaves out this fold."""
         scale = self.design.training_set(fold).scale
         start = jnp.zeros_like(scale) if self.start is None else safe_divide(self.start, scale)
         return self.factors[fold] if np.ndim(self.factors) == 2 else self.factors, start
 
     def solve(self, fold: ArrayLike, penalties: ArrayLike) -> Solution:
         """Solve the path on the training set that leaves out this fold."""
-        loss, (factors, start) = self.design.training(fold), self._without(fold)
+        loss, (factors, start) = self.design.training(fold), self.without(fold)
         return solve_path(loss, self.penalty, penalties, factors, start=start, solver=self.solver)
 
     def path(self, penalties: Array) -> Path:
         """Solve the path on all rows."""
-        return _in_data_units(self.design, penalties, self.solve(self.all_rows, penalties))
+        return path_in_data_units(self.design, penalties, self.solve(self.all_rows, penalties))
 
     def with_tol(self, tol: ArrayLike) -> Tuner:
         return replace(self, solver=replace(self.solver, tol=tol))
@@ -124,7 +133,7 @@ class Tuner:
 
     def largest_penalty(self) -> Float[Array, ""]:
         """Return the smallest penalty that selects nothing."""
-        factors, start = self._without(self.all_rows)
+        factors, start = self.without(self.all_rows)
         _, gradient = self.design.training(self.all_rows).evaluate(start[None])
         entry = self.penalty.entry_strength(gradient[0])
         return jnp.max(safe_divide(entry, jnp.where(jnp.isinf(factors), 0, factors)))
@@ -136,17 +145,17 @@ class Tuner:
     def cross_validate(self, penalties: Array, status: ArrayLike = 0) -> Choice:
         """Choose by held-out loss. `status` is that of the fits on all rows."""
         held_out, statuses = map_folds(_held_out, (self, penalties), self.design.n_folds)
-        return _choose(held_out, self.design.fold_weights, statuses, status)
+        return choose(held_out, self.design.fold_weights, statuses, status)
 
     def cross_validate_keeping_paths(self, penalties: Array) -> tuple[Choice, Solution]:
         """Also return each training set's path. That of all rows is last, from the same loop."""
         held_out, paths = map_folds(_scored, (self, penalties), self.design.n_folds + 1)
         status = paths.status
-        return _choose(held_out[:-1], self.design.fold_weights, status[:-1], status[-1]), paths
+        return choose(held_out[:-1], self.design.fold_weights, status[:-1], status[-1]), paths
 
 
 @jax.jit
-def _in_data_units(design: Design, penalties: Array, solution: Solution) -> Path:
+def path_in_data_units(design: Design, penalties: Array, solution: Solution) -> Path:
     coef, intercept = design.in_data_units(solution.coef)
     return Path(penalties, coef, intercept, solution.status, solution.steps, solution.residual)
 

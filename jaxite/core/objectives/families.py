@@ -8,7 +8,8 @@ from jax import Array
 from jax.scipy.special import gammaln, logit
 
 from jaxite.core.objectives.family import Family
-from jaxite.core.objectives.survival import Cox
+from jaxite.core.objectives.multinomial import Multinomial
+from jaxite.core.objectives.survival import Cox, EfronCox
 from jaxite.core.runtime.choices import chosen
 from jaxite.core.runtime.numerics import dot
 
@@ -99,6 +100,8 @@ FAMILIES: dict[str, Family] = {
     "binomial": Logistic(),
     "poisson": Poisson(),
     "cox": Cox(),
+    "cox-efron": EfronCox(),
+    "multinomial": Multinomial(),
 }
 
 

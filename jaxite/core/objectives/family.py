@@ -92,6 +92,10 @@ class Family(Pytree):
     def prepare(self, y: Array) -> Any:
         return y
 
+    def blocks(self, y: Any) -> int:
+        # How many times each sample is among the rows, as it is once for each class.
+        return 1
+
     def total(self, predictors: Float[Array, "n m"], y: Any, weights: Array) -> Float[Array, " m"]:
         predictors = self.tamed(predictors, y[:, None], weights[:, None])
         return dot(weights, self.loss(predictors, y[:, None]))

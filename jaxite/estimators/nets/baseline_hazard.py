@@ -39,3 +39,19 @@ def pooled_steps(
     means = np.add.reduceat(rises * times, starts) / np.add.reduceat(rises, starts)
     shared = np.maximum.reduceat(np.where(events >= FEWEST_POOLED, times, -np.inf), starts)
     return np.where(np.isfinite(shared), shared, means), log_hazard[ends - 1]
+
+
+def steps_by_stratum(
+    time: np.ndarray,
+    event: np.ndarray,
+    counts: np.ndarray,
+    log_hazard: np.ndarray,
+    stratum: np.ndarray,
+) -> list[np.ndarray]:
+    """Return each stratum's `pooled_steps` in turn, and the stratum of each step."""
+    steps = []
+    for each in np.unique(stratum[event * counts > 0]):
+        own = stratum == each
+        times, hazards = pooled_steps(time[own], event[own], counts[own], log_hazard[own])
+        steps.append((times, hazards, np.full(len(times), each)))
+    return [np.concatenate(parts) for parts in zip(*steps, strict=True)]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from jaxite.errors import InputError
+from jaxite.inputs.responses import stratum_of
 
 
 def _later_and_lower(order: np.ndarray, rank: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -19,16 +20,20 @@ def _later_and_lower(order: np.ndarray, rank: np.ndarray, weights: np.ndarray) -
     return total
 
 
-def concordance(
-    time: np.ndarray, event: np.ndarray, risk: np.ndarray, weights: np.ndarray
-) -> float:
+def concordance(y: np.ndarray, risk: np.ndarray, weights: np.ndarray) -> float:
     """Tied risks count as half. A subject censored at an event's time outlived it."""
+    time, event, stratum = y[:, 0], y[:, 1] > 0, stratum_of(y)
     order = 2 * np.unique(time, return_inverse=True)[1] + ~event
     rank, failed = np.unique(risk, return_inverse=True)[1], weights * event
-    running = np.cumsum(np.bincount(order, weights))
-    pairs = failed @ (running[-1] - running[order])
+
+    def later_and_lower(rank: np.ndarray) -> np.ndarray:
+        """Strata lie above one another in both senses, so no pair across two counts."""
+        keys = (stratum * (each.max() + 1) + each for each in (order, rank))
+        first, second = (np.unique(key, return_inverse=True)[1] for key in keys)
+        return _later_and_lower(first, second, weights)
+
+    pairs = failed @ later_and_lower(order.max() - order)
     if pairs <= 0:
         raise InputError("Concordance needs an event that some other subject outlives.")
-    right = failed @ _later_and_lower(order, rank, weights)
-    wrong = failed @ _later_and_lower(order, rank.max() - rank, weights)
+    right, wrong = failed @ later_and_lower(rank), failed @ later_and_lower(rank.max() - rank)
     return float(0.5 + (right - wrong) / (2 * pairs))

@@ -5,21 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
 from jaxite import core
-from jaxite.errors import InputError
+from jaxite.errors import InputError, examples
 from jaxite.estimators.fitting import fitting
 from jaxite.estimators.group_adaptive_base import GroupAdaptive
-from jaxite.estimators.nets.baseline_hazard import pooled_steps
+from jaxite.estimators.nets.baseline_hazard import steps_by_stratum
 from jaxite.estimators.nets.concordance import concordance
 from jaxite.inputs.arguments import check_between, check_choice
-from jaxite.inputs.matrix import read_offset, read_vector, read_weights, require_aligned
-from jaxite.inputs.responses import read_survival, read_times, timed_in_days
+from jaxite.inputs.cells import label
+from jaxite.inputs.matrix import read_codes, read_offset, read_vector, read_weights, require_aligned
+from jaxite.inputs.responses import cox_family, read_survival, read_times, stratum_of, timed_in_days
 
 
 @dataclass(eq=False, repr=False)
@@ -107,9 +108,10 @@ class GroupAdaptiveRegressor(RegressorMixin, GroupAdaptive):
 
 
 class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
-    """The group-adaptive elastic net for two classes. It takes the arguments of `GroupAdaptive`.
+    """The group-adaptive elastic net for classes. It takes the arguments of `GroupAdaptive`.
 
-    Coefficients are log odds of the second of the sorted `classes_`. Its `score` is the accuracy.
+    With two, coefficients are log odds of the second of the sorted `classes_`. With more, the fit
+    is multinomial, and `coef_` has a row for each. Its `score` is the accuracy.
 
     Example:
         >>> import numpy as np, jaxite
@@ -136,9 +138,8 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
         if labels.dtype.kind == "f" and np.isfinite(labels).all():
             check_classification_targets(labels)
         y = y if isinstance(y, pd.Series) else labels  # Errors cite its index.
-        _, training = self._fit(X, y, "logistic", sample_weight)
-        codes = training.response.values
-        self.classes_ = labels[[np.argmin(codes), np.argmax(codes)]]
+        _, training = self._fit(X, y, "multinomial", sample_weight)
+        self.classes_ = labels[np.unique(training.response.values, return_index=True)[1]]
         return self
 
     def decision_function(self, X: Any, ridge: bool = False) -> np.ndarray:
@@ -148,7 +149,7 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
             X, ridge: As for `predict`.
 
         Returns:
-            Each row's log odds of the second class.
+            Each row's log odds of the second class; with more classes, a column for each.
         """
         return self._predictor(X, ridge)
 
@@ -161,7 +162,8 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
         Returns:
             Rows by `classes_`.
         """
-        return expit(np.outer(self._predictor(X, ridge), [-1, 1]))
+        scores = self._predictor(X, ridge)
+        return softmax(scores, axis=1) if scores.ndim == 2 else expit(np.outer(scores, [-1, 1]))
 
     def predict(self, X: Any, ridge: bool = False) -> np.ndarray:
         """Classify rows.
@@ -171,26 +173,26 @@ class GroupAdaptiveClassifier(ClassifierMixin, GroupAdaptive):
             ridge: Use the ridge fit in place of the sparse one.
 
         Returns:
-            Each row's likelier class.
+            Each row's likeliest class.
         """
-        second = self._predictor(X, ridge) > 0
-        return self.classes_[second.astype(int)]
-
-    def __sklearn_tags__(self) -> Any:
-        tags: Any = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+        best = self.predict_proba(X, ridge).argmax(axis=1)
+        return self.classes_[best]
 
 
+@dataclass(eq=False, repr=False)
 class GroupAdaptiveCox(GroupAdaptive):
-    """The group-adaptive elastic net for survival. It takes the arguments of `GroupAdaptive`.
+    """The group-adaptive elastic net for survival. `intercept_` only centres the predictor.
 
-    Ties follow Breslow's rule. `intercept_` only centres the predictor.
+    It takes the arguments of `GroupAdaptive`, and this:
+
+    Args:
+        ties: The rule for events at the same time: `"breslow"`, or the more exact `"efron"`.
 
     Attributes:
         event_times_: The times at which the survival curves step down. Each stands for at least
             three neighbouring events, so that the model reveals no subject's own time.
-        log_baseline_hazard_: Breslow's log cumulative hazard after each, for a predictor of zero.
+        log_baseline_hazard_: The log cumulative hazard after each, for a predictor of zero.
+        strata_, event_strata_: Any strata's sorted labels, and each step's place among them.
         timed_in_days_: Whether the times were durations, which are counted in days.
 
     Example:
@@ -204,24 +206,32 @@ class GroupAdaptiveCox(GroupAdaptive):
         True
     """
 
+    _: KW_ONLY
+    ties: str = "breslow"
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn the penalties, the coefficients and the baseline hazard.
 
         Args:
             X: An array or table of rows by features.
-            y: A column of times and one of events, or a structured array of the two.
+            y: A column of times and one of events, or a structured array of the two. A third,
+                named `stratum`, gives each stratum a baseline hazard of its own.
             sample_weight: Each row's weight.
 
         Returns:
             This estimator, fitted.
         """
-        _, (values, response, weights, counts) = self._fit(X, y, "cox", sample_weight)
-        time, event = response.values.T
+        _, (values, response, weights, counts) = self._fit(
+            X, y, cox_family(self.ties), sample_weight
+        )
+        y_read, (time, event) = response.values, response.values.T[:2]
         self.timed_in_days_ = timed_in_days(y, len(time))
         with fitting(small_matrices=False):
             predictor = values @ self.coef_ + self.intercept_
-            hazard = np.asarray(core.log_baseline_hazard(predictor, response.values, weights))
-        self.event_times_, self.log_baseline_hazard_ = pooled_steps(time, event, counts, hazard)
+            hazard = np.asarray(core.log_baseline_hazard(predictor, y_read, weights, self.ties))
+        steps = steps_by_stratum(time, event, counts, hazard, stratum_of(y_read))
+        self.event_times_, self.log_baseline_hazard_, self.event_strata_ = steps
+        self.strata_ = response.strata
         return self
 
     def predict(self, X: Any, ridge: bool = False) -> np.ndarray:
@@ -236,24 +246,44 @@ class GroupAdaptiveCox(GroupAdaptive):
         """
         return self._predictor(X, ridge)
 
-    def predict_survival(self, X: Any, times: Any = None) -> np.ndarray:
+    def predict_survival(self, X: Any, times: Any = None, strata: Any = None) -> np.ndarray:
         """Predict survival curves.
 
         Args:
             X: Rows with the features of the fit.
-            times: Where to read the curves; by default, at `event_times_`.
+            times: Where to read the curves; by default, at the distinct `event_times_`.
+            strata: After a stratified fit, each row's stratum, or one for all.
 
         Returns:
             The probability of no event yet, as rows by times.
         """
-        predictor, hazard = self.predict(X), self.log_baseline_hazard_
+        require_aligned(X, strata=strata)
+        predictor, asked = self.predict(X), np.unique(self.event_times_)
         if times is not None:
             # Durations can be asked for only if the unit of the fitted times is known.
             read = read_times if getattr(self, "timed_in_days_", False) else read_vector
             asked = read("times", np.atleast_1d(times), np.size(times))
-            hazard = np.append(-np.inf, hazard)[np.searchsorted(self.event_times_, asked, "right")]
+        stratum = self._places(strata, len(predictor))
+        hazard = np.zeros((len(predictor), len(asked)))
+        for each in np.unique(stratum):
+            own = slice(None) if self.strata_ is None else self.event_strata_ == each
+            steps = np.searchsorted(self.event_times_[own], asked, "right")
+            hazard[stratum == each] = np.append(-np.inf, self.log_baseline_hazard_[own])[steps]
         with np.errstate(over="ignore"):
             return np.exp(-np.exp(predictor[:, None] + hazard))
+
+    def _places(self, strata: Any, length: int) -> np.ndarray:
+        if (strata is None) != (self.strata_ is None):
+            raise InputError("Give strata= if, and only if, the model was fitted with strata.")
+        if self.strata_ is None:
+            return np.zeros(length, int)
+        codes, found = read_codes(
+            "strata", strata if np.ndim(strata) else [strata] * length, length
+        )
+        places = pd.Index(map(label, self.strata_)).get_indexer([label(each) for each in found])
+        if unseen := [each for each, place in zip(found, places, strict=True) if place < 0]:
+            raise InputError(f"The fit had no stratum {examples(unseen)}.")
+        return places[codes]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Judge the predicted risks.
@@ -262,10 +292,10 @@ class GroupAdaptiveCox(GroupAdaptive):
             X, y, sample_weight: As for `fit`.
 
         Returns:
-            Harrell's concordance: how often the first of two to fail had the higher risk.
+            Harrell's concordance: how often the first of two to fail had the higher risk. With
+            strata, only pairs within one are compared.
         """
         require_aligned(X, y=y, sample_weight=sample_weight)
         risk = self.predict(X)
         weights = read_weights("sample_weight", sample_weight, len(risk))
-        time, event = read_survival(y, len(risk)).T
-        return concordance(time, event > 0, risk, weights)
+        return concordance(read_survival(y, len(risk))[0], risk, weights)

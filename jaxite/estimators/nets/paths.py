@@ -7,18 +7,20 @@ from inspect import signature
 from typing import Any, NamedTuple, cast
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, softmax
 
 from jaxite import core
+from jaxite.core.linear.tuner import within_one_stderr
 from jaxite.core.objectives.families import FAMILIES
 from jaxite.core.runtime.threads import interruptibly
 from jaxite.errors import ConvergenceWarning, InputError, examples, warn
 from jaxite.estimators.fitting import fitting
+from jaxite.estimators.nets.classes import ByClass
 from jaxite.estimators.nets.folds import row_folds
 from jaxite.estimators.padding import pad_regression
 from jaxite.inputs import matrix
 from jaxite.inputs.arguments import check_between, check_choice, check_count
-from jaxite.inputs.responses import read_response
+from jaxite.inputs.responses import cox_family, read_response
 
 MOST_PENALTIES = 10_000
 # Beyond this many values, a padded copy would be a good part of a path's time.
@@ -31,13 +33,13 @@ class ElasticNetPath:
 
     Attributes:
         penalties: In the order given, or else from the largest.
-        coef: Penalties by features.
-        intercept: For each penalty.
+        coef: Penalties by features; for a multinomial fit, penalties by classes by features.
+        intercept: For each penalty, and any class.
         status: A `jaxite.core.Status` code for each penalty; zero means converged.
         residual: Each fit's optimality residual.
         family: The family's name.
         features: The names of the columns of `X`, if it was a table.
-        classes: For a logistic fit, the labels of zero and one.
+        classes: For a logistic fit, the labels of zero and one; for a multinomial one, of each.
         has_offset: Whether the fit had an offset.
 
     Example:
@@ -66,14 +68,17 @@ class ElasticNetPath:
             offset: These rows' own, which is needed after a fit with one.
 
         Returns:
-            The mean response, or Cox's log relative hazard, as rows by penalties.
+            The mean response, or Cox's log relative hazard, as rows by penalties. A multinomial
+            fit has a last axis of classes.
         """
         matrix.require_aligned(X, offset=offset)
         values, _ = matrix.read_matrix(matrix.in_order(X, self.features))
-        found, fitted = values.shape[1], self.coef.shape[1]
+        found, fitted = values.shape[1], self.coef.shape[-1]
         if found != fitted:
             raise InputError(f"X has {found} columns, but the fit has {fitted}.")
-        predictor = values @ self.coef.T + self.intercept
+        predictor = np.tensordot(values, self.coef, (1, -1)) + self.intercept
+        if self.family == "multinomial":
+            return softmax(predictor, axis=-1)
         predictor += matrix.read_offset(offset, len(values), self.has_offset)[:, None]
         if self.family == "poisson":
             return np.exp(predictor)
@@ -88,6 +93,7 @@ class ElasticNetCV(ElasticNetPath):
         loss: Each penalty's mean held-out deviance; infinite where a fit failed.
         loss_stderr: Its standard error.
         folds: Each row's fold, numbered from zero. A saved result does not hold it.
+        relaxation: With `relax`, each penalty's share of the unpenalised fit.
 
     Example:
         >>> import numpy as np, jaxite
@@ -100,6 +106,7 @@ class ElasticNetCV(ElasticNetPath):
     loss: np.ndarray
     loss_stderr: np.ndarray
     folds: np.ndarray | None = None
+    relaxation: np.ndarray | None = None
 
     @property
     def best_index(self) -> int:
@@ -111,6 +118,16 @@ class ElasticNetCV(ElasticNetPath):
         """The penalty with the least `loss`."""
         return float(self.penalties[self.best_index])
 
+    @property
+    def one_stderr_index(self) -> int:
+        """The place of the largest penalty whose `loss` is within a standard error of the least."""
+        return int(within_one_stderr(self.loss, self.loss_stderr, self.penalties))  # pyright: ignore[reportArgumentType]
+
+    @property
+    def one_stderr_penalty(self) -> float:
+        """That penalty, which glmnet calls `lambda.1se`."""
+        return float(self.penalties[self.one_stderr_index])
+
 
 class _Job(NamedTuple):
     """Checked arguments for the core, padded."""
@@ -121,6 +138,7 @@ class _Job(NamedTuple):
     restore: Any
     """The index that returns the core's decreasing penalties to the user's order."""
     labels: dict[str, Any]
+    layout: ByClass | None
 
 
 def _explaining_names[Function: Callable[..., Any]](function: Function) -> Function:
@@ -176,12 +194,17 @@ def _check(
     min_ratio: float | None,
     intercept: bool,
     max_steps: int,
+    ties: str,
     folds: Any = None,
     seed: int = 0,
     cross_validated: bool = False,
 ) -> _Job:
     matrix.require_aligned(X, y=y, weights=weights, offset=offset)
     check_choice("family", family, tuple(FAMILIES))
+    if ties != "breslow" and family != "cox":
+        raise InputError("ties= belongs to family='cox'.")
+    if family == "multinomial" and (offset is not None or not intercept):
+        raise InputError("A multinomial fit has intercepts, and takes no offset.")
     check_between("l1_ratio", l1_ratio, 0, 1)
     check_between("tol", tol, 0, 1)
     check_count("n_penalties", n_penalties, 1, MOST_PENALTIES)
@@ -219,7 +242,7 @@ def _check(
     by_column = dict(penalty_factors=penalty_factors, groups=groups)
     arguments = pad_regression(values, by_row, by_column, LARGEST_PADDED) | dict(
         penalties=penalties,
-        family=family,
+        family=cox_family(ties) if family == "cox" else family,
         l1_ratio=float(l1_ratio),
         n_penalties=int(n_penalties),
         min_ratio=float(min_ratio),
@@ -230,14 +253,32 @@ def _check(
     )
     has_offset = offset is not None
     labels = dict(family=family, features=features, classes=response.classes, has_offset=has_offset)
-    return _Job(arguments, n_features, folds, restore, labels)
+    layout = None
+    if family == "multinomial":
+        layout, arguments = _by_class(arguments, len(response.classes or ()))
+    return _Job(arguments, n_features, folds, restore, labels, layout)
+
+
+def _by_class(arguments: dict[str, Any], count: int) -> tuple[ByClass, dict[str, Any]]:
+    """The core's mean loss is over `count` rows for each sample, so the factors make up for it."""
+    factors, groups = arguments["penalty_factors"], arguments["groups"]
+    factors = np.ones(arguments["X"].shape[1]) if factors is None else factors
+    layout, stacked = ByClass.of(
+        arguments, count, np.flatnonzero(factors == 0), arguments["standardize"]
+    )
+    groups = None if groups is None else layout.spread(groups, -1)
+    by_column = dict(penalty_factors=layout.spread(factors / count, 0), groups=groups)
+    return layout, arguments | stacked | by_column | {"standardize": False}
 
 
 def _collect(job: _Job, fit: core.Path | core.CrossValidation, *more: str) -> dict[str, Any]:
     """Return the result's fields in NumPy, and warn once of any failure."""
     names = "penalties", "coef", "intercept", "status", "residual", *more
     fields = {name: np.array(getattr(fit, name))[job.restore] for name in names}
-    fields["coef"] = fields["coef"][:, : job.n_features]
+    if job.layout is not None:
+        fields["coef"], fields["intercept"] = job.layout.gather(fields["coef"])
+        fields |= {name: job.layout.count * fields[name] for name in more if "loss" in name}
+    fields["coef"] = fields["coef"][..., : job.n_features]
     failed = fields["status"] != core.Status.CONVERGED
     if failed.any():
         warn(
@@ -266,6 +307,7 @@ def elastic_net_path(
     min_ratio: float | None = None,
     intercept: bool = True,
     max_steps: int = 200,
+    ties: str = "breslow",
 ) -> ElasticNetPath:
     """Fit the lasso or elastic net along a path of penalties.
 
@@ -279,7 +321,8 @@ def elastic_net_path(
         X: An array or table of rows by features.
         y: Each row's response.
         family: `"gaussian"`, with loss `(y - eta)² / 2`; `"logistic"` (also `"binomial"`), for
-            the second of the two sorted labels; `"poisson"`; or `"cox"`, for times and events.
+            the second of the two sorted labels; `"multinomial"`; `"poisson"`; or `"cox"`, for
+            times, events and any strata.
         l1_ratio: One is the lasso and zero the ridge.
         penalties: In any order. By default, a grid down from the smallest that selects nothing.
         standardize: False penalises the coefficients in the data's own units.
@@ -293,6 +336,7 @@ def elastic_net_path(
             else 0.01, and less for an `l1_ratio` under 0.1.
         intercept: Whether to fit one. It gets no penalty.
         max_steps: The cap on the solver's steps for one penalty.
+        ties: Cox's rule for events at the same time: `"breslow"`, or the more exact `"efron"`.
 
     Returns:
         An `ElasticNetPath`.
@@ -334,14 +378,18 @@ def cv_elastic_net(
     min_ratio: float | None = None,
     intercept: bool = True,
     max_steps: int = 200,
+    ties: str = "breslow",
+    relax: bool = False,
 ) -> ElasticNetCV:
     """Cross-validate `elastic_net_path`.
 
     Args:
         X, y, family, l1_ratio, penalties, standardize, tol, weights, offset: As for that.
-        penalty_factors, groups, n_penalties, min_ratio, intercept, max_steps: Likewise.
+        penalty_factors, groups, n_penalties, min_ratio, intercept, max_steps, ties: Likewise.
         folds: A count, for folds balanced on `y`; or a label for each row.
         seed: Decides the folds.
+        relax: Blend each fit with the unpenalised fit of the features that it selects. That has
+            the share, of 0, ¼, ½, ¾ or 1, with the least held-out loss.
 
     Returns:
         An `ElasticNetCV`.
@@ -354,10 +402,13 @@ def cv_elastic_net(
         >>> int(cv.coef[cv.best_index].argmax())
         0
     """
-    job = _check(**locals(), cross_validated=True)
+    given = {name: value for name, value in locals().items() if name != "relax"}
+    job = _check(**given, cross_validated=True)
+    more = dict(n_folds=int(job.folds.max()) + 1, relax=bool(relax))
     with fitting(small_matrices=False):
-        fit = interruptibly(core.cv_elastic_net, **job.arguments, n_folds=int(job.folds.max()) + 1)
+        fit = interruptibly(core.cv_elastic_net, **job.arguments, **more)
         if not np.isfinite(np.asarray(fit.loss)).any():
             reason = core.Status(np.max(np.asarray(fit.status))).explanation
             raise InputError(f"No penalty could be cross-validated: {reason}.")
-        return ElasticNetCV(**_collect(job, fit, "loss", "loss_stderr"), folds=job.folds)
+        fields = _collect(job, fit, "loss", "loss_stderr", *["relaxation"] * bool(relax))
+        return ElasticNetCV(**fields, folds=job.folds)

@@ -11,7 +11,8 @@ from jax.typing import ArrayLike
 from jaxtyping import Float, Int
 
 from jaxite.core.adaptive.codata import CoData
-from jaxite.core.adaptive.fit import AUTO_SHRINKAGE, GroupAdaptiveFit, fit_group_adaptive
+from jaxite.core.adaptive.evidence import AUTO_SHRINKAGE
+from jaxite.core.adaptive.fit import GroupAdaptiveFit, fit_group_adaptive
 from jaxite.core.causal.arrays import StudyArrays
 from jaxite.core.causal.ate.outcome_model import predictors_by_arm
 from jaxite.core.causal.propensity import from_modelled_arms, modelled_arms

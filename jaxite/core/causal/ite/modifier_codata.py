@@ -6,9 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float, Int
 
-from jaxite.core.adaptive.evidence import RidgeData, search
-from jaxite.core.adaptive.fit import AUTO_SHRINKAGE
-from jaxite.core.adaptive.guard import FOLD_SLOPE_TOL
+from jaxite.core.adaptive.evidence import AUTO_SHRINKAGE, FOLD_SLOPE_TOL, RidgeData, search
 from jaxite.core.causal.ite.method import MainEffect
 from jaxite.core.causal.ite.sample import Sample
 from jaxite.core.mixed.covariance import Whitener

@@ -1,0 +1,110 @@
+"""The files of an omics study: a matrix with its features in rows, and gene sets."""
+
+import io
+from collections.abc import Collection
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jaxite.errors import InputError, examples
+from jaxite.files.reading import decode, read_table, reading
+from jaxite.inputs.cells import label, means_numbers, read_numbers, require_present
+from jaxite.inputs.sets import GeneSets
+from jaxite.inputs.table import Table
+
+# What featureCounts and its kin write beside the samples.
+ANNOTATIONS = {"chr", "start", "end", "strand", "length", "entrez_gene_id"}
+# The rows in which HTSeq and STAR count the reads that belong to no gene.
+UNASSIGNED = r"__|N_(?:unmapped|multimapping|noFeature|ambiguous)$"
+
+
+def read_features(
+    path: str | PathLike[str],
+    feature_id: str | None = None,
+    *,
+    ignore: Collection[str] = (),
+    **form: Any,
+) -> pd.DataFrame:
+    r"""Read a matrix that has a row for each feature and a column for each sample, and turn it.
+
+    Columns of text are annotations and are left out, as are a gene's `Chr`, `Start`, `End` and
+    `Length`, and the rows in which HTSeq and STAR count unassigned reads.
+
+    Args:
+        path: Any file that `read_table` reads.
+        feature_id: The column of the features' names. By default it is the first.
+        ignore: Other columns that are not samples, or features to leave out.
+        form: Any `sheet`, `decimal` or `encoding`, as for `read_table`.
+
+    Returns:
+        Samples by features, both named by text, with NaN where a value is missing.
+
+    Example:
+        >>> import pathlib, tempfile, jaxite
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "counts.csv")
+        ...     _ = path.write_text("gene,Length,s1,s2\nTP53,2579,10,0\nMYC,4518,7,3\n")
+        ...     X = jaxite.read_features(path)
+        >>> X.loc["s1"].to_dict()
+        {'TP53': 10.0, 'MYC': 7.0}
+    """
+    table = read_table(path, text=[*filter(None, [feature_id]), *ignore], **form)
+    with reading(Path(path)):
+        columns = Table.of(table)
+        ids = columns[feature_id or table.columns[0]]
+        require_present(ids, ids.isna().to_numpy(), "features' names")
+        names = pd.Index(ids.map(label), name=None)
+        kept = ~(names.str.match(UNASSIGNED) | names.isin(ignore))
+        if len(repeated := names[kept & names.duplicated()].unique()):
+            raise InputError(
+                f"several rows are named {examples(repeated)}. Add them up or name them apart, or "
+                "give a column of unique names in feature_id="
+            )
+        others = [name for name in table if name not in (ids.name, *ignore)]
+        others = [name for name in others if name.lower() not in ANNOTATIONS]
+        if not (samples := [name for name in others if means_numbers(columns[name])]):
+            raise InputError("it has no column of numbers beside the features' names")
+        values = [read_numbers(columns[name], advice="Correct those cells") for name in samples]
+    return pd.DataFrame(np.stack(values)[:, kept], samples, names[kept].rename(None))
+
+
+def read_gmt(path: str | PathLike[str], encoding: str | None = None) -> dict[str, list[str]]:
+    r"""Read gene sets from a GMT file: on each line a name, a description and the members.
+
+    Args:
+        path: The file, with tabs between its cells; `.gz` if compressed.
+        encoding: As for `read_table`.
+
+    Returns:
+        Each set's members, to pass as `groups`. They match columns in any letter case, and a set
+        with no member among the columns is left out.
+
+    Example:
+        >>> import pathlib, tempfile, jaxite
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "sets.gmt")
+        ...     _ = path.write_text("APOPTOSIS\tna\tTP53\tBAX\n")
+        ...     jaxite.read_gmt(path)
+        {'APOPTOSIS': ['TP53', 'BAX']}
+    """
+    sets = GeneSets()
+    with reading(Path(path)):
+        text = io.StringIO(decode(Path(path), encoding).removeprefix("\ufeff"), newline=None)
+        for number, line in enumerate(text, 1):
+            # Line by line, so that a stray quote in a description cannot swallow other sets.
+            name, *rest = (label(cell).strip('"') for cell in line.split("\t"))
+            members = list(dict.fromkeys(filter(None, rest[1:])))
+            if name.startswith("#") or not (name or members):
+                continue
+            if not (name and rest):
+                raise InputError(
+                    f"line {number} needs a name, a description and members, with tabs between them"
+                )
+            if sets.setdefault(name, members) != members:
+                raise InputError(f"line {number} names a second set {examples([name])}")
+        if not any(sets.values()):
+            raise InputError("it has no set with members")
+    return sets
