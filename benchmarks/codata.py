@@ -2,7 +2,8 @@
 
     python benchmarks/codata.py [--replicates 40]
 
-There are 112 samples and 600 features in blocks of 20 with correlation 0.3, and 25 of them matter.
+There are 112 samples and 600 features in blocks of 20 with correlation 0.3, and 25 of them matter
+unless all do.
 """
 
 import argparse
@@ -22,20 +23,24 @@ SETTINGS = {
     "weak": np.linspace(4, 1, 10),
     "useless, 10 groups": [1] * 10,
     "useless, 50 groups": [1] * 50,
+    "useless, five sources": [1] * 10,
     "none": [1],
     "none, with thrice the signal": [1],
+    "none, and all features matter": [1],
 }
 SIGNAL = {"gaussian": 2.0, "logistic": 3.0}
 
 
 def replicate(family: str, setting: str, seed: int) -> list[float]:
-    """Return the held-out losses with and without adapting, then the true features each selects."""
+    """Return the losses of four fits, then the true features that the first two select."""
     random, chances = np.random.default_rng(1000 + seed), SETTINGS[setting]
     groups = random.permutation(np.arange(COLUMNS) % len(chances))
     odds, coef = np.array(chances, float)[groups], np.zeros(COLUMNS)
     coef[random.choice(COLUMNS, ACTIVE, replace=False, p=odds / odds.sum())] = random.normal(
         size=ACTIVE
     )
+    if "all features" in setting:
+        coef = random.normal(size=COLUMNS)
     X = 0.7**0.5 * random.normal(size=(ROWS + TEST_ROWS, COLUMNS))
     X += 0.3**0.5 * random.normal(size=(len(X), COLUMNS // 20)).repeat(20, axis=1)
     truth = X @ coef * SIGNAL[family] * (3 if "thrice" in setting else 1) / (X @ coef).std()
@@ -53,15 +58,21 @@ def replicate(family: str, setting: str, seed: int) -> list[float]:
         )
 
     estimator = jaxite.GroupAdaptiveRegressor if gaussian else jaxite.GroupAdaptiveClassifier
-    given = groups if len(chances) > 1 else None
-    adaptive, sparse = (estimator(given, n_selected=count).fit(X, y) for count in (None, ACTIVE))
+    given = {"groups": groups} if len(chances) > 1 else {}
+    if "five" in setting:
+        groupings = [groups, *(random.integers(count, size=COLUMNS) for count in (10, 2))]
+        given = {"groups": np.transpose(groupings), "codata": random.random((COLUMNS, 2))}
+    stacked, sparse = (estimator(**given, n_selected=count).fit(X, y) for count in (None, ACTIVE))
+    without = estimator().fit(X, y)
     # As in glmnet, and in the adaptive fit, l1_ratio is for a response of variance one.
     spread = y.std() if gaussian else 1
     plain = jaxite.cv_elastic_net(X, y / spread, family=family, l1_ratio=0.5)
     as_sparse = plain.coef[np.argmax(np.count_nonzero(plain.coef, axis=1) >= ACTIVE)]
     return [
-        loss(adaptive.coef_, adaptive.intercept_),
+        loss(stacked.coef_, stacked.intercept_),
         loss(spread * plain.coef[plain.best_index], spread * plain.intercept[plain.best_index]),
+        loss(without.ridge_coef_, without.ridge_intercept_),
+        loss(without.coef_, without.intercept_),
         *(np.mean(coef[chosen != 0] != 0) for chosen in (sparse.coef_, as_sparse)),
     ]
 
@@ -70,29 +81,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--replicates", type=int, default=40)
     seeds = range(parser.parse_args().replicates)
-    print_header(
-        "Response, co-data",
-        "Loss over the plain net's",
-        "Standard error",
-        "True share of 25 selected",
-        "The plain net's",
-    )
+    rivals = "Loss over the plain net's", "The plain ridge's", "Its own with no co-data"
+    print_header("Response, co-data", *rivals, "True share of 25 selected", "The plain net's")
     for family in SIGNAL:
         for name in SETTINGS:
             with ThreadPoolExecutor(2) as pool:
-                ours, plain, *shares = np.array(
-                    list(pool.map(partial(replicate, family, name), seeds))
-                ).T
-            ratio, stderr = (
-                ours.mean() / plain.mean(),
-                (ours - plain).std(ddof=1) / len(seeds) ** 0.5 / plain.mean(),
-            )
-            print_row(
-                f"{family}, {name}",
-                f"{ratio:.3f}",
-                f"{stderr:.3f}",
-                *(f"{share.mean():.2f}" for share in shares),
-            )
+                ours, *others = np.array(list(pool.map(partial(replicate, family, name), seeds))).T
+            ratios = [
+                f"{ours.mean() / rival.mean():.3f} "
+                f"({(ours - rival).std(ddof=1) / len(seeds) ** 0.5 / rival.mean():.3f})"
+                for rival in others[:3]
+            ]
+            print_row(f"{family}, {name}", *ratios, *(f"{each.mean():.2f}" for each in others[3:]))
 
 
 if __name__ == "__main__":

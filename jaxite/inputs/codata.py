@@ -16,6 +16,8 @@ from jaxite.inputs.table import Table
 
 MOST_GROUPS = 50_000
 SPLINE_TERMS = 5
+# Beyond this, a trend would give most of the prior variance to a handful of features.
+LARGEST_SCORE = 2.0
 UNGROUPED = "(no group)"
 
 
@@ -146,6 +148,7 @@ def _smooth_basis(column: pd.Series) -> tuple[np.ndarray, np.ndarray]:
     if values.nunique() < 2:
         raise InputError(f"Co-data {column.name!r} must take at least two values.")
     scores = ndtri((values.rank().to_numpy()[seen] - 0.5) / seen.sum())
+    scores = scores.clip(-LARGEST_SCORE, LARGEST_SCORE)
     knots = np.arange(-2.0, SPLINE_TERMS + 1)
     position = (scores - scores.min()) / np.ptp(scores) * (SPLINE_TERMS - 2)
     basis = np.zeros((len(values), SPLINE_TERMS + int(not seen.all())))

@@ -36,14 +36,14 @@ def error(coef):
 
 @pytest.fixture(scope="module")
 def model():
-    return Regressor(GROUPS).fit(X, Y)
+    return Regressor(GROUPS, 0.5).fit(X, Y)
 
 
 def test_strong_codata_beat_the_plain_elastic_net(model):
     assert model.groups_ == list("abcd")
     assert model.uses_codata_
     assert model.ridge_penalties_[0] < model.ridge_penalties_[1:].min() / 10
-    assert error(model.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+    assert error(model.coef_) < 0.6 * error(Regressor(l1_ratio=0.5).fit(X, Y).coef_)
     assert np.count_nonzero(model.coef_) < np.count_nonzero(model.ridge_coef_) == P
 
 
@@ -63,7 +63,7 @@ def test_the_three_scales_lead_to_the_reported_fit(model):
 def test_units_and_the_order_of_rows_do_not_matter(model):
     random = np.random.default_rng(1)
     units, order = np.geomspace(1e-3, 1e3, P), random.permutation(N)
-    other = Regressor(GROUPS).fit((X * units + 5)[order], 1000 * Y[order] - 3)
+    other = Regressor(GROUPS, 0.5).fit((X * units + 5)[order], 1000 * Y[order] - 3)
     assert_allclose(other.predict(NEW * units + 5), 1000 * model.predict(NEW) - 3, atol=0.05)
 
 
@@ -87,7 +87,7 @@ def test_codata_are_matched_by_name_in_every_form(model):
     named = pd.Series(GROUPS, FRAME.columns).sample(frac=1, random_state=0)
     sets = {label: [*named.index[named == label], "unmeasured"] for label in "dcba"}
     for groups in named, named.to_dict(), sets, named.rename("set").reset_index():
-        fit = Regressor(groups).fit(FRAME, Y)
+        fit = Regressor(groups, 0.5).fit(FRAME, Y)
         assert_allclose(fit.coef_, model.coef_, atol=1e-9)
     assert_allclose(fit.predict(FRAME.iloc[:, ::-1].assign(extra="?")), model.predict(X), atol=1e-8)
     with pytest.raises(InputError, match="no entry for the columns 'g7'"):
@@ -114,7 +114,7 @@ def test_continuous_codata_with_gaps_beside_groups():
     assert fit.groups_[-1] == ("strand", 1)
     ridge = fit.feature_ridge_penalties_
     assert np.median(ridge[:10]) < np.median(ridge[10:]) / 10
-    assert error(fit.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+    assert error(fit.coef_) < 0.6 * error(Regressor(l1_ratio=0.5).fit(X, Y).coef_)
 
 
 def test_unpenalised_columns_duplicates_constants_and_groups_of_one():
@@ -138,27 +138,28 @@ def test_aic_and_the_guard_drop_useless_codata():
     useless = np.random.default_rng(1).permutation(np.arange(P) % 50)
     assert np.ptp(Regressor(useless, aic=True, retune=False).fit(X, Y).ridge_penalties_) == 0
     assert np.ptp(Regressor(GROUPS, aic=True, retune=False).fit(X, Y).ridge_penalties_) > 0
-    guarded = Regressor(np.arange(P) % 10).fit(X, Y)  # One true feature in each group.
+    guarded = Regressor(np.arange(P) % 10, 0.5).fit(X, Y)  # One true feature in each group.
     assert not guarded.uses_codata_
-    assert_allclose(guarded.coef_, Regressor().fit(X, Y).coef_, atol=1e-6)
+    assert_allclose(guarded.coef_, Regressor(l1_ratio=0.5).fit(X, Y).coef_, atol=1e-6)
 
 
 @pytest.mark.parametrize("count", [0, 1, 7, 40])
-def test_a_chosen_number_of_features(count):
-    assert np.count_nonzero(Regressor(GROUPS, n_selected=count).fit(X, Y).coef_) == count
+@pytest.mark.parametrize("l1_ratio", ["auto", 0.5])
+def test_a_chosen_number_of_features(count, l1_ratio):
+    assert np.count_nonzero(Regressor(GROUPS, l1_ratio, n_selected=count).fit(X, Y).coef_) == count
 
 
 def test_tuning_by_the_gradient_of_the_held_out_loss():
     fit = Regressor(GROUPS, tuning="cv", folds=4).fit(X, Y)
     assert fit.penalties_[0] < fit.penalties_[1:].min() / 2
-    assert error(fit.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+    assert error(fit.coef_) < 0.6 * error(Regressor(l1_ratio=0.5).fit(X, Y).coef_)
 
 
 def test_tuning_by_the_held_out_loss_without_retuning():
     fit = Regressor(GROUPS, tuning="cv", folds=4, retune=False).fit(X, Y)
     assert fit.factor_ == 1
     assert fit.penalties_[0] < fit.penalties_[1:].min() / 2
-    assert error(fit.coef_) < 0.6 * error(Regressor().fit(X, Y).coef_)
+    assert error(fit.coef_) < 0.6 * error(Regressor(l1_ratio=0.5).fit(X, Y).coef_)
 
 
 @pytest.mark.parametrize("prior", [core.Bridge(), core.SpikeAndSlab()], ids=["bridge", "spike"])
@@ -245,7 +246,7 @@ def test_concordance_counts_pairs():
     outlived = (time[:, None] < time) | ((time[:, None] == time) & ~event)
     pairs = np.outer(weights * event, weights) * outlived
     expected = np.sum(pairs * (1 + np.sign(risk[:, None] - risk)) / 2) / pairs.sum()
-    assert concordance(time, event, risk, weights) == pytest.approx(expected)
+    assert concordance(np.c_[time, event], risk, weights) == pytest.approx(expected)
 
 
 @pytest.mark.slow

@@ -170,7 +170,7 @@ def test_a_tiny_penalty_is_solved_to_its_own_scale():
         (dict(X=X[0]), "rows and columns"),
         (dict(y=Y[1:]), "59 entries"),
         (dict(y=np.ones(60)), "1 in all 60 rows"),
-        (dict(y=np.ones(60), family="logistic"), "Only binary"),
+        (dict(y=np.ones(60), family="logistic"), "needs 2 classes"),
         (dict(weights=-np.ones(60)), "weights must not be"),
         (dict(penalties=[-1]), "penalties must not be"),
         (dict(X=FRAME, y=pd.Series(Y)[::-1]), "another order"),

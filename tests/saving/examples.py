@@ -51,6 +51,13 @@ MODELS = {
         X, np.where(Y > 0, "up", "down")
     ),
     "cox": lambda: jaxite.GroupAdaptiveCox(GROUPS).fit(X, (np.exp(-Y), np.arange(60) % 4 > 0)),
+    "classes": lambda: jaxite.GroupAdaptiveClassifier(unpenalized=["site"], n_selected=3).fit(
+        X.mask(X > 2).assign(site=list("abbca") * 12), np.digitize(Y, [-1, 1])
+    ),
+    "cox-strata": lambda: jaxite.GroupAdaptiveCox(ties="efron").fit(
+        X, (np.exp(-Y).round(1), np.arange(60) % 4 > 0, list("ac") * 30)
+    ),
+    "cv-relaxed": lambda: jaxite.cv_elastic_net(X, Y, n_penalties=3, relax=True),
     "path": lambda: jaxite.elastic_net_path(X, Y, n_penalties=3),
     "cv": lambda: jaxite.cv_elastic_net(X, Y, n_penalties=3),
 }
@@ -67,6 +74,8 @@ def answers(model):
         found = np.nan_to_num(found)
     elif isinstance(model, jaxite.ATE):
         found = pd.concat([model.overall(), model.on_treated(), model.by_visit()])
+    elif getattr(model, "strata_", None):
+        found = model.predict_survival(NEW, strata=NEW.site)
     else:
         found = getattr(model, "predict_proba", getattr(model, "predict_survival", model.predict))(
             NEW

@@ -19,6 +19,7 @@ from tests.support import study_of
 
 STORED = Path(__file__).with_name("format-1")
 FIRST = {"ite-shapes": 4, "ite-rate": 5, "ite-hazard": 5, "ate-risk": 5, "ite-index": 5, "tree": 5}
+FIRST |= {"classes": 6, "cox-strata": 6, "cv-relaxed": 6}
 
 
 @pytest.mark.parametrize(

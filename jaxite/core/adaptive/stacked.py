@@ -32,8 +32,6 @@ from jaxite.core.solver.minimize import Minimum
 from jaxite.core.solver.path import Solver
 
 L1_RATIO = 0.5
-# The prior odds on the fits with co-data, which a user would not bring without a reason.
-CODATA_ODDS = 2.0
 # The nets' optimality residual, relative to the penalty that selects nothing.
 NET_TOL = 2e-3
 # The search ends when no parameter has more than about this much log likelihood left to gain.
@@ -81,7 +79,7 @@ def _kinds(codata: CoData) -> tuple[np.ndarray, np.ndarray]:
     count = len(codata.sources)
     sizes = [1, len(ridge_masks(codata)) - 1, GRID - 1, (GRID - 1) * (count > 0)]
     kind = np.repeat(np.arange(4), sizes)
-    shares = np.array([1, CODATA_ODDS, 1 / (GRID - 1), CODATA_ODDS / (GRID - 1)])[kind]
+    shares = np.where(kind < 2, 1, 1 / (GRID - 1))
     shares[2 : 1 + sizes[1]] = 0  # A ridge with one source only tells what that contributes.
     return kind, shares
 
