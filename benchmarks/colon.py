@@ -1,15 +1,10 @@
-"""The group-adaptive elastic net on the authors' ten colon folds. It needs `JAXITE_DATA`.
-
-    python benchmarks/colon.py
-
-That gives its held-out accuracy. `speed.py` times it beside R's squeezy.
-"""
+"""The single group-adaptive net on the authors' ten colon folds, for `speed.py` to time."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from common import Row, Timing, colon, print_header, print_row, real_data, run_r, time_anew, timed
+from common import Row, Timing, colon, real_data, run_r, time_anew, timed
 
 X, Y, *_ = colon()
 GROUPS = real_data("colon_codata.csv")["group"].to_numpy()
@@ -38,19 +33,3 @@ def rows() -> Iterator[Row]:
         peer = run_r("squeezy.R", str(retune).upper())
         peers = {"squeezy": Timing(*peer[::-1])} if peer else {}
         yield Row(f"Group-adaptive, ten colon folds, {name}", time_anew(time_jaxite, retune), peers)
-
-
-def main() -> None:
-    from sklearn.metrics import roc_auc_score
-
-    print_header("Pooled, mean of five seeds", "AUC", "Brier score")
-    for l1_ratio in 0.3, 0.5:
-        runs = [held_out_chances(l1_ratio=l1_ratio, seed=seed) for seed in range(5)]
-        auc, brier = np.mean(
-            [(roc_auc_score(Y, run), np.mean((run - Y) ** 2)) for run in runs], axis=0
-        )
-        print_row(f"l1_ratio={l1_ratio}", f"{auc:.3f}", f"{brier:.4f}")
-
-
-if __name__ == "__main__":
-    main()

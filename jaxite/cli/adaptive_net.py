@@ -42,7 +42,7 @@ def _holds_classes(column: Any) -> bool:
 
 def _as_category(column: Any) -> Any:
     """`NA` would be a level of a categorical dtype. Codes are sorted as numbers."""
-    cells = column.astype("str").str.strip().replace("NA", None)
+    cells = column.astype("str").str.strip().replace(["", "NA"], None)
     levels = sorted(cells.dropna().unique(), key=lambda each: (is_word(each), number_or_text(each)))
     return cells.astype("category").cat.reorder_categories(levels)
 
@@ -136,8 +136,8 @@ def _survival(table: Any, time: str, status: str, code: str, strata: list[str]) 
         y = y[time].to_frame("time").join(_events(y[status], code))
     if not strata:
         return y
-    cells = columns_of(table, strata)
-    joined = cells.astype(str).agg(", ".join, axis=1).where(cells.notna().all(axis=1))
+    cells = columns_of(table, strata).apply(_as_category)
+    joined = cells.astype(str).fillna("").agg(", ".join, axis=1).where(cells.notna().all(axis=1))
     return y.assign(stratum=joined)
 
 

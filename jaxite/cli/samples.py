@@ -46,6 +46,17 @@ def _ids(table: Any, name: str) -> Any:
     return columns_of(table, [name])[name].astype(str).str.strip()
 
 
+def _holding(samples: Any, ids: Any) -> str | None:
+    """Return the column that holds most of these ids, unless they only number the rows."""
+    shares = {name: ids.isin(each.astype(str).str.strip()).mean() for name, each in samples.items()}
+    best = max(shares, key=shares.__getitem__)
+    return best if shares[best] > 0.5 and not _is_counter(ids) else None
+
+
+def _is_counter(ids: Any) -> bool:
+    return any(list(ids) == [str(start + row) for row in range(len(ids))] for start in (0, 1))
+
+
 def _in_order(samples: Any, table: Any, subject: str | None) -> Any:
     if subject is None and ROW_NAMES in table and ROW_NAMES in samples:
         subject = ROW_NAMES if _ids(table, ROW_NAMES).isin(_ids(samples, ROW_NAMES)).any() else None
@@ -54,8 +65,8 @@ def _in_order(samples: Any, table: Any, subject: str | None) -> Any:
             raise InputError(
                 f"The samples in {name!r} are the first file's columns. Give --features-in-rows."
             )
-        if subject is None and ROW_NAMES in table and _ids(table, ROW_NAMES).isin(column).all():
-            subject = name
+    if subject is None and ROW_NAMES in table:
+        subject = _holding(samples, _ids(table, ROW_NAMES))
     if subject is not None:
         ids, others = _ids(table, subject), _ids(samples, subject)
         if odd := [*others[others.duplicated()], *ids[~ids.isin(others)]]:
@@ -80,4 +91,10 @@ def with_samples(
     if samples is None:
         return table
     more = _in_order(replace(source, file=samples, sheet=None).read(**roles), table, subject)
-    return table.join(more.loc[:, ~more.columns.isin(table.columns)].set_axis(table.index))
+    more, shared = more.set_axis(table.index), more.columns.isin(table.columns)
+    used = {name for role in ("columns", "text", "numeric") for name in roles.get(role, ())}
+    for name in sorted(used.intersection(more.columns[shared]) - {subject}):
+        one, other = (columns_of(each, [name])[name] for each in (table, more))
+        if not ((one == other) | (one.isna() & other.isna())).all():
+            raise InputError(f"Both files have a column {name!r}, and they differ. Rename one.")
+    return table.join(more.loc[:, ~shared])

@@ -259,7 +259,7 @@ class GroupAdaptive(BaseEstimator):
             self._store(fit, values.shape[1], free, encoded)
         used = np.atleast_2d(self.coef_).any(axis=0)
         self.n_samples_, self.spreads_ = n_samples, used * values[weights > 0].std(axis=0)
-        self._warn(np.delete(self.coef_, free, axis=-1))
+        self._warn(free)
         return fit, Training(values, response, weights, counts)
 
     def _store(self, fit: Any, width: int, free: np.ndarray, encoded: EncodedCoData) -> None:
@@ -300,9 +300,13 @@ class GroupAdaptive(BaseEstimator):
         self.rates_ = fit.groups.rates[shown].copy()
         self.penalties_ = fit.groups.penalties[shown].copy()
 
-    def _warn(self, penalized: np.ndarray) -> None:
+    def _warn(self, free: np.ndarray) -> None:
+        penalized, why = np.delete(self.coef_, free, axis=-1), self.status_.explanation
+        if self.status_ == core.Status.SEPARATED and self.terms_ and len(free):
+            largest = free[np.abs(np.atleast_2d(self.coef_)[:, free]).max(axis=0).argmax()]
+            why += f". The largest is {self.terms_[largest]!r}; merge a rare level with another"
         if self.status_ != core.Status.CONVERGED:
-            warn(f"The fit is not to be trusted: {self.status_.explanation}.", ConvergenceWarning)
+            warn(f"The fit is not to be trusted: {why}.", ConvergenceWarning)
         # A single net counts coefficients, of which a feature has one for each class.
         used = penalized if self.stack_ is None else np.atleast_2d(penalized).any(axis=0)
         if self.n_selected not in (None, selected := np.count_nonzero(used)):

@@ -1,6 +1,7 @@
 """The files of an omics study: a matrix with its features in rows, and gene sets."""
 
 import io
+import re
 from collections.abc import Collection
 from os import PathLike
 from pathlib import Path
@@ -11,14 +12,27 @@ import pandas as pd
 
 from jaxite.errors import InputError, examples
 from jaxite.files.reading import decode, read_table, reading
-from jaxite.inputs.cells import label, means_numbers, read_numbers, require_present
+from jaxite.files.request import ROW_NAMES
+from jaxite.inputs.cells import label, means_numbers, number, read_numbers, require_present
 from jaxite.inputs.sets import GeneSets
 from jaxite.inputs.table import Table
 
-# What featureCounts and its kin write beside the samples.
-ANNOTATIONS = {"chr", "start", "end", "strand", "length", "entrez_gene_id"}
+# The names of numbers about a gene, which featureCounts and its kin write beside the samples.
+ANNOTATIONS = re.compile(r"chr|start|end|strand|width|(\w+[_ .])?length|entrez.*|gene.?id", re.I)
 # The rows in which HTSeq and STAR count the reads that belong to no gene.
 UNASSIGNED = r"__|N_(?:unmapped|multimapping|noFeature|ambiguous)$"
+
+
+def _id_column(table: pd.DataFrame) -> str:
+    """It is the first, unless that only numbers the rows and the names come next."""
+    first, *others = table.columns
+    counts = first == ROW_NAMES and table.iloc[0, 0] in (0, 1) and table[first].dtypes != "str"
+    return others[0] if counts and others and not _is_sample(table.iloc[:, 1]) else first
+
+
+def _is_sample(column: pd.Series) -> bool:
+    """Among annotations, a spreadsheet may have turned a few names into numbers."""
+    return means_numbers(column) or column.map(number).notna().mean() > 0.1
 
 
 def read_features(
@@ -26,7 +40,9 @@ def read_features(
     feature_id: str | None = None,
     *,
     ignore: Collection[str] = (),
-    **form: Any,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
     r"""Read a matrix that has a row for each feature and a column for each sample, and turn it.
 
@@ -37,7 +53,7 @@ def read_features(
         path: Any file that `read_table` reads.
         feature_id: The column of the features' names. By default it is the first.
         ignore: Other columns that are not samples, or features to leave out.
-        form: Any `sheet`, `decimal` or `encoding`, as for `read_table`.
+        sheet, decimal, encoding: As for `read_table`.
 
     Returns:
         Samples by features, both named by text, with NaN where a value is missing.
@@ -51,21 +67,26 @@ def read_features(
         >>> X.loc["s1"].to_dict()
         {'TP53': 10.0, 'MYC': 7.0}
     """
+    form: dict[str, Any] = dict(sheet=sheet, decimal=decimal, encoding=encoding)
     table = read_table(path, text=[*filter(None, [feature_id]), *ignore], **form)
+    if feature_id is None and table[feature_id := _id_column(table)].dtypes != "str":
+        table = read_table(path, text=[feature_id, *ignore], **form)  # Else 1.10 would be 1.1.
     with reading(Path(path)):
         columns = Table.of(table)
-        ids = columns[feature_id or table.columns[0]]
+        ids = columns[feature_id]
         require_present(ids, ids.isna().to_numpy(), "features' names")
         names = pd.Index(ids.map(label), name=None)
+        if unknown := [name for name in ignore if name not in table and name not in names]:
+            raise InputError(f"it has no sample or feature {examples(unknown)} to ignore")
         kept = ~(names.str.match(UNASSIGNED) | names.isin(ignore))
         if len(repeated := names[kept & names.duplicated()].unique()):
             raise InputError(
                 f"several rows are named {examples(repeated)}. Add them up or name them apart, or "
                 "give a column of unique names in feature_id="
             )
-        others = [name for name in table if name not in (ids.name, *ignore)]
-        others = [name for name in others if name.lower() not in ANNOTATIONS]
-        if not (samples := [name for name in others if means_numbers(columns[name])]):
+        others = [name for name in table if name not in (feature_id, ROW_NAMES, *ignore)]
+        others = [name for name in others if not ANNOTATIONS.fullmatch(name)]
+        if not (samples := [name for name in others if _is_sample(columns[name])]):
             raise InputError("it has no column of numbers beside the features' names")
         values = [read_numbers(columns[name], advice="Correct those cells") for name in samples]
     return pd.DataFrame(np.stack(values)[:, kept], samples, names[kept].rename(None))
@@ -93,7 +114,7 @@ def read_gmt(path: str | PathLike[str], encoding: str | None = None) -> dict[str
     sets = GeneSets()
     with reading(Path(path)):
         text = io.StringIO(decode(Path(path), encoding).removeprefix("\ufeff"), newline=None)
-        for number, line in enumerate(text, 1):
+        for row, line in enumerate(text, 1):
             # Line by line, so that a stray quote in a description cannot swallow other sets.
             name, *rest = (label(cell).strip('"') for cell in line.split("\t"))
             members = list(dict.fromkeys(filter(None, rest[1:])))
@@ -101,10 +122,10 @@ def read_gmt(path: str | PathLike[str], encoding: str | None = None) -> dict[str
                 continue
             if not (name and rest):
                 raise InputError(
-                    f"line {number} needs a name, a description and members, with tabs between them"
+                    f"line {row} needs a name, a description and members, with tabs between them"
                 )
             if sets.setdefault(name, members) != members:
-                raise InputError(f"line {number} names a second set {examples([name])}")
+                raise InputError(f"line {row} names a second set {examples([name])}")
         if not any(sets.values()):
             raise InputError("it has no set with members")
     return sets

@@ -74,10 +74,10 @@ def _survival_columns(y: Any, length: int) -> list[pd.Series]:
         return [as_column("y", part, length).rename(getattr(part, "name", None)) for part in y]
     table = Table.of(y if hasattr(y, "columns") else pd.DataFrame(np.asarray(y)))
     names = table.names
-    if "time" in names and "event" in names:
-        names = [name for name in ("time", "event", *STRATA) if name in names]
-    strata = [name for name in names if name in STRATA or (name == 2 and len(names) == 3)]
+    strata = [2] if names == [0, 1, 2] else [each for each in names if str(each).lower() in STRATA]
     names = [name for name in names if name not in strata]
+    if "time" in names and "event" in names:
+        names = ["time", "event"]
     if len(names) != 2 or len(strata) > 1:
         raise InputError(
             "For survival, y needs two columns: the time, and whether the event was seen. A third, "

@@ -29,7 +29,7 @@ def _verdict(validation: Any) -> str:
     doubt = "" if clear else " So it is not clear that the model predicts at all."
     return (
         f"On held-out samples the {name} is {estimate:.2f} (standard error {stderr:.2f}); knowing "
-        f"nothing gives {chance:g}.{doubt}"
+        f"nothing gives {chance:.2g}.{doubt}"
     )
 
 

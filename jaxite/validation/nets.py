@@ -20,6 +20,7 @@ from jaxite.errors import ConvergenceWarning, DataWarning, InputError
 from jaxite.estimators.nets.folds import row_folds
 from jaxite.estimators.summary import Summarized, Summary
 from jaxite.inputs.arguments import check_count
+from jaxite.inputs.copies import first_copies
 from jaxite.inputs.matrix import read_weights
 from jaxite.validation.refits import MOST_REPLICATES, count_failures
 from jaxite.validation.scores import Scorer
@@ -123,19 +124,25 @@ class _Refitter:
         self.own = copy(model).fit(self.X, self.y, **more)
         given = self.offset.pop("sample_weight", None)
         self.weights = read_weights("sample_weight", given, np.shape(self.X)[0])
-        self.scorer = Scorer.of(model, self.y, self.weights)
+        self.scorer = Scorer.of(model, self.y, self.weights, self.offset.get("offset"))
+        # A row's copies are held out, or drawn, with it.
+        owner = first_copies(self.own._read(self.X), self.scorer.response.values, self.weights > 0)
+        self.owner = np.arange(len(self.weights)) if owner is None else owner
         self.batching, self.random = batching._replace(jit=False), np.random.default_rng(seed)
         self.has_labels = np.ndim(model.folds) > 0
 
     def folds(self) -> np.ndarray:
         """Labels may be keeping one patient's samples together, so they are followed."""
         shuffled = self.random.random((len(self.weights), 1))
-        seed, present = int(self.random.integers(2**32)), self.weights > 0
-        return row_folds(shuffled, self.scorer.response, present, self.model.folds, seed)
+        seed = int(self.random.integers(2**32))
+        first = (self.weights > 0) & (self.owner == np.arange(len(self.owner)))
+        return row_folds(shuffled, self.scorer.response, first, self.model.folds, seed)[self.owner]
 
     def _answers(self, fit: Any) -> _Refit:
         predicted = getattr(fit, "predict_proba", fit.predict)(self.X, **self.offset)
-        return _Refit(np.atleast_2d(fit.coef_).any(axis=0), predicted, np.array(fit.status_, int))
+        # A rare category often separates a resample. Its overconfident predictions must count.
+        status = Status.CONVERGED if fit.status_ == Status.SEPARATED else fit.status_
+        return _Refit(np.atleast_2d(fit.coef_).any(axis=0), predicted, np.array(status, int))
 
     def _refit(self, counts: np.ndarray) -> _Refit:
         try:
@@ -189,7 +196,7 @@ def validate_net(model: Any, data: Any, splits: int, seed: int, batching: Batchi
 def _draws(refitter: _Refitter, replicates: int) -> np.ndarray:
     """Draw within classes, or events and censored times, so that none is lost; or whole folds."""
     response, present = refitter.scorer.response, refitter.weights > 0
-    unit, kind = np.arange(len(present)), np.zeros(len(present), int)
+    unit, kind = refitter.owner, np.zeros(len(present), int)
     if refitter.has_labels:
         unit = refitter.folds()
     else:

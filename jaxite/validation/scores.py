@@ -8,17 +8,22 @@ from sklearn.metrics import roc_auc_score
 
 from jaxite.errors import InputError
 from jaxite.estimators.nets.concordance import concordance
+from jaxite.inputs.matrix import read_offset
 from jaxite.inputs.responses import Response, read_response
 
 
 class Scorer(NamedTuple):
     response: Response
     weights: np.ndarray
+    offset: np.ndarray
+    of_counts: bool
 
     @staticmethod
-    def of(model: Any, y: Any, weights: np.ndarray) -> Scorer:
+    def of(model: Any, y: Any, weights: np.ndarray, offset: Any) -> Scorer:
         family = "multinomial" if is_classifier(model) else getattr(model, "family", "cox")
-        return Scorer(read_response(y, family, weights > 0), weights)
+        response = read_response(y, family, weights > 0)
+        offset = read_offset(offset, len(weights), required=False)
+        return Scorer(response, weights, offset, family == "poisson")
 
     @property
     def chance(self) -> dict[str, float]:
@@ -29,8 +34,11 @@ class Scorer(NamedTuple):
             return {"AUC": 0.5, "Brier score": self(np.tile(shares, (len(y), 1)), weights > 0)[1]}
         if y.ndim == 2:
             return {"concordance": 0.5}
-        error = self(np.full(len(y), np.average(y, weights=weights)), weights > 0)[1]
-        return {"R²": 0.0, "mean squared error": error}
+        null = self.offset + np.average(y - self.offset, weights=weights)
+        if self.of_counts:
+            null = np.exp(self.offset) * (weights @ y) / (weights @ np.exp(self.offset))
+        explained, error = self(null, weights > 0)
+        return {"R²": round(explained, 12) + 0.0, "mean squared error": error}
 
     def __call__(self, predicted: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Score these rows; NaN where they lack a class or a comparable pair."""

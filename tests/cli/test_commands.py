@@ -257,6 +257,47 @@ def test_the_adaptive_net_matches_samples_and_codata_by_name():
     assert_allclose(predicted.predicted, model.predict(X), atol=1e-6)
 
 
+def test_a_sample_sheet_is_never_paired_wrongly_or_overruled():
+    X, y = regression(0)
+    ids = np.arange(101, 161)
+    pd.DataFrame(X, ids).add_prefix("gene").T.to_csv("X.csv")
+    sheet = pd.DataFrame({"id": ids, "y": y, "gene1": ["pos", "neg"] * 30})[::-1]
+    sheet.to_csv("sheet.csv", index=False)
+    line = "adaptive-net X.csv --features-in-rows --samples sheet.csv --outcome y"
+    expected = jaxite.GroupAdaptiveRegressor().fit(X, y).coef_
+    assert_allclose(list(fields(run(f"{line} --json"))["coef"].values()), expected, atol=1e-6)
+    assert "Both files have a column 'gene1'" in run(f"{line} --unpenalized gene1").stderr
+    assert "no sample or feature '7'" in run(f"{line} --ignore 7").stderr
+    sheet.replace({"id": {105: 15}}).to_csv("sheet.csv", index=False)
+    assert "one row for each of '105'" in run(line).stderr
+
+
+@pytest.mark.slow
+def test_from_counts_a_sample_sheet_and_gene_sets_to_a_report():
+    X, y = regression(0)
+    ids = [f"s{row}" for row in range(60)]
+    counts = pd.DataFrame(np.exp(5 + X / 3).round(), ids).add_prefix("gene")
+    grade = np.array(["low", "mid", "top"])[np.digitize(y, [-1, 1])]
+    sheet = pd.DataFrame({"id": ids, "grade": grade, "batch": [10, 9] * 30})
+    sheet[::-1].to_csv("sheet.csv", index=False)
+    rows = counts.T.rename_axis("Geneid").assign(Length=900, Chr="chr1").to_csv(sep="\t")
+    Path("counts.tsv").write_text(f"# Program:featureCounts\n{rows}")
+    Path("sets.gmt").write_text("first\tna\tGENE0\tGENE1\tGENE2\nother\tna\tabsent\n")
+    data = "counts.tsv --samples sheet.csv"
+    assert "--features-in-rows" in run(f"adaptive-net {data} --outcome grade").stderr
+    data += " --features-in-rows"
+    flags = "--outcome grade --categorical batch --normalize log-cpm --gmt sets.gmt --bootstrap 3"
+    found = fields(run(f"adaptive-net {data} {flags} --json --save m.jaxite --report r.html"))
+    table = counts.assign(batch=pd.Categorical(sheet.batch))
+    settings = dict(unpenalized=["batch"], normalize="log-cpm")
+    model = jaxite.GroupAdaptiveClassifier({"first": range(3)}, **settings).fit(table, grade)
+    assert_allclose([found["coef"][name] for name in model.terms_], model.coef_.T, atol=1e-6)
+    page = Path("r.html").read_text(encoding="utf-8")
+    assert all(text in page for text in ("category, against 9", "held-out gain", "How often each"))
+    predicted = pd.read_csv(io.StringIO(run(f"predict m.jaxite {data}").stdout))
+    assert_allclose(predicted.filter(like="chance"), model.predict_proba(table), atol=1e-6)
+
+
 @pytest.mark.slow
 def test_a_fit_that_failed_has_its_own_exit_code():
     result = analyse(

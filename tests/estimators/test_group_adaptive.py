@@ -264,7 +264,7 @@ def test_the_colon_data(real_data):
     chances = np.zeros((5, len(y)))
     for seed, chance in enumerate(chances):
         for held_out in (samples.fold == fold for fold in range(1, 11)):
-            fit = Classifier(groups, l1_ratio=0.3, seed=seed).fit(X[~held_out], y[~held_out])
+            fit = Classifier(groups, seed=seed).fit(X[~held_out], y[~held_out])
             chance[held_out] = fit.predict_proba(X[held_out])[:, 1]
     assert np.mean([roc_auc_score(y, chance) for chance in chances]) >= 0.62
     assert np.mean([brier_score_loss(y, chance) for chance in chances]) <= 0.163

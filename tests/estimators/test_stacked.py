@@ -93,7 +93,7 @@ def test_the_stacked_fit_is_differentiable_under_jit():
 def test_projection_solves_its_least_squares_and_keeps_free_columns():
     dense, free = np.random.default_rng(0).normal(size=P), np.arange(P) == 3
     with jax.enable_x64(True):
-        coef, shift = map(np.asarray, core.project(X, dense, 6, unpenalized=free))
+        coef, shift = map(np.asarray, core.project(X, dense, 5, unpenalized=np.array([3])))
     shrinkage, kept = (P - 1) / (P - 1 + N) / 2, coef != 0
     covariance = (1 - shrinkage) * np.cov(X.T, ddof=0) + shrinkage * np.diag(X.var(0) * ~free)
     assert (kept.sum(), kept[3]) == (6, True)
@@ -227,3 +227,28 @@ def test_noise_scores_no_better_than_chance_and_signal_is_selected_often():
     frequency = resampled.selection_frequency.to_numpy()
     assert frequency[np.abs(COEF) > 1].min() > 0.9 > 0.05 > frequency[10:].mean()
     assert (resampled.n_selected, resampled.n_failed) == (pytest.approx(10), 0)
+
+
+def test_copies_are_held_out_together_and_chance_knows_the_offset():
+    twice = np.tile(SMALL[:30], (2, 1)), np.tile(RESPONSE[:30], 2)
+    predictions = jaxite.validate(Regressor(), twice, 5).predictions
+    assert_allclose(predictions[:30], predictions[30:])
+    offset, noise = np.random.default_rng(5).normal(size=(2, 60))
+    checked = jaxite.validate(Regressor(), (SMALL, 9 * offset + noise, {"offset": 9 * offset}), 5)
+    assert checked.scores["by chance"]["mean squared error"] == pytest.approx(noise.var())
+
+
+@pytest.mark.slow
+def test_a_rare_level_that_separates_is_named_and_spoils_nothing_else():
+    y = RESPONSE > 0
+    table = TABLE.assign(site=np.where(y & (y.cumsum() < 3), "rare", ["a", "b"] * 30))
+    with pytest.warns(jaxite.ConvergenceWarning, match=r"'site\[rare\]'"):
+        checked = jaxite.validate(Classifier(unpenalized=["site"]), (table, y), 5)
+    assert checked.n_failed == 0
+    assert checked.scores.estimate["AUC"] > 0.8
+
+
+def test_collinear_covariates_take_no_features_place():
+    table = TABLE.assign(site=list("ab") * 30, batch=list("xy") * 30)
+    fit = Regressor(unpenalized=["site", "batch"], n_selected=3).fit(table, RESPONSE)
+    assert np.count_nonzero(fit.coef_[:12]) == 3

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
-from jaxtyping import Bool, Float
+from jaxtyping import Float, Int
 
 from jaxite.core.linear.standardize import standardize
 from jaxite.core.runtime.numerics import dot, epsilon, floats, safe_divide, safe_sqrt
@@ -21,7 +21,7 @@ def project(
     coef: Float[ArrayLike, "*classes p"],
     n_selected: int,
     weights: Float[ArrayLike, " n"] | None = None,
-    unpenalized: Bool[ArrayLike, " p"] | None = None,
+    unpenalized: Int[ArrayLike, " u"] | None = None,
 ) -> tuple[Float[Array, "*classes p"], Float[Array, "*classes"]]:
     """Find coefficients on a few features whose predictor is closest to that of `coef`.
 
@@ -33,7 +33,7 @@ def project(
         X, weights: As for `elastic_net`.
         coef: The dense fit's, or a row of them for each class. Classes share the features.
         n_selected: How many features to keep, beside the unpenalised.
-        unpenalized: Marks the columns that are kept in any case.
+        unpenalized: The places of columns that are kept in any case.
 
     Returns:
         The coefficients, and what to add to the intercept.
@@ -54,7 +54,8 @@ def project(
     scaled, means, inverse = standardize(X, weights)
     rows = scaled * safe_sqrt(weights / jnp.sum(weights))[:, None]
     varies = inverse != 0
-    free = jnp.zeros_like(varies) if unpenalized is None else jnp.asarray(unpenalized)
+    places = jnp.zeros(0, int) if unpenalized is None else jnp.asarray(unpenalized)
+    free, steps = jnp.zeros_like(varies).at[places].set(True), len(places) + n_selected
     count = jnp.sum(varies & ~free)
     shrinkage = (MOST_SHRINKAGE * count / (count + jnp.sum(weights > 0))).astype(X.dtype)
     own = shrinkage * (varies & ~free)
@@ -67,8 +68,9 @@ def project(
         """A step of Cholesky's factorisation, pivoting on the column that explains the most."""
         factor, cross, variance = state
         left = variance > epsilon(variance) ** 0.5
+        left &= free == (step < len(places))  # The unpenalised come first, and may be collinear.
         gain = jnp.where(left, safe_divide(jnp.sum(jnp.square(cross), axis=0), variance), -1)
-        best = jnp.argmax(jnp.where(left & free, jnp.inf, gain))
+        best = jnp.argmax(gain)
         scale = left[best] * safe_divide(1, safe_sqrt(variance[best]))
         chosen = (jnp.arange(len(variance)) == best).astype(X.dtype)
         row = scale * (covariance_with(chosen) - dot(factor[:, best], factor))
@@ -77,13 +79,13 @@ def project(
         return state, (best, explained)
 
     start = (
-        jnp.zeros((n_selected, len(varies)), X.dtype),
+        jnp.zeros((steps + 1, len(varies)), X.dtype),
         covariance_with(dense),
         varies * (1 - shrinkage) + own,
     )
-    (factor, _, _), (places, explained) = lax.scan(add, start, jnp.arange(n_selected))
-    upper = jnp.triu(factor[:, places])
+    (factor, _, _), (kept, explained) = lax.scan(add, start, jnp.arange(steps))
+    upper = jnp.triu(factor[:steps, kept])
     upper += jnp.diag(jnp.diagonal(upper) == 0)
     found = jax.scipy.linalg.solve_triangular(upper, explained)
-    sparse = (jnp.zeros_like(dense).at[:, places].add(found.T) * inverse).reshape(coef.shape)
+    sparse = (jnp.zeros_like(dense).at[:, kept].add(found.T) * inverse).reshape(coef.shape)
     return sparse, dot(coef - sparse, means)

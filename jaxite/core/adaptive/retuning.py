@@ -43,7 +43,8 @@ def _settle(
 ) -> tuple[Retuned, Array]:
     """Take the grid point nearest the posterior mean of the log factor; say if it may lie lower.
 
-    The prior is flat. The least loss alone jumps about from sample to sample.
+    The prior is uniform, up to the factor that selects nothing. The least loss alone jumps about
+    from sample to sample.
     """
     factors = jnp.concatenate(grids)
     choice = lax.stop_gradient(jax.tree.map(lambda *parts: jnp.hstack(parts), *choices))
@@ -51,7 +52,7 @@ def _settle(
     depths = lax.stop_gradient(jnp.log(jnp.where(factors > 0, factors / factors[0], 1)))
     spacings = [depths[at] - depths[at + 1] for at in range(0, len(depths), GRID)]
     steps = jnp.concatenate([jnp.full(GRID, spacing) for spacing in spacings])
-    posterior = jax.nn.softmax(jnp.log(steps) - costs)
+    posterior = jax.nn.softmax(jnp.log(steps) + depths - costs)
     mean = jnp.nan_to_num(dot(posterior, depths))
     best = jnp.argmin(jnp.where(jnp.isfinite(costs), jnp.abs(depths - mean), jnp.inf))
     return Retuned(factors[best], costs[best], choice.status[best]), posterior[-2:].sum() > 0.05

@@ -20,6 +20,7 @@ from jaxite.core.adaptive.final_fit import GRID, with_path_tol
 from jaxite.core.adaptive.matching import Scales, match
 from jaxite.core.adaptive.members import Members, fit_members, ridge_masks
 from jaxite.core.adaptive.posing import Posed, in_data_units, pose
+from jaxite.core.adaptive.ridge import Primal, Ridge
 from jaxite.core.adaptive.rows import Rows
 from jaxite.core.adaptive.stacking import HeldOut, stacking_weights
 from jaxite.core.linear.tuner import Tuner
@@ -85,16 +86,25 @@ def _kinds(codata: CoData) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _held_out(data: RidgeData, rows: Rows, members: Members) -> tuple[HeldOut, Array]:
-    """Also say which members never failed. A fold is dropped if its unpenalised terms did."""
-    sound = members.status[:, 0] == Status.CONVERGED
-    usable = jnp.all((members.status[:, 1:] == Status.CONVERGED) | ~sound[:, None], axis=0)
-    weights = rows.weights * data.rows / jnp.sum(rows.weights) * sound[rows.folds]
+    """Also say which members never failed. Separation by a rare category spoils no other row."""
+    failed = (members.status != Status.CONVERGED) & (members.status != Status.SEPARATED)
+    usable, weights = ~failed[:, 1:].any(axis=0), rows.weights * data.rows / jnp.sum(rows.weights)
     predictors = jnp.where(weights[:, None] > 0, jnp.sum(members.held_out, axis=0), 0)
     base, directions = data.offset + predictors[:, 0], predictors[:, 1:] - predictors[:, :1]
     if data.family.quadratic:  # The best member's error stands in for the noise.
         errors = dot(weights, jnp.square((data.y - base)[:, None] - usable * directions))
         weights /= jnp.min(errors) / data.rows + epsilon(errors) ** 0.75
     return HeldOut(base, usable * directions, data.y, weights, data.family), usable
+
+
+def _with_free_terms_refitted(data: RidgeData, rows: Rows, coef: Array) -> Array:
+    """An average of fits on the predictor's scale no longer matches the mean response."""
+    places, offset = data.unpenalized, data.offset + dot(coef * data.scale, data.columns)
+    ones = jnp.ones_like(coef[places])
+    space = Primal(data.columns[places], data.scale[places], ones, ones > 0)
+    weights = rows.weights * data.rows / jnp.sum(rows.weights)
+    step = Ridge(space, data.y, weights, offset, data.rows, data.family).mode(0 * ones)
+    return coef.at[places].add(jnp.where(jnp.isfinite(step), step, 0))
 
 
 @jax.jit
@@ -110,7 +120,7 @@ def _stack(posed: Posed, members: Members, evidence: Evidence) -> StackedFit:
     weights = usable * stacking_weights(held_out, shares)
     null, others = members.coef[-1, 0], members.coef[-1, 1:]
     stacked = safe_divide(null + dot(weights, others - null), data.scale)
-    both = jnp.stack([stacked, evidence.ridge_coef])
+    both = jnp.stack([_with_free_terms_refitted(data, rows, stacked), evidence.ridge_coef])
     (coef, ridge_coef), (intercept, ridge_intercept) = in_data_units(design, rows, both)
 
     costs = held_out.costs(jnp.eye(len(kind), len(ridge_masks(data.codata)), dtype=rows.y.dtype))

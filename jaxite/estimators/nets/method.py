@@ -101,8 +101,6 @@ def run(
     if settings is not None or n_selected is None:
         return fit
     X, weights = arguments["X"], arguments["weights"]
-    kept = np.isin(np.arange(X.shape[1]), free)
-    # Constant columns take no turn, and a larger count would only compile more.
-    count = min(n_selected + np.count_nonzero(np.atleast_2d(fit.coef)[-1, free]), X.shape[1])
-    coef, shift = map(np.asarray, core.project(X, fit.coef, int(count), weights, kept))
+    projected = core.project(X, fit.coef, min(int(n_selected), X.shape[1]), weights, free)
+    coef, shift = map(np.asarray, projected)
     return fit._replace(coef=coef, intercept=fit.intercept + shift)
