@@ -78,7 +78,7 @@ def read_features(
         names = pd.Index(ids.map(label), name=None)
         if unknown := [name for name in ignore if name not in table and name not in names]:
             raise InputError(f"it has no sample or feature {examples(unknown)} to ignore")
-        kept = ~(names.str.match(UNASSIGNED) | names.isin(ignore))
+        kept = ~(names.str.match(UNASSIGNED) | names.isin(list(ignore)))
         if len(repeated := names[kept & names.duplicated()].unique()):
             raise InputError(
                 f"several rows are named {examples(repeated)}. Add them up or name them apart, or "

@@ -199,8 +199,10 @@ def read_codata(groups: Any, continuous: Any, features: Features, width: int) ->
     by_column[features.penalized] = cell
     return EncodedCoData(
         CoData(by_column, tuple(sources), len(example)),
-        [(name, grouping.labels, None) for name, grouping in groupings.items()]
-        + [(name, [], extremes) for name, (_, extremes) in bases.items()],
+        [
+            *((name, grouping.labels, None) for name, grouping in groupings.items()),
+            *((name, [], extremes) for name, (_, extremes) in bases.items()),
+        ],
         labels,
         sizes=np.array([size for each in groupings.values() for size in each.sizes], int),
         shares=np.array([share for each in groupings.values() for share in each.shares], float),

@@ -53,11 +53,11 @@ def read_matrix(
         suspects = suspects[np.isinf(values[:, suspects]).any(axis=0)]
     if len(suspects):
         column = pd.Series(values[:, suspects[0]], getattr(X, "index", None))
-        bad = np.isinf(column) if gaps else ~np.isfinite(column)
+        bad = np.isinf(column.to_numpy()) if gaps else ~np.isfinite(column.to_numpy())
         raise InputError(
             f"X has {'' if gaps else 'missing or '}infinite values in the columns "
             f"{examples(suspects if names is None else (names[place] for place in suspects))}, "
-            f"first {cited(column, np.asarray(bad))}. Fill them in or drop them."
+            f"first {cited(column, bad)}. Fill them in or drop them."
         )
     return values, names
 

@@ -186,7 +186,7 @@ def validate_net(model: Any, data: Any, splits: int, seed: int, batching: Batchi
                 predicted[repeat, rows] = fit.predicted[rows]
         if (folds[present] >= 0).any():
             found.append(_pooled(refitter.scorer, predicted[repeat], np.where(present, folds, -1)))
-    (estimate, variance), chance = np.mean(found, axis=0), refitter.scorer.chance
+    (estimate, variance), chance = np.array(found).mean(axis=0), refitter.scorer.chance
     columns = {"estimate": estimate, "stderr": np.sqrt(variance), "by chance": [*chance.values()]}
     means = np.ma.masked_invalid(predicted).mean(axis=0).filled(np.nan)
     scores = pd.DataFrame(columns, list(chance))

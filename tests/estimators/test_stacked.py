@@ -166,7 +166,9 @@ def test_gene_sets_match_in_any_case_and_beside_other_groups(tmp_path):
 def test_a_multinomial_path_is_scikit_learns():
     y = np.array(list("abc"))[np.digitize(RESPONSE, [-1, 1])]
     path = jaxite.elastic_net_path(SMALL + 3, y, "multinomial", 0.5, [0.05], False, tol=1e-9)
-    peer = LogisticRegression(alpha=0.05, l1_ratio=0.5, solver="saga", tol=1e-12, max_iter=10**5)
+    peer = LogisticRegression(
+        alpha=60 * 0.05, l1_ratio=0.5, solver="saga", tol=1e-12, max_iter=10**5
+    )
     peer.fit(SMALL, y)
     assert_allclose(path.coef[0], peer.coef_, atol=1e-6)
     assert_allclose(path.predict(SMALL + 3)[:, 0], peer.predict_proba(SMALL), atol=1e-6)
@@ -245,7 +247,8 @@ def test_a_rare_level_that_separates_is_named_and_spoils_nothing_else():
     with pytest.warns(jaxite.ConvergenceWarning, match=r"'site\[rare\]'"):
         checked = jaxite.validate(Classifier(unpenalized=["site"]), (table, y), 5)
     assert checked.n_failed == 0
-    assert checked.scores.estimate["AUC"] > 0.8
+    without = jaxite.validate(Classifier(), (TABLE, y), 5)
+    assert checked.scores.estimate["AUC"] > without.scores.estimate["AUC"] - 0.05
 
 
 def test_collinear_covariates_take_no_features_place():

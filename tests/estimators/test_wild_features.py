@@ -51,7 +51,7 @@ def test_one_999_leaves_the_true_coefficients(kind):
 
 def test_a_wild_value_in_new_rows_counts_as_missing_too():
     X, y = sample(0)
-    model, new = jaxite.GroupAdaptiveRegressor(GROUPS).fit(X, y), sample(1)[0]
+    model, new = jaxite.GroupAdaptiveRegressor(GROUPS, 0.5).fit(X, y), sample(1)[0]
     expected = model.predict(mistyped(new, 5, 1, X[:, 1].mean()).to_numpy())
     wild = mistyped(new, 5, 1, -999).to_numpy()
     with pytest.warns(DataWarning, match="-999 in row 5 of column 1\\."):

@@ -136,4 +136,5 @@ def fit_members(shared: tuple[Tuner, RidgeData, Rows, Any], fold: Array) -> Memb
     ridges, factors, found = _ridges(data, found, rows.weights, kept)
     tuners = [plain, *[replace(plain, factors=factors)] * bool(data.codata.sources)]
     paths = [tuner.solve(fold, _penalties(tuner, data)) for tuner in tuners]
-    return Members(*_gather(data.columns, scale, ridges, paths, kept), found)
+    coef, held_out, status = _gather(data.columns, scale, ridges, paths, kept)
+    return Members(coef, held_out, status, found)

@@ -18,7 +18,7 @@ from jaxite.core.adaptive.evidence import (
 )
 from jaxite.core.adaptive.final_fit import GRID, with_path_tol
 from jaxite.core.adaptive.matching import Scales, match
-from jaxite.core.adaptive.members import Members, fit_members, ridge_masks
+from jaxite.core.adaptive.members import WIDE_DEPTH, Members, fit_members, ridge_masks
 from jaxite.core.adaptive.posing import Posed, in_data_units, pose
 from jaxite.core.adaptive.ridge import Primal, Ridge
 from jaxite.core.adaptive.rows import Rows
@@ -35,8 +35,8 @@ from jaxite.core.solver.path import Solver
 L1_RATIO = 0.5
 # The nets' optimality residual, relative to the penalty that selects nothing.
 NET_TOL = 2e-3
-# The search ends when no parameter has more than about this much log likelihood left to gain.
-GAIN_TOL = 0.03
+# The search ends when its slopes promise at most this much log likelihood, all taken together.
+GAIN_TOL = 0.2
 
 
 class StackedFit(NamedTuple):
@@ -80,7 +80,9 @@ def _kinds(codata: CoData) -> tuple[np.ndarray, np.ndarray]:
     count = len(codata.sources)
     sizes = [1, len(ridge_masks(codata)) - 1, GRID - 1, (GRID - 1) * (count > 0)]
     kind = np.repeat(np.arange(4), sizes)
-    shares = np.where(kind < 2, 1, 1 / (GRID - 1))
+    # As in retuning, the prior is uniform in the penalty, so that small ones count for less.
+    path = np.geomspace(1, WIDE_DEPTH, GRID)[1:]
+    shares = np.append(np.ones(1 + sizes[1]), np.tile(path / path.sum(), 1 + (count > 0)))
     shares[2 : 1 + sizes[1]] = 0  # A ridge with one source only tells what that contributes.
     return kind, shares
 
@@ -209,6 +211,6 @@ def fit_stacked(
     tuner = with_path_tol(tuner, tol * NET_TOL)
     if unpenalized is not None or offset is not None:
         tuner, _ = tuner.with_free_terms_fitted(GRID)
-    slope_tol = tol * (2 * GAIN_TOL * shrinkage) ** 0.5
+    slope_tol = tol * (2 * GAIN_TOL * shrinkage / data.codata.n_parameters) ** 0.5
     members = map_folds(fit_members, (tuner, data, rows, slope_tol), n_folds + 1)
     return _stack(posed, members, evidence_at(data, _of_all_rows(members.found), rows.weights))

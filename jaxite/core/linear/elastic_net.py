@@ -278,4 +278,5 @@ def cv_elastic_net(
     else:
         choice, relaxation = tuner.cross_validate(path.penalties, path.status), None
     path = path._replace(status=choice.status)
-    return CrossValidation(*path, choice.loss, choice.stderr, choice.best, relaxation)
+    scores = dict(loss=choice.loss, loss_stderr=choice.stderr, best_index=choice.best)
+    return CrossValidation(**path._asdict(), **scores, relaxation=relaxation)

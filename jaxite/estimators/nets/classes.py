@@ -15,7 +15,7 @@ _standardize = jax.jit(standardize)
 class ByClass(NamedTuple):
     """Each class has the centred features, then a column for its intercept."""
 
-    count: int
+    n_classes: int
     means: np.ndarray
     scale: np.ndarray
     free: np.ndarray
@@ -45,11 +45,11 @@ class ByClass(NamedTuple):
 
     def spread(self, values: np.ndarray, fill: float) -> np.ndarray:
         """Give each class these values of the features, and `fill` for its intercept."""
-        return np.tile(np.append(values, np.array(fill, values.dtype)), self.count)
+        return np.tile(np.append(values, np.array(fill, values.dtype)), self.n_classes)
 
     def gather(self, coef: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return coefficients by class and feature, and intercepts; unpenalised ones add to 0."""
-        coef = coef.reshape(*coef.shape[:-1], self.count, -1)
+        coef = coef.reshape(*coef.shape[:-1], self.n_classes, -1)
         coef = coef - self.free * coef.mean(axis=-2, keepdims=True)
         slopes = coef[..., :-1] * self.scale
         intercept = coef[..., -1] - slopes @ self.means

@@ -86,7 +86,7 @@ def _call(arguments: dict[str, Any], free: np.ndarray, settings: dict[str, Any] 
 def _call_by_class(arguments: dict[str, Any], free: np.ndarray, settings: Any) -> Any:
     layout, stacked = ByClass.of(arguments, int(arguments["y"].max()) + 1, free)
     codata = replace(arguments["codata"], cell=layout.spread(arguments["codata"].cell, 0))
-    free = np.flatnonzero(np.tile(layout.free, layout.count))
+    free = np.flatnonzero(np.tile(layout.free, layout.n_classes))
     fit = _call(arguments | stacked | {"codata": codata}, free, settings)
     (coef, ridge), (intercept, level) = layout.gather(np.stack([fit.coef, fit.ridge_coef]))
     return fit._replace(coef=coef, intercept=intercept, ridge_coef=ridge, ridge_intercept=level)

@@ -277,7 +277,7 @@ def _collect(job: _Job, fit: core.Path | core.CrossValidation, *more: str) -> di
     fields = {name: np.array(getattr(fit, name))[job.restore] for name in names}
     if job.layout is not None:
         fields["coef"], fields["intercept"] = job.layout.gather(fields["coef"])
-        fields |= {name: job.layout.count * fields[name] for name in more if "loss" in name}
+        fields |= {name: job.layout.n_classes * fields[name] for name in more if "loss" in name}
     fields["coef"] = fields["coef"][..., : job.n_features]
     failed = fields["status"] != core.Status.CONVERGED
     if failed.any():

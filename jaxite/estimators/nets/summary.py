@@ -97,7 +97,7 @@ def _sources(model: Any) -> list[Passage]:
 def summarize(model: Any) -> Summary:
     terms = _terms(model)
     free = terms.pop("free").to_numpy()
-    selected = terms[~free & terms.any(axis=1).to_numpy()]
+    selected = terms.loc[~free & terms.any(axis=1).to_numpy()]
     codata = "used" if model.uses_codata_ else "not used, as they did not help"
     if model.stack_ is not None and model.uses_codata_:
         share = model.stack_["with co-data"].sum() / model.stack_.to_numpy().sum()
@@ -108,7 +108,7 @@ def summarize(model: Any) -> Summary:
     lines: list[Passage] = [
         f"Model: the {_response(model)}",
         f"Method: {_method(model)}",
-        *_data(model, np.count_nonzero(~free)),
+        *_data(model, int(np.sum(~free))),
         f"Co-data: {'none' if model.groups is None and model.codata is None else codata}",
         f"Selected: {count}; intercept {intercepts}",
     ]
@@ -119,7 +119,7 @@ def summarize(model: Any) -> Summary:
         "Weights in the stack": [] if model.stack_ is None else [model.stack_.round(2)],
         "Sources of co-data": _sources(model),
         "Groups, from the lightest penalty": _first(_groups(model), "groups"),
-        "Unpenalised covariates": _first(_covariates(model, terms[free]), "terms"),
+        "Unpenalised covariates": _first(_covariates(model, terms.loc[free]), "terms"),
         "Selected features, from the strongest": _first(selected, "features"),
     }
     return Summary(sections)
