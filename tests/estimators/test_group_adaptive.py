@@ -261,10 +261,12 @@ def test_the_colon_data(real_data):
     assert (round(talk.ridge_penalties_[0]), round(talk.rates_[0])) == (100, 24)
     assert talk.ridge_penalties_[1:].min() > 1e5
 
+    five = real_data("colon_codata_five.csv").set_index("feature")
+    sources = dict(groups=five.select_dtypes(exclude=float), codata=five.select_dtypes(float))
     chances = np.zeros((5, len(y)))
     for seed, chance in enumerate(chances):
         for held_out in (samples.fold == fold for fold in range(1, 11)):
-            fit = Classifier(groups, seed=seed).fit(X[~held_out], y[~held_out])
+            fit = Classifier(**sources, seed=seed).fit(X[~held_out], y[~held_out])
             chance[held_out] = fit.predict_proba(X[held_out])[:, 1]
     assert np.mean([roc_auc_score(y, chance) for chance in chances]) >= 0.62
     assert np.mean([brier_score_loss(y, chance) for chance in chances]) <= 0.163
