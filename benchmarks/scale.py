@@ -45,7 +45,7 @@ def time_ite(subjects: int, covariates: int) -> Timing:
 
 
 def time_group_adaptive(samples: int, features: int) -> Timing:
-    model = jaxite.GroupAdaptiveRegressor(np.minimum(np.arange(features) // 20, 9))
+    model = jaxite.GroupAdaptiveRegressor(np.minimum(np.arange(features) // 20, 9), l1_ratio=0.5)
     loaded, random = peak_bytes(), np.random.default_rng(0)
     X = random.standard_normal((samples, features))
     y = X[:, :10].sum(axis=1) + random.normal(size=samples)
@@ -56,4 +56,8 @@ def rows() -> Iterator[Row]:
     for subjects, covariates in (20_000, 100), (200_000, 100), (200, 20_000):
         job = f"Default fit, {subjects:,} subjects, {VISITS} visits, {covariates:,} covariates"
         yield Row(job, time_anew(time_ite, subjects, covariates), {})
-    yield Row("Group-adaptive, 200 x 500,000", time_anew(time_group_adaptive, 200, 500_000), {})
+    yield Row(
+        "A single group-adaptive net, 200 x 500,000",
+        time_anew(time_group_adaptive, 200, 500_000),
+        {},
+    )

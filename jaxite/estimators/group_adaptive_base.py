@@ -210,7 +210,7 @@ class GroupAdaptive(BaseEstimator):
         warn_of_wild(X, self.terms_, values, screened.rows, screened.columns)
         self.feature_means_, self.feature_limits_ = screened.means, screened.limits
         self.n_wild_ = len(screened.rows)
-        self.n_missing_ = int(screened.missing[: np.shape(X)[1]].sum())
+        self.n_missing_ = int(screened.missing[: len(self.columns_ or values.T)].sum())
         if len(empty := np.flatnonzero(2 * screened.missing > np.count_nonzero(weights))):
             names = empty if self.terms_ is None else [self.terms_[place] for place in empty]
             warn(

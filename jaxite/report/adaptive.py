@@ -54,7 +54,7 @@ def _held_out(model: Any, data: tuple, validation: Any) -> tuple[str, list[Passa
 
 
 def adaptive_page(
-    model: Any, X: Any, y: Any, validation: Any = None, bootstrap: Any = None, **more: Any
+    model: Any, X: Any, y: Any, *, validation: Any = None, bootstrap: Any = None, **more: Any
 ) -> Page:
     for name, result in ("validation", validation), ("bootstrap", bootstrap):
         if result is not None and not _is_fit_of(model, getattr(result, "coef", None)):

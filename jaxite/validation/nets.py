@@ -59,7 +59,8 @@ class NetValidation(Summarized):
     coef: np.ndarray
 
     def summary(self) -> Summary:
-        count = f"{self.n_repeats} times {self.n_folds} folds, of which {self.n_failed} failed."
+        often = "once" if self.n_repeats == 1 else f"{self.n_repeats} times"
+        count = f"{self.n_folds} folds, dealt {often}. Of their fits, {self.n_failed} failed."
         return Summary({"Held-out scores": [count, self.scores]})
 
 
@@ -122,20 +123,20 @@ class _Refitter:
         check_count("seed", seed, 0, 2**32 - 1)
         self.model, (self.X, self.y), self.offset = copy(model), data[:2], dict(more)
         self.own = copy(model).fit(self.X, self.y, **more)
-        given = self.offset.pop("sample_weight", None)
-        self.weights = read_weights("sample_weight", given, np.shape(self.X)[0])
+        values, given = self.own._read(self.X), self.offset.pop("sample_weight", None)
+        self.weights = read_weights("sample_weight", given, len(values))
         self.scorer = Scorer.of(model, self.y, self.weights, self.offset.get("offset"))
         # A row's copies are held out, or drawn, with it.
-        owner = first_copies(self.own._read(self.X), self.scorer.response.values, self.weights > 0)
+        owner = first_copies(values, self.scorer.response.values, self.weights > 0)
         self.owner = np.arange(len(self.weights)) if owner is None else owner
         self.batching, self.random = batching._replace(jit=False), np.random.default_rng(seed)
         self.has_labels = np.ndim(model.folds) > 0
 
     def folds(self) -> np.ndarray:
         """Labels may be keeping one patient's samples together, so they are followed."""
-        shuffled = self.random.random((len(self.weights), 1))
-        seed = int(self.random.integers(2**32))
         first = (self.weights > 0) & (self.owner == np.arange(len(self.owner)))
+        shuffled, seed = np.zeros((len(first), 1)), int(self.random.integers(2**32))
+        shuffled[first] = self.random.random((np.count_nonzero(first), 1))
         return row_folds(shuffled, self.scorer.response, first, self.model.folds, seed)[self.owner]
 
     def _answers(self, fit: Any) -> _Refit:

@@ -53,6 +53,4 @@ def test_a_labelled_code_among_features_is_asked_about():
     line = "adaptive-net X.dta --outcome y"
     assert "list 999 in --missing" in run(line).stderr
     for marks in "999", "g0=999":
-        assert (
-            "missing or infinite values in the columns 'g0'" in run(line, "--missing", marks).stderr
-        )
+        assert "given their column's mean: 1" in run(line, "--missing", marks).stdout

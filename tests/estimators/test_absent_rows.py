@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 
 import jaxite
 from jaxite import core
+from jaxite.core.adaptive.stacked import NET_TOL
 from jaxite.estimators.nets.folds import row_folds
 from jaxite.inputs.responses import read_response
 from jaxite.report.adaptive import adaptive_page
@@ -57,11 +58,14 @@ def test_the_core_padded_and_the_estimator_agree_with_the_bare_core(rows, shape,
     folds = row_folds(X, read_response(y, "gaussian", present), present, 5, 0)
     with jax.enable_x64(True):
         bare, by_folds = (core.fit_group_adaptive(X, y, codata, folds=f) for f in (None, folds))
+        stacked = core.fit_stacked(X, y, codata, folds=folds)
         padded = core.fit_group_adaptive(
             more_X, more_y, codata.take(np.arange(shape[1]) % 12), weights
         )
     assert_allclose(np.asarray(padded.coef)[:12], bare.coef, atol=1e-6)
-    assert_allclose(estimator("gaussian").fit(X, y).coef_, by_folds.coef, atol=1e-6)
+    single = estimator("gaussian").set_params(l1_ratio=0.5)
+    assert_allclose(single.fit(X, y).coef_, by_folds.coef, atol=1e-6)
+    assert_allclose(estimator("gaussian").fit(X, y).coef_, stacked.coef, atol=NET_TOL)
 
 
 @pytest.mark.parametrize(
@@ -77,8 +81,11 @@ def test_every_attribute_of_an_estimator(family, seed, rows):
     X, y = sample(seed, rows, family)
     expected = vars(estimator(family).fit(X, y))
     found = vars(estimator(family).fit(*with_absent_rows(seed, X, y, 100)))
-    for name in (name for name in expected if name.endswith("_") and name != "columns_"):
-        assert_allclose(found[name], expected[name], rtol=1e-5, atol=1e-7, err_msg=name)
+    for name in (name for name in expected if name.endswith("_") and expected[name] is not None):
+        ours, theirs = (each[name] for each in (found, expected))
+        if name == "sources_":
+            ours, theirs = ours.set_index("favours"), theirs.set_index("favours")
+        assert_allclose(ours, theirs, rtol=1e-5, atol=1e-7, err_msg=name)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "logistic", "poisson", "cox"])
@@ -97,6 +104,9 @@ def test_a_cross_validated_path(family, seed, rows):
 def test_the_reports_held_out_score():
     X, y = sample(0, 60, "gaussian")
     more = with_absent_rows(0, X, y, 100)
-    pages = [adaptive_page(estimator("gaussian").fit(*data), *data) for data in ((X, y), more)]
+    pages = [
+        adaptive_page(estimator("gaussian").fit(X, y, weights), X, y, sample_weight=weights)
+        for X, y, weights in ((X, y, None), more)
+    ]
     assert "On held-out samples" in pages[0].brief[1]
     assert pages[0].brief == pages[1].brief

@@ -79,7 +79,8 @@ def test_paths_and_cross_validation():
     ax = drawn(plots.path, cv)
     assert_allclose(np.sort([line.get_ydata()[-1] for line in ax.lines[1:]]), np.sort(cv.coef[-1]))
     assert len(ax.get_legend().texts) == 6
-    best, loss = drawn(plots.cross_validation, cv).lines
+    best, loss, sparing = drawn(plots.cross_validation, cv).lines
+    assert sparing.get_xdata()[0] == cv.one_stderr_penalty
     assert loss.get_xdata()[np.argmin(loss.get_ydata())] == best.get_xdata()[0] == cv.best_penalty
 
 

@@ -96,7 +96,8 @@ def test_the_score_follows_the_models_classes_folds_and_data(tmp_path):
     X, y = regression(0)
     model = jaxite.GroupAdaptiveClassifier(folds=np.arange(60) % 4)
     _, text = page(tmp_path, model, (X, np.where(y > 0, "10", "9")))
-    assert float(re.search(r"AUC is ([\d.]+) .* over 4 folds", text)[1]) > 0.65
+    assert float(re.search(r"AUC is ([\d.]+) ", text)[1]) > 0.65
+    assert "4 folds, dealt once" in text
     with pytest.raises(jaxite.InputError, match="data that this model was fitted to"):
         jaxite.write_report(tmp_path / "a.html", model, (X, y > 1))
 

@@ -123,14 +123,14 @@ def test_a_status_named_for_censoring_is_asked_about(name):
 @pytest.mark.parametrize("name", ["uncensored", "not_censored", "licensed", "status"])
 def test_other_names_are_events(name):
     y = pd.DataFrame({"days_to_death_or_censoring": TIME, name: EVENT})
-    assert_array_equal(read_survival(y, 60)[:, 1], EVENT)
+    assert_array_equal(read_survival(y, 60)[0][:, 1], EVENT)
 
 
 def test_durations_are_days():
     table = pd.DataFrame({"followed": pd.to_timedelta(TIME, "D"), "died": EVENT == 1})
     forms = table, (table.followed, EVENT), table.to_records(index=False), table.to_numpy()
     for y in *forms, pl.from_pandas(table), pa.Table.from_pandas(table):
-        assert_array_equal(read_survival(y, 60), np.column_stack([TIME, EVENT]))
+        assert_array_equal(read_survival(y, 60)[0], np.column_stack([TIME, EVENT]))
 
 
 def test_survival_is_asked_for_at_durations_only_after_a_fit_to_durations(tmp_path):

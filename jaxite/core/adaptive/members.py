@@ -12,9 +12,11 @@ from jaxtyping import Float, Int
 from jaxite.core.adaptive.codata import CoData
 from jaxite.core.adaptive.evidence import RidgeData, search
 from jaxite.core.adaptive.final_fit import GRID
+from jaxite.core.adaptive.guard import may_overfit
 from jaxite.core.adaptive.ridge import Ridge
 from jaxite.core.adaptive.rows import Rows
 from jaxite.core.linear.tuner import Tuner
+from jaxite.core.runtime.execution import either
 from jaxite.core.runtime.numerics import dot, epsilon, geometric, safe_divide
 from jaxite.core.runtime.status import Status
 from jaxite.core.solver.minimize import Minimum
@@ -82,9 +84,11 @@ def _information(ridge: Ridge) -> Array:
 
 @jax.jit
 def _ridges(
-    data: RidgeData, found: Minimum, weights: Array, kept: Array
+    data: RidgeData, found: Minimum, start: Start, weights: Array, kept: Array
 ) -> tuple[Array, Array, Minimum]:
     """All have the same mean prior variance. Also return the nets' factors and the optimum."""
+    # A search that took no step has not found its own optimum, so its derivative does not hold.
+    found = found._replace(parameters=jnp.where(start.is_final, start.parameters, found.parameters))
     weights, rows = jnp.where(kept, weights, 0), jnp.sum(jnp.where(kept, data.weights, 0))
     data = replace(data, weights=weights * rows / jnp.sum(weights), rows=rows).compressed()
 
@@ -124,16 +128,38 @@ def _gather(
 
 
 @jax.jit
-def _training_set(tuner: Tuner, data: RidgeData, rows: Rows, fold: Array) -> tuple[Array, ...]:
-    return rows.folds != fold, tuner.design.training_set(fold).scale, data.neutral()
+def _training_set(tuner: Tuner, rows: Rows, fold: Array) -> tuple[Array, Array]:
+    return rows.folds != fold, tuner.design.training_set(fold).scale
 
 
-def fit_members(shared: tuple[Tuner, RidgeData, Rows, Any], fold: Array) -> Members:
-    """Each training set learns from the co-data anew, or its score would reward overfitting."""
-    plain, data, rows, tol = shared
-    kept, scale, neutral = _training_set(plain, data, rows, fold)
-    found = search(data, neutral, kept, tol, _objective)
-    ridges, factors, found = _ridges(data, found, rows.weights, kept)
+class Start(NamedTuple):
+    """Where each training set's search begins, and the slope at which it ends."""
+
+    parameters: Array
+    tol: Any
+    is_final: Any
+
+    @staticmethod
+    def of(data: RidgeData, tol: float) -> Start:
+        """Each learns from the co-data anew, or its score would reward overfitting.
+
+        With ample rows there is none, so they all keep what one search of all rows finds.
+        """
+        neutral, dtype = data.neutral(), data.scale.dtype
+        own = Start(neutral, np.asarray(tol, dtype), np.False_)
+
+        def shared() -> Start:
+            found = search(data, neutral, np.ones(len(data.weights), bool), own.tol, _objective)
+            return Start(found.parameters, np.asarray(np.finfo(dtype).max, dtype), np.True_)
+
+        return either(may_overfit(data), lambda: own, shared)
+
+
+def fit_members(shared: tuple[Tuner, RidgeData, Rows, Start], fold: Array) -> Members:
+    plain, data, rows, start = shared
+    kept, scale = _training_set(plain, rows, fold)
+    found = search(data, start.parameters, kept, start.tol, _objective)
+    ridges, factors, found = _ridges(data, found, start, rows.weights, kept)
     tuners = [plain, *[replace(plain, factors=factors)] * bool(data.codata.sources)]
     paths = [tuner.solve(fold, _penalties(tuner, data)) for tuner in tuners]
     coef, held_out, status = _gather(data.columns, scale, ridges, paths, kept)

@@ -18,7 +18,7 @@ from jaxite.core.adaptive.evidence import (
 )
 from jaxite.core.adaptive.final_fit import GRID, with_path_tol
 from jaxite.core.adaptive.matching import Scales, match
-from jaxite.core.adaptive.members import WIDE_DEPTH, Members, fit_members, ridge_masks
+from jaxite.core.adaptive.members import WIDE_DEPTH, Members, Start, fit_members, ridge_masks
 from jaxite.core.adaptive.posing import Posed, in_data_units, pose
 from jaxite.core.adaptive.ridge import Primal, Ridge
 from jaxite.core.adaptive.rows import Rows
@@ -212,5 +212,5 @@ def fit_stacked(
     if unpenalized is not None or offset is not None:
         tuner, _ = tuner.with_free_terms_fitted(GRID)
     slope_tol = tol * (2 * GAIN_TOL * shrinkage / data.codata.n_parameters) ** 0.5
-    members = map_folds(fit_members, (tuner, data, rows, slope_tol), n_folds + 1)
+    members = map_folds(fit_members, (tuner, data, rows, Start.of(data, slope_tol)), n_folds + 1)
     return _stack(posed, members, evidence_at(data, _of_all_rows(members.found), rows.weights))
