@@ -82,6 +82,29 @@ def _information(ridge: Ridge) -> Array:
     return jnp.sum(safe_divide(jnp.square(slopes), ridge.weights)) / ridge.rows + epsilon(slopes)
 
 
+class Start(NamedTuple):
+    """Where each training set's search begins, and the slope at which it ends."""
+
+    parameters: Array
+    tol: Any
+    is_final: Any
+
+    @staticmethod
+    def of(data: RidgeData, tol: float) -> Start:
+        """Each learns from the co-data anew, or its score would reward overfitting.
+
+        With ample rows there is none, so they all keep what one search of all rows finds.
+        """
+        neutral, dtype = data.neutral(), data.scale.dtype
+        own = Start(neutral, np.asarray(tol, dtype), np.False_)
+
+        def shared() -> Start:
+            found = search(data, neutral, np.ones(len(data.weights), bool), own.tol, _objective)
+            return Start(found.parameters, np.asarray(np.finfo(dtype).max, dtype), np.True_)
+
+        return either(may_overfit(data), lambda: own, shared)
+
+
 @jax.jit
 def _ridges(
     data: RidgeData, found: Minimum, start: Start, weights: Array, kept: Array
@@ -130,29 +153,6 @@ def _gather(
 @jax.jit
 def _training_set(tuner: Tuner, rows: Rows, fold: Array) -> tuple[Array, Array]:
     return rows.folds != fold, tuner.design.training_set(fold).scale
-
-
-class Start(NamedTuple):
-    """Where each training set's search begins, and the slope at which it ends."""
-
-    parameters: Array
-    tol: Any
-    is_final: Any
-
-    @staticmethod
-    def of(data: RidgeData, tol: float) -> Start:
-        """Each learns from the co-data anew, or its score would reward overfitting.
-
-        With ample rows there is none, so they all keep what one search of all rows finds.
-        """
-        neutral, dtype = data.neutral(), data.scale.dtype
-        own = Start(neutral, np.asarray(tol, dtype), np.False_)
-
-        def shared() -> Start:
-            found = search(data, neutral, np.ones(len(data.weights), bool), own.tol, _objective)
-            return Start(found.parameters, np.asarray(np.finfo(dtype).max, dtype), np.True_)
-
-        return either(may_overfit(data), lambda: own, shared)
 
 
 def fit_members(shared: tuple[Tuner, RidgeData, Rows, Start], fold: Array) -> Members:
