@@ -19,15 +19,18 @@ from jaxite.inputs.table import Table
 
 # The names of numbers about a gene, which featureCounts and its kin write beside the samples.
 ANNOTATIONS = re.compile(r"chr|start|end|strand|width|(\w+[_ .])?length|entrez.*|gene.?id", re.I)
+IDS = re.compile(r"id$|gene|entrez|probe|feature|name", re.I)
 # The rows in which HTSeq and STAR count the reads that belong to no gene.
 UNASSIGNED = r"__|N_(?:unmapped|multimapping|noFeature|ambiguous)$"
 
 
 def _id_column(table: pd.DataFrame) -> str:
-    """It is the first, unless that only numbers the rows and the names come next."""
-    first, *others = table.columns
-    counts = first == ROW_NAMES and table.iloc[0, 0] in (0, 1) and table[first].dtypes != "str"
-    return others[0] if counts and others and not _is_sample(table.iloc[:, 1]) else first
+    """It is the first, unless that holds numbers that are no ids and another column has text."""
+    first = str(table.columns[0])
+    counts = first == ROW_NAMES and table.iloc[0, 0] in (0, 1)
+    if _is_sample(table.iloc[:, 0]) and (counts or not IDS.search(first)):
+        return next((str(name) for name, each in table.items() if not _is_sample(each)), first)
+    return first
 
 
 def _is_sample(column: pd.Series) -> bool:
@@ -51,7 +54,8 @@ def read_features(
 
     Args:
         path: Any file that `read_table` reads.
-        feature_id: The column of the features' names. By default it is the first.
+        feature_id: The column of the features' names. By default it is the first, or the
+            first of text where that holds a sample or numbers the rows.
         ignore: Other columns that are not samples, or features to leave out.
         sheet, decimal, encoding: As for `read_table`.
 

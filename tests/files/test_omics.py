@@ -12,6 +12,7 @@ import jaxite
     [
         "gene,a,b\n7,1,2\n8,3,NA\n",
         ",gene,gene_length,a,b\n0,g7,50,1,2\n1,g8,60,3,\n",
+        "a,b,gene\n1,2,g7\n3,,g8\n",
         "a\tb\n7\t1\t2\n8\t3\t \n__no_feature\t5\t6\n",
         "# featureCounts\nGeneid;Chr;Length;symbol;a;b\n7;1;99;TP53;1,0;2\n8;2;88;MYC;3;\n",
     ],
