@@ -87,7 +87,7 @@ def endless(*_, **__):
     return np.asarray(compiled(np.eye(64)))
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
-jaxite.core.cv_elastic_net = jaxite.core.fit_group_adaptive = endless
+jaxite.core.cv_elastic_net = jaxite.core.fit_stacked = endless
 ite_run.caller = lambda _: endless
 """
 
