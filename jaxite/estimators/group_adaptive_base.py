@@ -133,7 +133,8 @@ class GroupAdaptive(BaseEstimator):
         Returns:
             The `theoretical` and `observed` quantiles of a Q-Q plot, and the `degrees_of_freedom`.
         """
-        values, penalized = self._filled(self._read(X)), self.feature_rates_ > 0
+        values, penalized = self._read(X), self.feature_rates_ > 0
+        values = self._filled(values, self._beyond_limits(values))
         check_count("draws", draws, 1, 100_000)
         settings = method.single_settings(self) or method.SINGLE
         prior: Any = 0.0 if self.stack_ is not None else settings["prior"] or settings["l1_ratio"]
@@ -173,8 +174,8 @@ class GroupAdaptive(BaseEstimator):
         low, high = getattr(self, "feature_limits_", (-np.inf, np.inf))  # Old files have none.
         return (values < low) | (values > high)
 
-    def _filled(self, values: np.ndarray) -> np.ndarray:
-        if not (unknown := np.isnan(values) | self._beyond_limits(values)).any():
+    def _filled(self, values: np.ndarray, wild: np.ndarray) -> np.ndarray:
+        if not (unknown := np.isnan(values) | wild).any():
             return values
         if not hasattr(self, "feature_means_"):
             raise InputError("X has missing values, and this old model has no means to fill in.")
@@ -184,7 +185,8 @@ class GroupAdaptive(BaseEstimator):
         values, coef = self._read(X), self.ridge_coef_ if ridge else self.coef_
         wild = self._beyond_limits(values) & np.atleast_2d(coef).any(axis=0)
         warn_of_wild(X, self.terms_, values, *np.nonzero(wild))
-        return self._filled(values) @ coef.T + (self.ridge_intercept_ if ridge else self.intercept_)
+        intercept = self.ridge_intercept_ if ridge else self.intercept_
+        return self._filled(values, wild) @ coef.T + intercept
 
     def _learn_terms(self, X: Any) -> tuple[np.ndarray, matrix.Features]:
         """Return the terms' values, and the columns of `X` for matching co-data to."""
@@ -257,8 +259,9 @@ class GroupAdaptive(BaseEstimator):
         with fitting(small_matrices=min(padded["X"].shape) <= 512):
             fit = method.run(padded | model, free, settings, self.n_selected)
             self._store(fit, values.shape[1], free, encoded)
-        used = np.atleast_2d(self.coef_).any(axis=0)
-        self.n_samples_, self.spreads_ = n_samples, used * values[weights > 0].std(axis=0)
+        used = np.flatnonzero(np.atleast_2d(self.coef_).any(axis=0))
+        self.n_samples_, self.spreads_ = n_samples, np.zeros(values.shape[1])
+        self.spreads_[used] = values[np.ix_(weights > 0, used)].std(axis=0)
         self._warn(free)
         return fit, Training(values, response, weights, counts)
 
